@@ -1,0 +1,1 @@
+"""Tuning tables: the formats, where they are kept, and their fit against installed kernels."""

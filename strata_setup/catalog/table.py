@@ -1,0 +1,172 @@
+"""The engine's two table formats. `parse` accepts exactly what the engine's loaders accept."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+HIPBLASLT, ROCBLAS = "hipblaslt", "rocblas"
+DTYPES = {HIPBLASLT: ("f16", "bf16"), ROCBLAS: ("f16o",)}
+_HEADERS = {
+    "STRATA_HIPBLASLT_TUNING_V1": (HIPBLASLT, 1),
+    "STRATA_HIPBLASLT_TUNING_V2": (HIPBLASLT, 2),
+    "STRATA_ROCBLAS_TUNING_V1": (ROCBLAS, 1),
+}
+# Messages quote only what looks like a header word: the file may be no table at all, and hold a secret.
+HEADER_WORD = re.compile(r"[A-Z_]+_TUNING_V\d+")
+_INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
+
+
+class Geometry(NamedTuple):
+    """What the engine looks a product up by. One row serves every token count of its geometry."""
+
+    dtype: str
+    n: int
+    k: int
+    ldy: int
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.n} {self.k} {self.ldy}"
+
+
+class Case(NamedTuple):
+    """A geometry at one token count, in the column order of a table."""
+
+    dtype: str
+    n: int
+    k: int
+    ldy: int
+    t: int
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.dtype, self.n, self.k, self.ldy)
+
+    def __str__(self) -> str:
+        return f"{self.geometry} {self.t}"
+
+
+class Row(NamedTuple):
+    case: Case
+    solution: int | None  # None is rocBLAS's `default`
+    kernel: str | None = None  # the seventh column of a V2 table
+
+
+class Table(NamedTuple):
+    library: str
+    arch: str
+    version: str
+    rows: tuple[Row, ...]
+    revision: int = 1
+
+    @property
+    def name(self) -> str:
+        return table_name(self.arch, self.library, self.version)
+
+
+class Refusal(ValueError):
+    """Why the engine's loader would refuse a table."""
+
+
+def table_name(arch: str, library: str, version: str) -> str:
+    """The name that the engine looks for in a folder. It drops the final dot of `5.2.0.`."""
+    return f"{arch}-{library}-{version.rstrip('.')}.txt"
+
+
+def parse(data: bytes) -> Table:
+    if data.startswith(codecs.BOM_UTF8):
+        raise Refusal("line 1: it starts with a byte-order mark (BOM)")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Refusal("line 1: it is UTF-16; save it as UTF-8")
+    table: Table | None = None
+    rows: dict[Case, Row] = {}
+    for number, line in enumerate(data.split(b"\n"), 1):
+        content, comment, _ = line.partition(b"#")
+        fields = [field.decode("latin-1") for field in content.split()]
+        if not fields:
+            continue
+        try:
+            if table is None:
+                table = _header(fields)
+            elif (row := _row(fields, table)).case in rows:
+                raise Refusal(f"a second row for {row.case}")
+            else:
+                rows[row.case] = row
+            if comment and table.library == HIPBLASLT:
+                raise Refusal("a comment after the last field; hipBLASLt tables take only whole-line ones")
+        except Refusal as cause:
+            raise Refusal(f"line {number}: {cause}") from None
+    if table is None:
+        raise Refusal("it has no header line (lines must end in LF or CRLF)")
+    return table._replace(rows=tuple(rows.values()))
+
+
+def mend(data: bytes) -> bytes:
+    """Take back what editors do to a table: drop a BOM, and move inline comments to lines of their own."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    try:
+        parse(data)
+    except Refusal:
+        return b"".join(_comment_apart(line) for line in data.splitlines())
+    return data
+
+
+def render(table: Table, provenance: str, notes: Iterable[str] = ()) -> bytes:
+    """The header stands on line 2, the last place where Strata's own setup looks for it."""
+    word = f"STRATA_{table.library.upper()}_TUNING_V{table.revision}"
+    lines = [_comment(provenance), f"{word} {table.arch} {table.version}", *map(_comment, notes)]
+    for row in table.rows:
+        solution = "default" if row.solution is None else row.solution
+        lines.append(f"{row.case} {solution} {row.kernel or ''}".rstrip())
+    return "".join(line + "\n" for line in lines).encode(errors="replace")
+
+
+def parse_case(dtype: str, n: str, k: str, ldy: str, t: str) -> Case:
+    case = Case(dtype, _integer(n, "N"), _integer(k, "K"), _integer(ldy, "ldy"), _integer(t, "T"))
+    if min(case.n, case.k, case.t) < 1:
+        raise Refusal("N, K and T must be positive")
+    if case.ldy < case.n:
+        raise Refusal("ldy is smaller than N")
+    return case
+
+
+def _header(fields: list[str]) -> Table:
+    if fields[0] not in _HEADERS:
+        found = fields[0] if HEADER_WORD.fullmatch(fields[0]) else "no header"
+        raise Refusal(f"found {found}, expected STRATA_HIPBLASLT_TUNING_V1 or STRATA_ROCBLAS_TUNING_V1")
+    if len(fields) != 3:
+        raise Refusal(f"the header has {len(fields)} fields, expected 3: word, architecture, version")
+    library, revision = _HEADERS[fields[0]]
+    version = str(_integer(fields[2], "the version")) if library == HIPBLASLT else fields[2]
+    return Table(library, fields[1], version, (), revision)
+
+
+def _row(fields: list[str], table: Table) -> Row:
+    columns = ["type", "N", "K", "ldy", "T", "id", "kernel"][: 5 + table.revision]
+    if len(fields) != len(columns):
+        raise Refusal(f"{len(fields)} fields, expected {len(columns)}: {' '.join(columns)}")
+    if fields[0] not in DTYPES[table.library]:
+        raise Refusal(f"the type must be {' or '.join(DTYPES[table.library])}")
+    case = parse_case(*fields[:5])
+    if table.library == ROCBLAS and fields[5] == "default":
+        return Row(case, None)
+    solution = _integer(fields[5], "the id")
+    if table.library == HIPBLASLT and solution < 0:
+        raise Refusal("a hipBLASLt id cannot be negative")
+    return Row(case, solution, *fields[6:])
+
+
+def _integer(text: str, what: str) -> int:
+    match = _INTEGER.fullmatch(text)
+    if not match or not -(2**31) <= (value := int(match[1] + match[2])) < 2**31:
+        raise Refusal(f"{what} is not a decimal 32-bit integer")
+    return value
+
+
+def _comment(text: str) -> str:
+    return "# " + " ".join(text.split())
+
+
+def _comment_apart(line: bytes) -> bytes:
+    content, mark, comment = line.partition(b"#")
+    return content.rstrip() + b"\n#" + comment + b"\n" if mark and content.strip() else line + b"\n"

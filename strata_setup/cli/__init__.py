@@ -1,0 +1,1 @@
+"""Commands, the wizard, and text and JSON rendering. No decisions."""

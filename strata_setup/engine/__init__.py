@@ -1,0 +1,1 @@
+"""What the engine has and says: installs, run configs, variables and logs."""

@@ -1,0 +1,1 @@
+"""What this machine has: files, GPUs, ROCm installs, libraries and the loader."""

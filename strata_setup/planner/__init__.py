@@ -1,0 +1,1 @@
+"""Every decision: cards, library order, tables, variables and findings. Nothing here writes."""

@@ -1,0 +1,1 @@
+"""Making a table: the cases, the engine's tuners and the built-in one."""

@@ -1,0 +1,60 @@
+"""The interface between a tuning run and a tuner: a job goes in, measurements come out."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from strata_setup.catalog.table import Case, Row
+from strata_setup.errors import SetupError
+
+Verdict = Literal[
+    "won",  # `solution` is correct and beats the default
+    "lost",  # the best correct solution does not beat the default (for rocBLAS: by `min_gain`)
+    "none",  # no candidate was correct, or there was none
+    "skipped",  # not measured, as for want of VRAM; a later run tries again
+]
+
+
+class Job(NamedTuple):
+    library: str
+    arch: str
+    version: str  # as a table's header has it
+    cases: tuple[Case, ...]
+    env: Mapping[str, str]  # the engine's, with its library order, and with the card as HIP device 0
+    libraries: Mapping[str, str]  # the files that the engine loads, of "amdhip64", "hipblaslt" and "rocblas"
+    min_gain: float = 1.05
+    verify: tuple[Row, ...] = ()  # try just these solutions for their cases, instead of searching
+
+    def confirm(self, arch: str, version: str) -> None:
+        """Stop unless the tuner runs on the card and the library that the table is meant for."""
+        if arch != self.arch:
+            raise WrongTarget(
+                f"the tuner ran on a {arch} card, expected {self.arch}",
+                "compare HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES with `strata-setup detect`",
+            )
+        if version != self.version:
+            raise WrongTarget(
+                f"the tuner loaded {self.library} {version}, but the engine loads {self.version}",
+                "rebuild the tuner against the engine's ROCm, or use --tuner builtin",
+            )
+
+
+class WrongTarget(SetupError):
+    pass
+
+
+class Measurement(NamedTuple):
+    case: Case
+    verdict: Verdict
+    solution: int | None = None  # a table gets a row for every hipBLASLt measurement that has one
+    default_ms: float | None = None
+    best_ms: float | None = None
+    kernel: str | None = None  # its name, where the library tells
+    note: str | None = None  # for the user: why there is no solution, or which candidates were thrown out
+
+    @property
+    def gain(self) -> float | None:
+        return self.default_ms / self.best_ms if self.default_ms and self.best_ms else None
+
+
+# Yields each case as soon as it is measured, and raises `SetupError` when it cannot go on.
+Tuner = Callable[[Job], Iterator[Measurement]]
