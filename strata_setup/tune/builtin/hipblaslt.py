@@ -1,0 +1,138 @@
+"""hipBLASLt: the candidates of the `f16` and `bf16` cases."""
+
+import ctypes
+from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from functools import partial
+
+from strata_setup.catalog.table import Case
+from strata_setup.tune.builtin.native import Functions, Kernel, Launch, Signatures
+from strata_setup.tune.builtin.problem import WORKSPACE, Problem
+
+SIGNATURES: Signatures = {
+    "hipblasLtCreate": [c_void_p],
+    "hipblasLtGetVersion": [c_void_p, c_void_p],
+    "hipblasLtMatmulDescCreate": [c_void_p, c_int, c_int],
+    "hipblasLtMatmulDescSetAttribute": [c_void_p, c_int, c_void_p, c_size_t],
+    "hipblasLtMatrixLayoutCreate": [c_void_p, c_int, c_uint64, c_uint64, c_int64],
+    "hipblasLtMatmulPreferenceCreate": [c_void_p],
+    "hipblasLtMatmulPreferenceSetAttribute": [c_void_p, c_int, c_void_p, c_size_t],
+    "hipblasLtMatmulAlgoGetHeuristic": [*[c_void_p] * 7, c_int, c_void_p, c_void_p],
+    "hipblasLtMatmul": [*[c_void_p] * 14, c_size_t, c_void_p],
+}
+# C++ functions. These names exist only in a build for libstdc++, whose vector and string we then know.
+FROM_INDEX = (
+    "_ZN13hipblaslt_ext17getAlgosFromIndexEPvRSt6vectorIiSaIiEE"
+    "RS1_I33_hipblasLtMatmulHeuristicResult_tSaIS5_EE"
+)
+IS_SUPPORTED = (
+    "_ZN13hipblaslt_ext21matmulIsAlgoSupportedEPvP27hipblasLtMatmulDescOpaque_tPKv"
+    "P29hipblasLtMatrixLayoutOpaque_tS6_S4_S6_S6_R22_hipblasLtMatmulAlgo_tRm"
+)
+KERNEL_NAME = "_ZN13hipblaslt_ext21getKernelNameFromAlgoB5cxx11EPvR22_hipblasLtMatmulAlgo_t"
+EXTENSIONS: Signatures = {
+    FROM_INDEX: [c_void_p] * 3,
+    IS_SUPPORTED: [c_void_p] * 10,
+    KERNEL_NAME: [c_void_p] * 3,  # the first receives the string that it returns
+}
+CANDIDATES = 32  # the engine's tuner asks for 16; a slow one costs us a single launch
+_LONGEST_LIST = 1024  # of the heuristic, when it is the only way to find an id
+_F32, _TYPES, _COMPUTE_F32 = 0, {"f16": 2, "bf16": 14}, 2
+_OPERATION_A, _OPERATION_B, _PLAIN, _TRANSPOSED = 0, 1, 111, 112
+_MAX_WORKSPACE = 1
+_NOT_SUPPORTED = 7
+_ALPHA, _BETA = byref(c_float(1)), byref(c_float(0))
+
+
+class Algo(ctypes.Structure):
+    """`hipblasLtMatmulHeuristicResult_t`. It starts with the algo, which starts with the solution id."""
+
+    _fields_ = (
+        ("solution", c_int),
+        ("rest_of_algo", ctypes.c_byte * 20),
+        ("workspace", c_size_t),
+        ("state", c_int),
+        ("reserved", ctypes.c_byte * 20),
+    )
+
+
+class Descriptors:
+    """The engine's way of posing a product. They are small, and live as long as the process."""
+
+    def __init__(self, lt: Functions) -> None:
+        self._lt = lt
+        self.product = lt.create("hipblasLtMatmulDescCreate", _COMPUTE_F32, _F32)
+        for attribute, operation in (_OPERATION_A, _TRANSPOSED), (_OPERATION_B, _PLAIN):
+            lt.call("hipblasLtMatmulDescSetAttribute", self.product, attribute, byref(c_int(operation)), 4)
+        self.preference = lt.create("hipblasLtMatmulPreferenceCreate")
+        limit = byref(c_uint64(WORKSPACE))
+        lt.call("hipblasLtMatmulPreferenceSetAttribute", self.preference, _MAX_WORKSPACE, limit, 8)
+        self._layouts: dict[Case, tuple[int, int, int]] = {}
+
+    def layouts(self, case: Case) -> tuple[int, int, int]:
+        """Of A, of B and of the output."""
+        if case not in self._layouts:
+            dtype, n, k, ldy, t = case
+            layout = partial(self._lt.create, "hipblasLtMatrixLayoutCreate")
+            a, b = layout(_TYPES[dtype], k, n, k), layout(_TYPES[dtype], k, t, k)
+            self._layouts[case] = a, b, layout(_F32, n, t, ldy)
+        return self._layouts[case]
+
+
+class HipblasLt:
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._lt = Functions(library, SIGNATURES, EXTENSIONS)
+        self._handle = self._lt.create("hipblasLtCreate")
+        self._posed = Descriptors(self._lt)
+        version = c_int()
+        self._lt.call("hipblasLtGetVersion", self._handle, byref(version))
+        self.version = str(version.value)
+
+    def candidates(self, problem: Problem, wanted: int = CANDIDATES) -> dict[int, Kernel]:
+        a, b, c = self._posed.layouts(problem.case)
+        algos, count = (Algo * wanted)(), c_int()
+        posed = self._handle, self._posed.product, a, b, c, c, self._posed.preference
+        if self._lt["hipblasLtMatmulAlgoGetHeuristic"](*posed, wanted, algos, byref(count)):
+            return {}
+        return {
+            algo.solution: self._kernel(problem, algo)
+            for algo in algos[: count.value]
+            if not algo.state and algo.solution >= 0 and algo.workspace <= WORKSPACE
+        }
+
+    def by_id(self, problem: Problem, solution: int) -> Kernel | str:
+        """The kernel that the engine would find for a table's row, or why there is none."""
+        if FROM_INDEX not in self._lt:
+            listed = self.candidates(problem, _LONGEST_LIST)
+            return listed.get(solution, "is an unknown id to the heuristic, the only look-up in this build")
+        index = c_int(solution)
+        start = ctypes.addressof(index)
+        wanted, found = (c_size_t * 3)(start, start + 4, start + 4), (c_size_t * 3)()  # std::vector
+        if self._lt[FROM_INDEX](self._handle, wanted, found) or found[0] == found[1]:
+            return "is an unknown id"
+        return self._kernel(problem, Algo.from_address(found[0]))
+
+    def _kernel(self, problem: Problem, algo: Algo) -> Kernel:
+        name = partial(kernel_name, self._lt, self._handle, algo)
+        return Kernel(partial(self._launcher, problem, algo), name)
+
+    def _launcher(self, problem: Problem, listed: Algo, t: int) -> Launch:
+        a, b, c = self._posed.layouts(problem.case._replace(t=t))
+        algo = byref(Algo.from_buffer_copy(listed))  # the library may write to it
+        head = self._handle, self._posed.product, _ALPHA
+        if IS_SUPPORTED in self._lt:  # the engine asks this before it launches
+            workspace = c_size_t()
+            status = self._lt[IS_SUPPORTED](*head, a, b, _BETA, c, c, algo, byref(workspace))
+            if status or workspace.value > WORKSPACE:
+                return lambda: status or _NOT_SUPPORTED
+        operands = problem.a, a, problem.b, b, _BETA, problem.output, c, problem.output, c
+        return partial(
+            self._lt["hipblasLtMatmul"], *head, *operands, algo, problem.workspace, WORKSPACE, None
+        )
+
+
+def kernel_name(lt: Functions, handle: int | None, algo: Algo) -> str | None:
+    if KERNEL_NAME not in lt:
+        return None
+    string = (c_size_t * 4)()  # std::string: address, length, and room for a short text
+    lt[KERNEL_NAME](string, handle, byref(algo))
+    return ctypes.string_at(string[0], min(string[1], 4096)).decode(errors="replace") or None

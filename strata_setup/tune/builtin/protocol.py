@@ -1,0 +1,42 @@
+"""What the supervisor and the worker say to each other: an order goes down, and lines of JSON come up."""
+
+import json
+import os
+from typing import Any, Literal, NamedTuple
+
+from strata_setup.tune.job import Job
+
+_MARK = "@strata-setup "  # the libraries print to the same pipe
+
+Kind = Literal[
+    "target",  # arch, version: the card and the library that the worker found
+    "running",  # solution, seconds: the one to blame for what happens next, and how long it should take
+    "measured",  # the fields of the next case's `Measurement`, after `case`
+    "fatal",  # message, fix: no case can be measured
+    "resting",  # the worker ends between two cases, and a fresh one can go on
+]
+
+
+class Order(NamedTuple):
+    job: Job  # with only the cases that are left
+    banned: dict[int, str]  # the solutions that ended an earlier worker, and how
+
+
+class Reporter:
+    """The worker's end. Nothing is buffered, since the next call may be the worker's last."""
+
+    def __init__(self) -> None:
+        self.lines = 0
+
+    def send(self, kind: Kind, *values: object) -> None:
+        self.lines += 1
+        os.write(1, f"{_MARK}{json.dumps([kind, *values])}\n".encode())
+
+    def running(self, solution: int | None, seconds: float = 0) -> None:
+        self.send("running", solution, round(seconds, 1))
+
+
+def parse(line: str) -> list[Any] | None:
+    """The kind and the values in a line of the worker's output, or None for a library's own line."""
+    _, mark, message = line.partition(_MARK)
+    return list(json.loads(message)) if mark else None
