@@ -29,3 +29,13 @@ class BadInput(SetupError):
 
     code = "bad-input"
     exit_code = Exit.BAD_INPUT
+
+
+class Interrupted(SetupError):
+    code = "interrupted"
+    exit_code = Exit.INTERRUPTED
+
+
+class NoGpu(SetupError):
+    code = "no-gpu"
+    exit_code = Exit.NO_GPU

@@ -1,0 +1,59 @@
+# What we know about AMD GPUs. A card that the kernel names needs no entry unless it is integrated.
+
+# hipBLASLt has no kernels for these, so their tables are rocBLAS's. Patterns are shell globs.
+rocblas_only: [gfx7??, gfx8??, gfx900, gfx902, gfx904, gfx906, gfx909, gfx90c, gfx10??]
+
+integrated: [gfx902, gfx909, gfx90c, gfx1033, gfx1035, gfx1036, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153]
+
+# Integrated, but planned for even beside a discrete card (Strix Halo).
+always_selected: [gfx1151]
+
+# An engine with the STRATA_HIPBLASLT_TABLE switch uses its own table for these without being told to.
+table_on_by_default: [gfx1151]
+
+# A hipBLASLt table can reset these under Linux while the driver's CWSR is on.
+cwsr_unsafe: [gfx1103]
+
+# PCI device ids, for old kernels and Windows adapters, which name no architecture.
+# From AMD's GPUOpen-Tools/device_info and the ROCm runtime.
+pci_ids:
+  gfx803: 67DF
+  gfx900: 6860 6861 6862 6863 6864 6867 6868 6869 686A 686B 686C 686D 686E 687F
+  gfx902: 15D8 15D9 15DD
+  gfx906: 66A0 66A1 66A2 66A3 66A4 66A7 66AF
+  gfx908: 7388 738C 738E 7390
+  gfx90a: 740C 740F
+  gfx90c: 15E7 1636 1638 164C
+  gfx942: 74A0 74A1 74A9
+  gfx950: 75A0 75A1
+  gfx1010: 7310 7312 7318 7319 731A 731B 731E 731F
+  gfx1030: 73A0 73A1 73A2 73A3 73A5 73AB 73AE 73AF 73BF
+  gfx1031: 73C0 73C1 73C3 73CE 73DF
+  gfx1032: 73E0 73E1 73E3 73EF 73FF
+  gfx1033: 163F
+  gfx1034: 7420 7421 7422 7423 743F
+  gfx1035: 164D 1681
+  gfx1036: 13C0 1506 164E
+  gfx1100: 7448 7449 744A 744B 744C 745E
+  gfx1101: 73C4 73C5 73C8 7460 7461 7470 7478 747E
+  gfx1102: 73F0 7480 7481 7483 7487 7489 748B 7499
+  gfx1103: 15BF 15C8 164F 1900 1901
+  gfx1150: 150E
+  gfx1151: 1586
+  gfx1152: 1114
+  gfx1153: 1902
+  gfx1200: 7590
+  gfx1201: 7550 7551
+
+# By device id and revision, from libdrm's amdgpu.ids: the cards that distros' older copies of it lack.
+names:
+  1586 C1: AMD Radeon 8060S Graphics
+  744C C8: AMD Radeon RX 7900 XTX
+  744C CC: AMD Radeon RX 7900 XT
+  744C CE: AMD Radeon RX 7900 GRE
+  747E C8: AMD Radeon RX 7800 XT
+  747E FF: AMD Radeon RX 7700 XT
+  7550 C0: AMD Radeon RX 9070 XT
+  7550 C3: AMD Radeon RX 9070
+  7551 C0: AMD Radeon AI PRO R9700
+  7590 C0: AMD Radeon RX 9060 XT

@@ -1,0 +1,123 @@
+"""Linux GPUs from the kernel's KFD topology, which needs no ROCm."""
+
+import errno
+import os
+import re
+from functools import partial
+
+from strata_setup.host import hardware
+from strata_setup.host.hardware import Gpu, Inventory, Obstacle
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath
+
+NODES = "/sys/class/kfd/kfd/topology/nodes"
+_NAME_FILES = ("/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids")
+
+
+def read_topology(host: Host) -> Inventory:
+    nodes = [node for node in host.path(NODES).glob("*") if node.name.isdecimal()]
+    if not nodes:
+        return Inventory(
+            obstacles=() if host.path("/sys/module/amdgpu").exists() else (Obstacle("no-driver"),)
+        )
+    names = "\n".join(host.path(file).peek() for file in _NAME_FILES)
+    gpus: list[Gpu] = []
+    obstacles: list[Obstacle | None] = []
+    counted = 0  # the runtime's node number: CPUs count, nodes that it cannot reach do not
+    for node in sorted(nodes, key=lambda node: int(node.name)):
+        if cause := host.observe(f"unreadable {node}", partial(_unreadable, node)):
+            obstacles.append(Obstacle("node-unreadable", str(node), cause))
+            continue
+        properties = parse_properties((node / "properties").peek())
+        if properties.get("simd_count"):
+            gpu = _gpu(host, node, properties, names)._replace(node=counted)
+            obstacles.append(denied := _access(host, f"/dev/dri/renderD{gpu.render_minor}"))
+            if denied and denied.kind == "device-not-passed":
+                continue
+            gpus.append(gpu)
+        counted += 1
+    if gpus:
+        obstacles.insert(0, _access(host, "/dev/kfd"))
+    return Inventory(tuple(gpus), "kfd", tuple(filter(None, obstacles)))
+
+
+def parse_properties(text: str) -> dict[str, int]:
+    # gfx_target_version 110000
+    return {key: int(value) for key, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]+([0-9]{1,20})\s*?$", text)}
+
+
+def memory(host: Host, gpu: Gpu) -> tuple[int, int] | None:
+    """Total and free bytes, where the driver tells. An integrated card also draws on shared memory."""
+    device = _device(host, gpu.render_minor)
+    total = used = 0
+    for pool in ("vram", "gtt")[: 1 + gpu.integrated]:
+        size, taken = (_number(device / f"mem_info_{pool}_{figure}") for figure in ("total", "used"))
+        if size is None or taken is None:
+            return None
+        total, used = total + size, used + taken
+    return total, total - used
+
+
+def _gpu(host: Host, node: HostPath, properties: dict[str, int], names: str) -> Gpu:
+    device_id, target = properties.get("device_id", 0), properties.get("gfx_target_version")
+    if target:
+        arch: str | None = hardware.arch_name(target // 10000, target // 100 % 100, target % 100)
+    else:
+        arch = hardware.arch_of_device(device_id)
+    minor = properties.get("drm_render_minor")
+    device = _device(host, minor)
+    revision = _number(device / "revision", 16)
+    name = None if revision is None else hardware.marketing_name(device_id, revision, names)
+    location, unique = properties.get("location_id"), properties.get("unique_id")
+    if location and (device / "current_compute_partition").exists():
+        location &= ~7  # a partition's number stands where the PCI function would
+    return Gpu(
+        arch=arch,
+        name=name or (device / "product_name").peek() or None,
+        vram_bytes=_number(device / "mem_info_vram_total") or _bank_bytes(node) or None,
+        pci=hardware.pci_address(properties.get("domain", 0), location) if location else None,
+        integrated=hardware.is_listed(arch, "integrated"),
+        uuid=f"GPU-{unique:016x}" if unique else None,
+        render_minor=minor,
+    )
+
+
+def _device(host: Host, minor: int | None) -> HostPath:
+    return host.path(f"/sys/class/drm/renderD{minor}/device")
+
+
+def _number(file: HostPath, base: int = 10) -> int | None:
+    try:
+        return int(file.peek(), base)
+    except ValueError:
+        return None
+
+
+def _bank_bytes(node: HostPath) -> int:
+    banks = (parse_properties(bank.peek()) for bank in node.glob("mem_banks/*/properties"))
+    return sum(bank.get("size_in_bytes", 0) for bank in banks if bank.get("heap_type") in (1, 2))
+
+
+def _unreadable(node: HostPath) -> str | None:
+    try:
+        (node / "properties").read()
+    except OSError as error:  # EPERM, when a device cgroup keeps the card from us
+        return error.strerror
+    return None
+
+
+def _access(host: Host, device: str) -> Obstacle | None:
+    """Like the runtime, we do without a device that is absent or denied (EPERM), but not one with EACCES."""
+
+    def attempt() -> Obstacle | None:
+        local = host.path(device).local
+        try:
+            os.close(os.open(local, os.O_RDWR))
+        except OSError as error:
+            if error.errno == errno.EACCES and os.path.exists(local):
+                return Obstacle("no-permission", device, str(os.stat(local).st_gid))
+            return Obstacle("device-not-passed", device, error.strerror or "")
+        return None
+
+    found = host.probe(f"access {device}", attempt)
+    return Obstacle(*found) if found else None

@@ -1,0 +1,96 @@
+"""The machine that we plan for: its files, its environment, and what only running it can tell."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+from strata_setup.errors import BadInput
+from strata_setup.host.paths import HostPath, Tree
+from strata_setup.options import StrPath
+
+T = TypeVar("T")
+CAPTURE, CAPTURE_VERSION = "strata-setup-capture.json", 1
+
+
+class Host:
+    """The running machine, or the one under `root`, from which nothing is ever loaded or run.
+
+    A root that `report` made holds a capture file, whose environment and observations stand in for ours.
+    """
+
+    def __init__(self, root: StrPath | None = None, outside: Iterable[StrPath | None] = ()) -> None:
+        self.here = Tree(None, sys.platform == "win32")
+        self.root = os.path.realpath(root) if root else None
+        if self.root and not os.path.isdir(self.root):
+            raise BadInput(f"--root {root} is not a folder")
+        capture = self._capture()
+        self.live = self.root is None
+        self.captured = bool(capture)
+        self.windows: bool = capture.get("windows", self.live and sys.platform == "win32")
+        self.env: Mapping[str, str] = capture.get("env", dict(os.environ))
+        self.observations: dict[str, Any] = capture.get("observations", {})
+        self.tree = self.here if self.live else Tree(self.root, self.windows)
+        self.separator = ";" if self.windows else ":"
+        self.loader_variable = "PATH" if self.windows else "LD_LIBRARY_PATH"
+        self._outside: list[str] = []
+        named = (self.locate(path) for path in outside if path and not self.live)
+        self._outside = [str(path) for path in named if path.tree is self.here]
+
+    def path(self, text: str, base: HostPath | None = None) -> HostPath:
+        """A path from one of the target's files. A relative one is taken from `base`."""
+        if base and not self.tree.syntax.isabs(text):
+            return base / text
+        # A folder that the command line names outside the root is still itself when a config names it.
+        if any(text == folder or text.startswith(folder + os.sep) for folder in self._outside):
+            return HostPath(self.here, text)
+        return HostPath(self.tree, "/") / text
+
+    def locate(self, path: StrPath) -> HostPath:
+        """A path of the running machine, as the target sees it if it lies inside the root."""
+        full = os.path.abspath(os.path.expanduser(path))
+        folder, names = full, list[str]()
+        while self.root and folder != os.path.dirname(folder):
+            if os.path.realpath(folder) == self.root:
+                drive = names.pop(0) + ":" if self.windows and names else ""
+                return self.path(drive + "/" + "/".join(names))
+            folder, name = os.path.split(folder)
+            names.insert(0, name)
+        return HostPath(self.tree if self.root == os.sep else self.here, full)
+
+    def path_from_env(self, text: str) -> HostPath:
+        """A path from a variable, which under a root may be spelled either way."""
+        if self.captured:
+            return self.path(text)
+        located = self.locate(text)
+        return located if located.tree is self.tree else self.path(text)
+
+    def search_path(self, value: str) -> list[HostPath]:
+        """The folders of a PATH-like value, less those that mean the current folder or lie below it."""
+        entries = re.split(";" if self.windows else "[:;]", value)
+        return [self.path_from_env(entry) for entry in entries if self.tree.syntax.isabs(entry)]
+
+    def program(self, name: str, folders: Iterable[HostPath]) -> HostPath | None:
+        candidates = (folder / (name + ".exe" * self.windows) for folder in folders)
+        found = (path for path in candidates if path.is_file())
+        return next((path for path in found if not self.live or os.access(path.local, os.X_OK)), None)
+
+    def observe(self, key: str, look: Callable[[], T]) -> T:
+        """Look once, and keep the answer, which must be JSON, for a report: it cannot hold large files."""
+        if key not in self.observations:
+            self.observations[key] = look()
+        return cast(T, self.observations[key])
+
+    def probe(self, key: str, ask: Callable[[], T]) -> T | None:
+        """As `observe`, for what takes running something. Under a root, only a capture can answer."""
+        return self.observe(key, ask) if self.live or key in self.observations else None
+
+    def _capture(self) -> dict[str, Any]:
+        file = HostPath(self.here, os.path.join(self.root or "", CAPTURE))
+        if not self.root or not file.exists():
+            return {}
+        capture = file.read_json()
+        if not isinstance(capture, dict) or capture.get("version") != CAPTURE_VERSION:
+            raise BadInput(f"{file} is not a version {CAPTURE_VERSION} capture", "upgrade strata-setup")
+        return capture

@@ -1,0 +1,124 @@
+"""ROCm installs, in every layout: /opt trees, wheels, distro packages and the Windows HIP SDK."""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath
+
+if TYPE_CHECKING:
+    from packaging.version import Version
+
+BLAS = ("hipblaslt", "rocblas")
+LIBRARIES = (*BLAS, "hipblas", "amdhip64")
+_MULTIARCH = ("lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
+SYSTEM_DIRS = tuple(f"{top}/{lib}" for lib in (*_MULTIARCH, "lib64", "lib") for top in ("/usr", ""))
+WHEEL = "_rocm_sdk_"
+
+
+class Install(NamedTuple):
+    root: HostPath
+    lib_dirs: tuple[HostPath, ...]
+    origin: str  # how we came by it, such as "ROCM_PATH" or "distro"
+
+    @property
+    def release(self) -> str | None:
+        """ROCm's own number, such as 7.2.4. It does not predict the libraries' versions."""
+        homes = [self.root, *(prefix_of(folder.resolve()) for folder in self.lib_dirs)]
+        return next(filter(None, ((home / ".info/version").peek()[:40] for home in homes)), None)
+
+    def holds(self, file: HostPath) -> bool:
+        return any(folder.same(file.parent) for folder in self.lib_dirs)
+
+
+def library_kind(file_name: str) -> str | None:
+    """`librocblas.so.5` and `rocblas.dll` are "rocblas"; `amdhip64_7.dll` is "amdhip64"."""
+    match = re.fullmatch(r"(?:lib)?([a-z]+(?:64)?)(?:\.so[.0-9]*|(?:_\d+)?\.dll)", file_name.lower())
+    return match[1] if match and match[1] in LIBRARIES else None
+
+
+def library_in(folder: HostPath, kind: str) -> HostPath | None:
+    """The folder's copy of a library: under its newest soname, if it has one."""
+
+    def rank(file: HostPath) -> tuple[bool, list[int], int]:
+        numbers = [int(number) for number in re.findall(r"(?<=[._])\d+", file.name)]
+        return len(numbers) == 1, numbers[:1], -len(numbers)
+
+    files = (file for file in folder.glob(f"*{kind}*") if library_kind(file.name) == kind)
+    return max((file for file in files if file.is_file()), key=rank, default=None)
+
+
+def has_library(folder: HostPath, kinds: Iterable[str] = LIBRARIES) -> bool:
+    return any(library_in(folder, kind) for kind in kinds)
+
+
+def is_system_dir(folder: HostPath) -> bool:
+    return str(folder) in SYSTEM_DIRS or str(folder.resolve()) in SYSTEM_DIRS
+
+
+def is_rocm_dir(folder: HostPath) -> bool:
+    """A library folder of a ROCm other than the distro's."""
+    return not is_system_dir(folder) and has_library(folder)
+
+
+def prefix_of(lib_dir: HostPath) -> HostPath:
+    return lib_dir.parent.parent if lib_dir.name.endswith("-linux-gnu") else lib_dir.parent
+
+
+def wheel_siblings(root: HostPath) -> list[HostPath]:
+    """A wheel install is split over several folders. The development one, which has the headers, is first."""
+    if not root.name.startswith(WHEEL):
+        return [root]
+    return [path for part in ("devel", "libraries*", "core") for path in root.parent.glob(WHEEL + part)]
+
+
+def install_at(host: Host, root: HostPath, origin: str) -> Install | None:
+    names = ("bin",) if host.windows else ("lib", "lib64", *_MULTIARCH)
+    folders = [home / name for home in wheel_siblings(root) for name in names]
+    return install_of(folders, origin, root) or install_of([root], origin)
+
+
+def install_of(folders: Iterable[HostPath], origin: str, root: HostPath | None = None) -> Install | None:
+    """The install that these library folders make up, if they hold a BLAS library."""
+    held = list({folder.resolve(): folder for folder in reversed([*folders]) if has_library(folder)}.values())
+    if not any(has_library(folder, BLAS) for folder in held):
+        return None
+    return Install(root or prefix_of(held[-1]), tuple(reversed(held)), origin)
+
+
+def host_installs(host: Host, env: Mapping[str, str], checkout: HostPath | None) -> list[Install]:
+    """The installs that any program could use, best first."""
+    variables = ("ROCM_PATH", "HIP_PATH") if host.windows else ("ROCM_PATH",)
+    roots = [(host.path_from_env(env[name]), name) for name in variables if env.get(name)]
+    if host.windows:
+        programs = host.path_from_env(env.get("PROGRAMFILES", r"C:\Program Files"))
+        roots += [(root, "HIP SDK") for root in _newest_first(programs.glob("AMD/ROCm/*"))]
+    else:
+        opt = host.path("/opt")
+        versioned = _newest_first(opt.glob("rocm-[0-9]*") + opt.glob("rocm/core-[0-9]*"))
+        roots += [(root, "/opt") for root in (opt / "rocm", *versioned)]
+        roots += [
+            (root, "distro") for root in (host.path("/usr"), *host.path("/usr/lib64").glob("rocm/rocm-*"))
+        ]
+    venvs = [checkout / ".venv"] if checkout else []
+    venvs += [host.path(venv) for venv in host.probe("python", lambda: [sys.prefix]) or ()]
+    venvs += [host.path_from_env(env["VIRTUAL_ENV"])] if env.get("VIRTUAL_ENV") else []
+    packages = "Lib/site-packages" if host.windows else "lib/python*/site-packages"
+    roots += [(root, "wheel") for venv in venvs for root in venv.glob(f"{packages}/{WHEEL}*")[:1]]
+    return list(filter(None, (install_at(host, root, origin) for root, origin in roots if root.is_dir())))
+
+
+def sortable(version: str) -> "Version":
+    """10.0 is newer than 7.14, and what is no version is older than any."""
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return Version("0")
+
+
+def _newest_first(roots: list[HostPath]) -> list[HostPath]:
+    return sorted(roots, key=lambda root: sortable(re.sub(r"^(rocm|core)-", "", root.name)), reverse=True)
