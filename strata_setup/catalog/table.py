@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 HIPBLASLT, ROCBLAS = "hipblaslt", "rocblas"
@@ -73,6 +73,11 @@ def table_name(arch: str, library: str, version: str) -> str:
     return f"{arch}-{library}-{version.rstrip('.')}.txt"
 
 
+def file_names(arch: str, library: str, version: str) -> tuple[str, str]:
+    """The names under which a table is picked: the engine's, and the one that keeps that dot."""
+    return table_name(arch, library, version), f"{arch}-{library}-{version}.txt"
+
+
 def parse(data: bytes) -> Table:
     if data.startswith(codecs.BOM_UTF8):
         raise Refusal("line 1: it starts with a byte-order mark (BOM)")
@@ -102,12 +107,12 @@ def parse(data: bytes) -> Table:
 
 
 def mend(data: bytes) -> bytes:
-    """Take back what editors do to a table: drop a BOM, and move inline comments to lines of their own."""
+    """Take back what editors do to a table: a BOM, and comments after a row. Lines keep their numbers."""
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
         parse(data)
     except Refusal:
-        return b"".join(_comment_apart(line) for line in data.splitlines())
+        return b"".join((line.partition(b"#")[0].rstrip() or line) + b"\n" for line in data.splitlines())
     return data
 
 
@@ -121,7 +126,8 @@ def render(table: Table, provenance: str, notes: Iterable[str] = ()) -> bytes:
     return "".join(line + "\n" for line in lines).encode(errors="replace")
 
 
-def parse_case(dtype: str, n: str, k: str, ldy: str, t: str) -> Case:
+def parse_case(fields: Sequence[str]) -> Case:
+    dtype, n, k, ldy, t = fields
     case = Case(dtype, _integer(n, "N"), _integer(k, "K"), _integer(ldy, "ldy"), _integer(t, "T"))
     if min(case.n, case.k, case.t) < 1:
         raise Refusal("N, K and T must be positive")
@@ -147,7 +153,7 @@ def _row(fields: list[str], table: Table) -> Row:
         raise Refusal(f"{len(fields)} fields, expected {len(columns)}: {' '.join(columns)}")
     if fields[0] not in DTYPES[table.library]:
         raise Refusal(f"the type must be {' or '.join(DTYPES[table.library])}")
-    case = parse_case(*fields[:5])
+    case = parse_case(fields[:5])
     if table.library == ROCBLAS and fields[5] == "default":
         return Row(case, None)
     solution = _integer(fields[5], "the id")
@@ -165,8 +171,3 @@ def _integer(text: str, what: str) -> int:
 
 def _comment(text: str) -> str:
     return "# " + " ".join(text.split())
-
-
-def _comment_apart(line: bytes) -> bytes:
-    content, mark, comment = line.partition(b"#")
-    return content.rstrip() + b"\n#" + comment + b"\n" if mark and content.strip() else line + b"\n"

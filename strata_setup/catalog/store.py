@@ -1,0 +1,99 @@
+"""The state folder, and the versioned files in it. docs/files.md describes them."""
+
+from typing import Any, NamedTuple
+
+from strata_setup.errors import BadInput
+from strata_setup.host.paths import HostPath
+
+FORMAT_VERSION = 1
+Entry = dict[str, Any]  # what one write did to one file
+Shape = dict[str, type | tuple[type, ...]]
+_ENTRY: Shape = {"path": str, "kind": str}
+_RECORD: Shape = {
+    "identity": (str, type(None)),
+    "rows": int,
+    "sha256": (str, type(None)),
+    "measurements": list,
+}
+
+
+class Record(NamedTuple):
+    """How a local table was made."""
+
+    identity: str | None  # of the library's build
+    rows: int  # 0: nothing beat the default
+    sha256: str | None
+    measurements: list[dict[str, Any]]
+
+
+class Store(NamedTuple):
+    """Tuned and added tables lie in `folder` itself."""
+
+    folder: HostPath
+
+    @property
+    def env_file(self) -> HostPath:
+        return self.folder / "engine.env"
+
+    @property
+    def journal(self) -> HostPath:
+        return self.folder / "undo.json"
+
+    @property
+    def copies(self) -> HostPath:
+        """Copies of shipped tables, so that upgrading or moving this tool breaks no config."""
+        return self.folder / "shipped"
+
+    @property
+    def rocblas_set(self) -> HostPath:
+        """The one folder that rocBLAS's loader takes for several architectures."""
+        return self.folder / "rocblas"
+
+    @property
+    def work(self) -> HostPath:
+        return self.folder / "tuning"
+
+    def record_file(self, table_name: str) -> HostPath:
+        return self.folder / (table_name.removesuffix(".txt") + ".json")
+
+    def record(self, table_name: str) -> Record | None:
+        stored = read_stored(self.record_file(table_name), _RECORD)
+        return Record(*(stored[field] for field in Record._fields)) if stored else None
+
+    def writes(self) -> list[list[Entry]]:
+        """Oldest first."""
+        writes = (read_stored(self.journal, {"writes": list}) or {}).get("writes", [])
+        for write in writes:
+            if not isinstance(write, list) or not all(_has(entry, _ENTRY) for entry in write):
+                raise _damaged(self.journal)
+        return list(writes)
+
+    def last_written(self) -> dict[str, Entry]:
+        return {entry["path"]: entry for write in self.writes() for entry in write}
+
+
+def read_stored(file: HostPath, shape: Shape) -> dict[str, Any] | None:
+    if not file.exists():
+        return None
+    stored = file.read_json()
+    if _has(stored, {"version": int}) and stored["version"] > FORMAT_VERSION:
+        raise BadInput(f"{file} was written by a newer strata-setup", "upgrade strata-setup")
+    if not _has(stored, {"version": int, **shape}):
+        raise _damaged(file)
+    return dict(stored)
+
+
+def digest(data: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(data).hexdigest()
+
+
+def _has(stored: object, shape: Shape) -> bool:
+    return isinstance(stored, dict) and all(
+        isinstance(stored.get(key, ...), kind) for key, kind in shape.items()
+    )
+
+
+def _damaged(file: HostPath) -> BadInput:
+    return BadInput(f"{file} is not as strata-setup wrote it", "move the file aside and run again")

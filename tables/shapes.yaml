@@ -1,0 +1,51 @@
+# The products to tune. A geometry is `dtype N K ldy`; each is tuned at every token count of its group.
+# The engine matches a geometry exactly and then takes the nearest token count, at any distance.
+# The geometries are those of the Strata project's published tables (see README.md).
+
+hipblaslt:
+  - group: base  # the dense products of a Qwen3.8-Flash-Next prompt
+    tokens: [512, 4096, 8192]
+    geometries:
+      - bf16 1 2560 1
+      - bf16 4 10240 4
+      - bf16 48 2560 96
+      - bf16 128 2560 128
+      - bf16 320 10240 320
+      - bf16 512 2560 512
+      - bf16 2560 2560 2560
+      - bf16 10240 320 10240
+      - f16 512 2560 512
+      - f16 640 2560 640
+      - f16 2560 640 2560
+      - f16 2560 6144 2560
+      - f16 6144 2560 6144
+      - f16 10240 2560 10240
+      - f16 12288 2560 12288
+  - group: P  # one more dense product, which the early tables lack
+    tokens: [512, 4096, 8192]
+    geometries:
+      - bf16 10240 2560 10240
+  - group: E  # the experts' gate and up products, which see few tokens each
+    tokens: [16, 64, 256, 1024]
+    geometries:
+      - f16 1280 2560 1280
+
+rocblas:
+  - group: base  # the FP16 prompt route
+    tokens: [256, 512, 768, 1024, 1536, 2048, 4096, 8192]
+    geometries:
+      - f16o 10240 2560 10240
+      - f16o 12288 2560 12288
+      - f16o 6144 2560 6144
+      - f16o 2560 6144 2560
+      - f16o 2560 640 2560
+      - f16o 2560 2560 2560
+      - f16o 640 2560 640
+      - f16o 512 2560 512
+      - f16o 128 2560 128
+      - f16o 48 2560 48
+      - f16o 48 2560 96  # current engines call N=48 with this stride
+      - f16o 320 10240 320
+      - f16o 10240 320 10240
+      - f16o 4 10240 4
+      - f16o 1 2560 1
