@@ -1,0 +1,86 @@
+"""Run configs: the `strata-*.json` files that Strata's server starts the engine from."""
+
+import re
+from typing import Any, NamedTuple
+
+from strata_setup.errors import BadInput
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath
+
+# All that we read of a config. The rest may be secret, and is neither printed nor reported.
+KEYS = ("exe", "cwd", "backend", "gpu", "hip_ordinal", "lib_dirs", "env", "hipblaslt_table", "log")
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+
+
+class RunConfig(NamedTuple):
+    path: HostPath
+    exe: str
+    cwd: HostPath  # relative paths in the config start here
+    backend: str | None
+    gpus: tuple[int, ...]  # HIP numbers, in the config's order; none: the engine chooses
+    lib_dirs: tuple[str, ...]
+    env: dict[str, str]
+    hipblaslt_table: bool | None
+    log: HostPath | None
+
+    @property
+    def is_component(self) -> bool:
+        return self.exe.startswith("component:")
+
+    def is_foreign(self, host: Host) -> bool:
+        """Whether it was written for Windows, and this is not, or the reverse."""
+        return self.exe.startswith("/") if host.windows else bool(_WINDOWS_PATH.match(self.exe))
+
+
+def configs_in(host: Host, folder: HostPath) -> list[RunConfig]:
+    files = (file for file in folder.glob("strata-*.json") if not file.name.endswith(".shared-settings.json"))
+    return list(filter(None, (read_config(host, file) for file in files)))
+
+
+def read_config(host: Host, path: HostPath) -> RunConfig | None:
+    return parse_config(host, path, path.read_json())
+
+
+def parse_config(host: Host, path: HostPath, document: Any) -> RunConfig | None:
+    """None for JSON of another kind. Errors name a key and never its value."""
+    if not (isinstance(document, dict) and "exe" in document and isinstance(document.get("args"), list)):
+        return None
+
+    def value(key: str, kind: type, expected: str) -> Any:
+        found = document.get(key)
+        items = found if isinstance(found, list) else [found]
+        plain = kind is dict or all(isinstance(item, str) and "\0" not in item for item in items)
+        if found is not None and not (isinstance(found, kind) and plain):
+            raise BadInput(f'{path}: "{key}" must be {expected}')
+        return found
+
+    cwd = host.path(value("cwd", str, "a path") or ".", path.parent)
+    log, switch = value("log", str, "a path"), document.get("hipblaslt_table")
+    gpus = _cards(path, document, "gpu")
+    return RunConfig(
+        path=path,
+        exe=value("exe", str, "a path") or "",
+        cwd=cwd,
+        backend=value("backend", str, "a word such as hip"),
+        gpus=gpus if len(gpus) > 1 else _cards(path, document, "hip_ordinal") or gpus,
+        lib_dirs=tuple(value("lib_dirs", list, "a list of paths") or ()),
+        env=_variables(path, value("env", dict, "an object of variables") or {}),
+        hipblaslt_table=switch if isinstance(switch, bool) else None,
+        log=host.path(log, cwd) if log else None,
+    )
+
+
+def _cards(path: HostPath, document: dict[str, Any], key: str) -> tuple[int, ...]:
+    value = document.get(key)
+    text = ",".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    if not re.fullmatch(r"( *[0-9]{1,4} *(,|$))*", text):
+        raise BadInput(f'{path}: "{key}" must be a HIP number or a list of them')
+    return tuple(dict.fromkeys(map(int, re.findall(r"[0-9]+", text))))
+
+
+def _variables(path: HostPath, env: dict[str, Any]) -> dict[str, str]:
+    """The server passes each value through Python's `str`, so that `true` arrives as `True`."""
+    variables = {name: str(value) for name, value in env.items()}
+    if any("\0" in name + value for name, value in variables.items()):
+        raise BadInput(f'{path}: "env" holds a NUL character, which no variable can')
+    return variables
