@@ -1,0 +1,165 @@
+"""The plan: for each run config, libraries, then cards, then tables, then how they are delivered."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from strata_setup.errors import Exit
+from strata_setup.host.gpus import list_gpus
+from strata_setup.host.paths import HostPath
+from strata_setup.options import Options
+from strata_setup.planner import access, cards, libraries, library_findings, matching, table_findings
+from strata_setup.planner.cards import Cards
+from strata_setup.planner.context import Context, Survey, context, survey
+from strata_setup.planner.delivery import Delivery, deliver
+from strata_setup.planner.findings import Finding, note
+from strata_setup.planner.libraries import Runtime
+from strata_setup.planner.matching import Choice
+
+
+class Target(NamedTuple):
+    """The plan for one run config, or for the env file."""
+
+    context: Context
+    runtime: Runtime
+    cards: Cards
+    choices: Sequence[Choice]  # one for each selected architecture
+    delivery: Delivery  # what a write does
+    preview: Delivery  # the same with the files that exist now
+    findings: Sequence[Finding]
+    drift: Sequence[Finding]  # cured by a write
+
+    def table_path(self, choice: Choice) -> HostPath | None:
+        """Where the engine gets the table from; until a copy is made, where it lies now."""
+        path = self.preview.paths.get(choice.arch)
+        return path if path and path.exists() else choice.file.path if choice.file else None
+
+
+class Plan(NamedTuple):
+    survey: Survey
+    targets: Sequence[Target]
+
+    @property
+    def choices(self) -> list[Choice]:
+        return [choice for target in self.targets for choice in target.choices]
+
+    @property
+    def has_card(self) -> bool:
+        """Whether there is a card to tune on."""
+        return self.survey.host.live and not self.survey.options.arch
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = [note("config-skipped", f"{reason}, so it is left alone.") for reason in self.survey.skipped]
+        for target in self.targets:
+            found += [*target.drift, *target.findings, *target.delivery.findings]
+        if any(choice.state == "matched" for choice in self.choices):
+            found.append(note("rounding", "Tuned kernels round differently, so answers can differ slightly."))
+        return self.for_user(found)
+
+    def for_user(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Each once, the gravest first, and with commands that mean the same host as this run."""
+        ranked = sorted(
+            dict.fromkeys(findings), key=lambda each: ("error", "warning", "note").index(each.level)
+        )
+        return [each._replace(fix=self.command(each.fix)) if each.fix else each for each in ranked]
+
+    def command(self, text: str) -> str:
+        if not text.startswith("strata-setup "):
+            return text
+        words = text.split()
+        for name, value in vars(self.survey.options).items():
+            if (flag := "--" + name.replace("_", "-")) not in words:
+                for item in value if isinstance(value, (list, tuple)) else [value]:
+                    text += "" if item in (None, "auto") else f" {flag} {shlex.quote(str(item))}"
+        return text
+
+    def exit_code(self, *, strict: bool) -> Exit:
+        if not self.choices:
+            return Exit.NO_GPU
+        untuned = any(choice.state in matching.UNTUNED for choice in self.choices)
+        return Exit.UNTUNED if strict and untuned else Exit.OK
+
+    def as_written(self) -> "Plan":
+        """The same plan once it has been applied."""
+
+        def applied(target: Target) -> Target:
+            choices = [choice._replace(active=choice.state == "matched") for choice in target.choices]
+            return target._replace(choices=choices, preview=target.delivery, drift=())
+
+        return self._replace(targets=[applied(target) for target in self.targets])
+
+
+def make_plan(options: Options) -> Plan:
+    facts = survey(options)
+    setups = facts.setups[:1] if facts.output else facts.setups  # one file holds one set of variables
+    return Plan(facts, [_target(context(facts, setup)) for setup in setups])
+
+
+def _target(context: Context) -> Target:
+    runtime = libraries.resolve(context)
+    found, findings = _cards(context, runtime)
+    selected = _archs(found.selected) or list(dict.fromkeys(context.survey.options.arch))
+    archs = _served(context, runtime, found, selected)
+    served = {
+        arch: matching.choose(context, arch, runtime.libraries[matching.library_for(arch)], archs)
+        for arch in archs
+    }
+    delivery, preview = (deliver(context, list(served.values()), copy=copy) for copy in (True, False))
+    for arch, choice in served.items():
+        if choice.state == "matched" and arch not in delivery.paths:
+            served[arch] = choice._replace(state="unserved", active=False)
+        elif choice.library.kind in runtime.displaced:
+            served[arch] = choice._replace(active=False)
+    choices = [served[arch] for arch in selected]
+    if choices:
+        findings += library_findings.findings(context, runtime, [choice.library.kind for choice in choices])
+    findings += [finding for choice in choices for finding in table_findings.findings(context, choice)]
+    findings += table_findings.overridden(context)
+    drift = [*table_findings.drift(context, choices), *library_findings.drift(runtime, choices)]
+    return Target(context, runtime, found, choices, delivery, preview, findings, drift)
+
+
+def _cards(context: Context, runtime: Runtime) -> tuple[Cards, list[Finding]]:
+    host, config, options = context.host, context.config, context.survey.options
+    if options.arch:
+        return Cards(), []
+    hip = runtime.loaded.get("amdhip64")
+    folders = [context.engine.folder] if context.engine else []
+    folders += [install.root / "bin" for install in runtime.installs[:1]]
+    inventory = list_gpus(host, runtime.env, hip.path if hip else None, folders)
+    if inventory.source == "adapters":  # with HIP's order unknown, the config's numbers name no card
+        config = None
+    numbered = cards.number(inventory.gpus, context.env, config, host.windows)
+    found = (
+        Cards(numbered)
+        if access.is_blocked(inventory)
+        else cards.select(numbered, options.gpu, config, context.env)
+    )
+    return found, [*access.findings(host, inventory), *cards.findings(found, config, context.env)]
+
+
+def _served(context: Context, runtime: Runtime, found: Cards, selected: list[str]) -> list[str]:
+    """The selected architectures, behind any other that the config uses and has a table for."""
+    used = _archs(found.used)
+    named = len(context.config.gpus) if context.config else 0
+    unseen = named > (len(found.used) or len(selected))  # it uses cards that we cannot look at
+    tabled = list(_tabled_archs(context, runtime, used)) if selected else []
+    kept = [arch for arch in (*used, *tabled) if arch in tabled and (unseen or arch in used)]
+    return selected if set(kept) <= set(selected) else list(dict.fromkeys([*kept, *selected]))
+
+
+def _tabled_archs(context: Context, runtime: Runtime, used: list[str]) -> Iterator[str]:
+    for kind, library in runtime.libraries.items():
+        offered = [path for arch in used for path in context.offered(kind, arch, library.version or "")]
+        for path in dict.fromkeys([*context.configured(kind), *offered]):
+            if (
+                path.is_file()
+                and (table := context.catalog.load(path, "config").table)
+                and table.library == kind
+            ):
+                yield table.arch
+
+
+def _archs(chosen: Iterable[cards.Card]) -> list[str]:
+    return list(dict.fromkeys(card.arch for card in chosen if card.arch))
