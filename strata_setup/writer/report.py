@@ -1,0 +1,153 @@
+"""A bug report: what was read of this host, less secrets and user names, as a folder for `--root`."""
+
+import contextlib
+import getpass
+import io
+import json
+import posixpath
+import re
+import tarfile
+from collections.abc import Callable, Iterator
+
+from strata_setup import __version__
+from strata_setup.catalog.store import Store
+from strata_setup.catalog.table import HEADER_WORD
+from strata_setup.engine import config, installs, variables
+from strata_setup.errors import BadInput
+from strata_setup.host.machine import CAPTURE, CAPTURE_VERSION, Host
+from strata_setup.host.paths import HostPath, parse_json
+
+TOP = "strata-setup-report"
+_VARIABLES = re.compile(
+    "|".join(variables.ALL)
+    + r"|STRATA_(INSTALL_DIR|DATA_DIR|COMPONENTS_DIR|SETTINGS_FILE)|(ROCR|HIP|CUDA)_VISIBLE_DEVICES"
+    + r"|HSA_OVERRIDE_GFX_VERSION(_\d+)?|HSA_ENABLE_DXG_DETECTION"
+    + r"|(ROCM|HIP|LD_LIBRARY)_PATH|\w+_TENSILE_LIBPATH"
+    + r"|PATH|VIRTUAL_ENV|PROGRAMFILES|SYSTEMROOT"
+)
+# What we read of the engine's own JSON files, other than run configs.
+_ENGINE_KEYS = (
+    "source",
+    "backend",
+    "version",
+    "platform",
+    "archs",
+    "lib_dirs",
+    "hipblaslt_version",
+    "entrypoint",
+)
+_SYSTEM_FILE = re.compile(r"^/sys/|version(\.h)?$|amdgpu\.ids$")
+
+
+def archive(host: Host, store: Store, shown: object) -> bytes:
+    """A tar.gz of all that `host` has looked at. `shown` is what we made of it."""
+    hide = _name_hider(host)
+    entries: dict[str, bytes | str | None] = {}  # a file's content, a link's target, or a folder
+    for text, data in list(host.tree.seen.items()):
+        path = HostPath(host.tree, text)
+        for link, target in _links(host, path):
+            entries[_name(host, hide(link))] = _name(host, hide(target))
+        name = _name(host, hide(str(path.resolve())))
+        if path.is_dir():
+            entries[name] = None
+        elif data is not None:
+            entries[name] = hide(_public(path, data, _is_state(path, store))).encode(errors="surrogateescape")
+        elif path.exists():
+            entries.setdefault(name, b"")
+    capture = {
+        "version": CAPTURE_VERSION,
+        "strata_setup": __version__,
+        "windows": host.windows,
+        "env": _relevant(dict(host.env)),
+        "observations": host.observations,
+        "result": shown,
+    }
+    entries[CAPTURE] = hide(json.dumps(capture, indent=1, ensure_ascii=False)).encode(
+        errors="backslashreplace"
+    )
+    return _pack(entries)
+
+
+def _is_state(path: HostPath, store: Store) -> bool:
+    is_record = re.fullmatch(r"gfx.*-(hipblaslt|rocblas)-.*\.json", path.name) and path.parent == store.folder
+    return bool(is_record) or path == store.journal
+
+
+def _public(path: HostPath, data: bytes, ours: bool) -> str:
+    """Only what is known to be harmless goes in: a variable may have named any file as a table."""
+    text = data.decode(errors="surrogateescape")
+    if ours or _SYSTEM_FILE.search(str(path)):
+        return text
+    try:
+        document = parse_json(text, path)
+    except BadInput:
+        return text if HEADER_WORD.search(text) else "(left out)\n"
+    if not isinstance(document, dict):
+        return "null\n"
+    if "exe" in document:
+        public = {key: document[key] for key in config.KEYS if key in document}
+        public |= {"args": []} if isinstance(document.get("args"), list) else {}
+        if public.get("env") is not None:
+            public["env"] = _relevant(public["env"]) if isinstance(public["env"], dict) else "(left out)"
+    else:
+        public = {key: document[key] for key in (*_ENGINE_KEYS, "installs") if key in document}
+        if path.name == installs.MANIFEST:
+            public["files"] = [
+                {"path": each.get("path")} for each in installs.items_of(document.get("files"), dict)
+            ]
+        if isinstance(document.get("engine"), dict):
+            public["engine"] = {"pinned": document["engine"].get("pinned")}
+    return json.dumps(public, indent=1, ensure_ascii=False) + "\n"
+
+
+def _relevant(env: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in env.items() if _VARIABLES.fullmatch(name)}
+
+
+def _name_hider(host: Host) -> Callable[[str], str]:
+    """Replaces user names where they stand in paths: below /home or Users, and ours anywhere."""
+    names = {host.env.get(variable) for variable in ("USER", "USERNAME", "LOGNAME", "SUDO_USER")}
+    with contextlib.suppress(KeyError, OSError, ImportError):
+        names.add(getpass.getuser())
+    known = "|".join(
+        re.escape(name) for name in sorted(filter(None, names - {"root"}), key=len, reverse=True)
+    )
+    end = r"""(?=[/\\"':;\s]|$)"""
+    patterns = [rf"([/\\](?:home|Users)[/\\]+)(?:{known or '(?!)'}|[^/\\\"':;\s]+){end}"]
+    patterns += [rf"([/\\])(?:{known}){end}"] * bool(known)
+
+    def hide(text: str) -> str:
+        for pattern in patterns:
+            text = re.sub(pattern, r"\1user", text)
+        return text
+
+    return hide
+
+
+def _links(host: Host, path: HostPath) -> Iterator[tuple[str, str]]:
+    """Each link on the way to a path, with where it leads in the end."""
+    while path != path.parent:
+        link = HostPath(host.tree, host.tree.syntax.join(str(path.parent.resolve()), path.name))
+        if (target := link.resolve()) != link:
+            yield str(link), str(target)
+        path = path.parent
+
+
+def _name(host: Host, text: str) -> str:
+    return "/".join(host.tree.parts(text))
+
+
+def _pack(entries: dict[str, bytes | str | None]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        for name, entry in sorted(entries.items()):
+            member = tarfile.TarInfo(posixpath.join(TOP, name))
+            if entry is None:
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+            elif isinstance(entry, str):  # relative, so that it unpacks safely
+                member.type = tarfile.SYMTYPE
+                member.linkname = posixpath.relpath("/" + entry, posixpath.dirname("/" + name))
+            else:
+                member.size = len(entry)
+            tar.addfile(member, io.BytesIO(entry) if isinstance(entry, bytes) else None)
+    return packed.getvalue()
