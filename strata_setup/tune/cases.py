@@ -1,0 +1,67 @@
+"""Which products a tuning run measures."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from strata_setup import resources
+from strata_setup.catalog.table import DTYPES, ROCBLAS, Case, Geometry, Refusal, parse_case
+from strata_setup.errors import BadInput
+
+_WORKSPACE = 32 << 20
+_RUNTIME = 256 << 20  # what HIP and the libraries take for themselves
+_LOG_BUCKETS = 4
+
+
+def default_cases(library: str, tokens: Sequence[int] = ()) -> tuple[Case, ...]:
+    return heaviest_first(
+        parse_case([*geometry.split(), str(count)])
+        for group in resources.load(resources.TABLES, "shapes.yaml")[library]
+        for geometry in group["geometries"]
+        for count in tokens or group["tokens"]
+    )
+
+
+def given_case(text: str) -> Case:
+    """A `--case`, as the engine's tuners spell it: `dtype,T,N,K,ldy`, or `T,N,K,ldy` for rocBLAS."""
+    fields = [field.strip() for field in text.split(",")]
+    if len(fields) == 4:
+        fields.insert(0, DTYPES[ROCBLAS][0])
+    if len(fields) != 5 or not any(fields[0] in dtypes for dtypes in DTYPES.values()):
+        raise BadInput(f"--case is {text!r}, expected f16|bf16,T,N,K,ldy, or T,N,K,ldy for rocBLAS")
+    dtype, t, n, k, ldy = fields
+    try:
+        return parse_case([dtype, n, k, ldy, t])
+    except Refusal as cause:
+        raise BadInput(f"--case {text}: {cause}") from None
+
+
+def given_tokens(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9][0-9]{0,6}( *, *[1-9][0-9]{0,6})*", text):
+        raise BadInput(f"--tokens is {text!r}, expected token counts such as 512,4096")
+    return tuple(map(int, text.split(",")))
+
+
+def case_argument(case: Case) -> str:
+    return f"{case.dtype},{case.t},{case.n},{case.k},{case.ldy}".removeprefix("f16o,")
+
+
+def logged_cases(uncovered: Mapping[Geometry, Collection[int]], tokens: Sequence[int] = ()) -> list[Case]:
+    """A few token counts for each geometry, spread over what the engine met, and their neighbours."""
+    cases = []
+    for geometry, met in uncovered.items():
+        counts = sorted({*met, max(1, min(met) // 4), max(*met, min(2 * max(met), 8192))})
+        spread = {
+            counts[round(step * (len(counts) - 1) / (_LOG_BUCKETS - 1))] for step in range(_LOG_BUCKETS)
+        }
+        cases += [Case(*geometry, count) for count in tokens or spread]
+    return cases
+
+
+def heaviest_first(cases: Iterable[Case]) -> tuple[Case, ...]:
+    """The first case is timed while the clocks still ramp up, which a heavy one suffers least from."""
+    return tuple(sorted(set(cases), key=lambda case: (-case.n * case.k * case.t, case)))
+
+
+def vram_needed(case: Case) -> int:
+    """Two 16-bit inputs, and room for the result twice: the default's and a candidate's."""
+    return 2 * case.k * (case.n + case.t) + 8 * case.ldy * case.t + _WORKSPACE + _RUNTIME
