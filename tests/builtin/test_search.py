@@ -58,7 +58,7 @@ def test_many_small_errors_fail_the_l2_gate(make_job):
 
 
 def test_one_bad_value_is_found_in_an_output_of_several_pieces(make_job, case):
-    large = case._replace(n=96, k=16, ldy=36_000, t=400)  # it lies in the second of four
+    large = case._replace(n=96, k=16, ldy=72_000, t=400)  # it lies in the second of four
     [result] = measure(make_job("1:spike:20,2:honest:40", {"STANDIN_DEFAULT": "honest:50"}, cases=(large,)))
     assert result.solution == 2
     assert result.note.startswith("solution 1 gave a wrong result (largest error")
@@ -83,6 +83,12 @@ def test_what_does_not_beat_the_default_in_the_confirmation_loses(make_job, kern
     [result] = measure(make_job(f"1:{kernel}", min_gain=1.0))
     assert result[1:3] == ("lost", None)
     assert result.best_ms >= result.default_ms == pytest.approx(10)
+
+
+@only_hipblaslt
+def test_a_gain_within_the_noise_is_no_win(make_job):
+    [result] = measure(make_job("1:honest:9.95"))
+    assert result[1:3] == ("lost", None)
 
 
 def test_only_rocblas_needs_the_minimum_gain(make_job, library):
@@ -138,7 +144,7 @@ def verify(make_job, case, kernels, ids, **fields):
 
 
 def test_verify_judges_each_row_and_runs_nothing_else(make_job, case, launches):
-    kernels = "1:unlisted:9.9,2:honest:20,3:wrong:1,4:refuse:1,5:abort:1,6:honest:1,7:greedy:1"
+    kernels = "1:unlisted:9.9,2:honest:20,3:wrong:1,4:refuse:1,5:fault:1,6:honest:1,7:greedy:1"
     results = verify(make_job, case, kernels, [1, 2, 3, 4, 5, 99, 7, None])
     assert [result[1:3] for result in results] == [
         ("won", 1),

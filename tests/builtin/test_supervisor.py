@@ -43,6 +43,14 @@ def test_a_case_gets_only_so_many_restarts(make_job, monkeypatch, launches):
     assert [id_ for id_, *_ in launches() if id_] == [1, 2]
 
 
+@only_hipblaslt
+def test_a_long_run_changes_workers_between_cases(make_job, case, monkeypatch, launches):
+    monkeypatch.setattr(supervisor, "MAX_LINES", 2)
+    job = make_job("1:honest:5,2:honest:90", cases=(case, case._replace(t=40)))
+    assert [result[:3] for result in measure(job)] == [(case, "won", 1) for case in job.cases]
+    assert [t for id_, *_, t in launches() if id_ == 2] == [80, 40]  # one worker would remember the slow one
+
+
 @pytest.mark.parametrize(
     "env",
     [

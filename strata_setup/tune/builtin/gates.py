@@ -16,8 +16,8 @@ from strata_setup.tune.builtin.native import Kernel, Refused, queue
 from strata_setup.tune.builtin.problem import GUARD, MIB, Problem, Unmeasurable
 
 POISON = 0x7FD57FD5  # not a number, whether read as one FP32 or as two FP16
-_PIECE = 16 * MIB  # of one copy to the host
-_SLICE = 1 << 17  # elements that a thread compares at a time, so that they stay in its cache
+_PIECE = 32 * MIB  # of one copy to the host
+_SLICE = 1 << 20  # elements that a thread takes at a time; with fewer, the threads queue for the GIL
 _EDGE = 16  # columns checked on each side of a shorter product's end
 _SPOTS = 8  # rows, and columns, of the reference that numpy computes
 
@@ -100,13 +100,13 @@ class Gates:
         return _Tally(total[0], total[1], largest[2], largest[3], int(total[4]))
 
     def _tallies(self, problem: Problem, first: int, end: int) -> Iterator[_Tally]:
-        per_piece, per_slice = _PIECE // problem.column_bytes, max(_SLICE // problem.ldc, 1)
+        per_piece, per_slice = _PIECE // problem.column_bytes, -(-_SLICE // problem.ldc)
         for start in range(first, end, per_piece):
             count = min(per_piece, end - start)
             found = self._fetch(problem, problem.output, start, count)
             reference = self._fetch(problem, problem.reference, start, count, buffer=1)
             slices = [slice(at, at + per_slice) for at in range(0, count, per_slice)]
-            spread = self._threads.map if len(slices) > 2 else map
+            spread = self._threads.map if len(slices) > 1 else map
             yield from spread(partial(_tally, found, reference, problem.case.n), slices)
 
     def _fetch(self, problem: Problem, output: int, first: int, count: int, buffer: int = 0) -> Columns:
@@ -121,13 +121,18 @@ class Gates:
 
 
 def _tally(found: Columns, reference: Columns, n: int, part: slice) -> _Tally:
-    strays = np.count_nonzero(found[part, n:].view(np.uint16) != POISON & 0xFFFF)
+    """Overwrites `found`: a fresh array for each slice would cost more than the arithmetic."""
+    strays = int(np.count_nonzero(found[part, n:].view(np.uint16) != POISON & 0xFFFF))
     wanted = reference[part, :n].astype(np.float32, copy=False).ravel()
+    error = found[part, :n].astype(np.float32, copy=False).ravel()
     with np.errstate(all="ignore"):
-        error = found[part, :n].astype(np.float32, copy=False).ravel() - wanted
-        largest = np.abs(wanted).max() if reference.dtype == np.float16 else 0.0
+        error -= wanted
         squares = float(np.dot(error, error)), float(np.dot(wanted, wanted))
-        return _Tally(*squares, np.abs(error, out=error).max(), largest, int(strays))
+        return _Tally(*squares, _largest(error), _largest(wanted) if found.itemsize == 2 else 0, strays)
+
+
+def _largest(values: NDArray[np.float32]) -> float:
+    return float(np.maximum(values.max(), -values.min()))
 
 
 def _spread(count: int) -> list[int]:

@@ -20,6 +20,7 @@ Kind = Literal[
 class Order(NamedTuple):
     job: Job  # with only the cases that are left
     banned: dict[int, str]  # the solutions that ended an earlier worker, and how
+    max_lines: int  # after so many, the worker rests
 
 
 class Reporter:

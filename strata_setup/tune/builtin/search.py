@@ -12,16 +12,18 @@ from strata_setup.tune.builtin.rocblas import Rocblas
 from strata_setup.tune.builtin.timing import Stopwatch
 from strata_setup.tune.job import Measurement
 
+_ABOVE_NOISE = 1.01  # the default is often one of the candidates, and would beat itself half of the time
+
 
 class Search:
     def __init__(
         self, order: Order, reporter: Reporter, gpu: Gpu, rocblas: Rocblas, library: Rocblas | HipblasLt
     ) -> None:
-        job, self._banned = order
-        self._reporter, self._rocblas, self._library = reporter, rocblas, library
+        job, self._banned = order.job, order.banned
+        self._reporter, self._gpu, self._rocblas, self._library = reporter, gpu, rocblas, library
         self._arena, self._gates, self._stopwatch = Arena(gpu), Gates(gpu), Stopwatch(gpu)
         self._rows = {row.case: row.solution for row in job.verify}
-        self._min_gain = job.min_gain if job.library == ROCBLAS and not job.verify else 1.0
+        self._min_gain = 1.0 if job.verify else job.min_gain if job.library == ROCBLAS else _ABOVE_NOISE
         self._earlier: dict[tuple[Geometry, int], tuple[int, float]] = {}  # a solution's last T and time
 
     def measure(self, case: Case) -> Measurement:
@@ -70,7 +72,9 @@ class Search:
         if solution in self._banned:
             return {solution: self._banned[solution]}
         self._reporter.running(solution)
-        return {solution: self._library.by_id(problem, solution)}
+        found = self._library.by_id(problem, solution)
+        self._gpu.wait()  # the look-up may launch it, and a fault would be its own
+        return {solution: found}
 
     def _floor(self, case: Case, solution: int) -> float:
         """A token costs no less in a shorter product, so a longer one's time spares hopeless launches."""

@@ -19,6 +19,7 @@ KERNEL_SECONDS = 20.0  # a candidate may take this much longer than expected
 LIBRARY_PATIENCE = 15  # times as long for all else: a library's first product loads its kernel files
 MAX_DEATHS = 16  # of workers in one case
 MAX_ABANDONED = 3  # cases in a row
+MAX_LINES = 100_000  # from one worker: well under what `Child` takes for a flood
 
 
 class _Death(NamedTuple):
@@ -32,7 +33,7 @@ def measure(job: Job) -> Iterator[Measurement]:
     banned: dict[int, str] = {}
     deaths = abandoned = 0
     while cases:
-        for event in _shift(job, Order(job._replace(cases=tuple(cases), env={}), banned)):
+        for event in _shift(job, Order(job._replace(cases=tuple(cases), env={}), banned, MAX_LINES)):
             if isinstance(event, Measurement):
                 result, abandoned = event, 0
             elif event.solution is not None and (deaths := deaths + 1) < MAX_DEATHS:

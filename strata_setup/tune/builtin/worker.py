@@ -14,8 +14,6 @@ from strata_setup.tune.builtin.rocblas import Rocblas
 from strata_setup.tune.builtin.search import Search
 from strata_setup.tune.job import Job
 
-MAX_LINES = 100_000  # well under what `Child` takes for a flood
-
 
 def main() -> None:
     _crash_quietly()
@@ -32,7 +30,7 @@ def main() -> None:
     try:
         search = Search(order, reporter, gpu, rocblas, library)
         for case in order.job.cases:
-            if reporter.lines > MAX_LINES:
+            if reporter.lines > order.max_lines:
                 reporter.send("resting")
                 return
             reporter.send("measured", *search.measure(case)[1:])

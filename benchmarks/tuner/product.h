@@ -1,0 +1,116 @@
+// One case on the card, for the baseline and the judge. Both read `dtype N K ldy T` lines from stdin.
+#pragma once
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "adapter.h"
+
+#define MUST(call) \
+    if (int status = (call)) std::fprintf(stderr, "%s: status %d\n", #call, status), std::exit(1)
+
+struct Case {
+    std::string dtype;
+    int n, k, ldy, t;
+
+    bool read() { return bool(std::cin >> dtype >> n >> k >> ldy >> t); }
+};
+
+// What lasts for the whole process.
+struct Session {
+    cublasLtHandle_t lt;
+    cublasHandle_t blas;
+    cublasLtMatmulDesc_t desc;
+    cublasLtMatmulPreference_t preference;
+    cudaEvent_t start, stop;
+    cudaStream_t stream;
+    void* workspace;
+
+    Session() {
+        const int transposed = TRANSPOSED;
+        MUST(cudaStreamCreate(&stream));
+        MUST(hipblasLtCreate(&lt));
+        MUST(rocblas_create_handle(&blas));
+        MUST(cublasSetStream(blas, stream));
+        MUST(hipblasLtMatmulDescCreate(&desc, 2, CUDA_R_32F));
+        MUST(hipblasLtMatmulDescSetAttribute(desc, 0, &transposed, 4));
+        MUST(hipblasLtMatmulPreferenceCreate(&preference));
+        MUST(hipblasLtMatmulPreferenceSetAttribute(preference, 1, &WORKSPACE, 8));
+        MUST(cudaEventCreate(&start));
+        MUST(cudaEventCreate(&stop));
+        MUST(cudaMalloc(&workspace, WORKSPACE));
+    }
+
+    template <class Work>
+    float time(Work work) {
+        float ms;
+        MUST(cudaEventRecord(start, stream));
+        work();
+        MUST(cudaEventRecord(stop, stream));
+        MUST(cudaEventSynchronize(stop));
+        MUST(cudaEventElapsedTime(&ms, start, stop));
+        return ms;
+    }
+};
+
+// Inputs are drawn on the card, so that making them costs the baseline next to nothing.
+static __global__ void draw(void* to, size_t count, bool bf16, uint64_t seed) {
+    for (size_t at = blockIdx.x * blockDim.x + threadIdx.x; at < count; at += gridDim.x * blockDim.x) {
+        uint64_t bits = (at + (seed << 40)) * 0x9e3779b97f4a7c15;
+        for (int round = 0; round < 2; round++) bits = (bits ^ bits >> 31) * 0xbf58476d1ce4e5b9;
+        const float value = (bits >> 40) / float(1 << 23) - 1;
+        if (bf16) static_cast<__nv_bfloat16*>(to)[at] = value;
+        else static_cast<__half*>(to)[at] = value;
+    }
+}
+
+struct Product : Case {
+    Session& session;
+    const size_t elements = size_t(ldy) * t;
+    const bool bf16 = dtype == "bf16";
+    void *a = input(n, 1), *b = input(t, 2), *d;
+    Layout a_layout, b_layout, d_layout;
+
+    Product(const Case& shape, Session& session) : Case(shape), session(session) {
+        MUST(cudaMalloc(&d, 4 * elements));
+        MUST(hipblasLtMatrixLayoutCreate(&a_layout, bf16 ? CUDA_R_16BF : CUDA_R_16F, k, n, k));
+        MUST(hipblasLtMatrixLayoutCreate(&b_layout, bf16 ? CUDA_R_16BF : CUDA_R_16F, k, t, k));
+        MUST(hipblasLtMatrixLayoutCreate(&d_layout, CUDA_R_32F, n, t, ldy));
+    }
+
+    ~Product() {
+        for (void* buffer : {a, b, d}) cudaFree(buffer);
+    }
+
+    void* input(size_t columns, uint64_t seed) {
+        void* buffer;
+        MUST(cudaMalloc(&buffer, 2 * columns * k));
+        draw<<<1024, 256>>>(buffer, columns * k, bf16, seed);
+        return buffer;
+    }
+
+    std::vector<Result> candidates(int wanted) {
+        std::vector<Result> results(wanted);
+        MUST(hipblasLtMatmulAlgoGetHeuristic(session.lt, session.desc, a_layout, b_layout, d_layout, d_layout,
+                                             session.preference, wanted, results.data(), &wanted));
+        results.resize(wanted);
+        return results;
+    }
+
+    // Queue a candidate, or the default kernel for none.
+    void launch(const Result* algo, int times) {
+        const float one = 1, zero = 0;
+        const int type = bf16 ? ROCBLAS_BF16 : ROCBLAS_F16;
+        while (times--) {
+            MUST(algo ? hipblasLtMatmul(session.lt, session.desc, &one, a, a_layout, b, b_layout, &zero, d, d_layout, d,
+                                        d_layout, algo, session.workspace, WORKSPACE, session.stream)
+                      : rocblas_gemm_ex(session.blas, TRANSPOSED, PLAIN, n, t, k, &one, a, type, k, b, type, k, &zero,
+                                        d, ROCBLAS_F32, ldy, d, ROCBLAS_F32, ldy, ROCBLAS_F32, 0, 0, 0));
+        }
+    }
+};
