@@ -8,7 +8,7 @@ from strata_setup.host.paths import HostPath
 FORMAT_VERSION = 1
 Entry = dict[str, Any]  # what one write did to one file
 Shape = dict[str, type | tuple[type, ...]]
-_ENTRY: Shape = {"path": str, "kind": str}
+_ENTRY: Shape = {"path": str, "kind": str, "outside_root": bool}
 _RECORD: Shape = {
     "identity": (str, type(None)),
     "rows": int,

@@ -14,7 +14,7 @@ from strata_setup.writer.report import TOP, archive
 def report(session: Session, output: str | None) -> Exit:
     plan = make_plan(session.options)
     shown = document(plan, plan.findings, [change.file.path for change in changes(plan)])
-    data = archive(plan.survey.host, plan.survey.store, shown)
+    data = archive(plan.survey, shown)
     file = replacement(path := Host().locate(output or f"{TOP}.tar.gz"), data)
     if file.old and not file.old.startswith(data[:2]):
         raise BadInput(f"{path} exists, and is not an archive to replace", "give another --output")

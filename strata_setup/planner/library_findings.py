@@ -88,7 +88,7 @@ def _version_findings(context: Context, library: Library) -> Iterator[Finding]:
         fix = f"give --{library.kind}-version" if library.path else install_hint(context.host, "rocm")
         yield warning("version-unknown", f"{cause}, so no table can be matched.", fix)
     elif library.load_error:
-        message = f"{library.path} could not be asked ({library.load_error}); the version is its {library.source}'s."
+        message = f"{library.path} could not be asked ({library.load_error}), so its {library.source} counts."
         yield note("library-not-asked", message)
     elif library.source == "library" and library.header not in (None, library.version):
         message = f"{library.path} is {library}, but its header says {library.header}. The library counts."

@@ -59,7 +59,7 @@ def _env_file(plan: Plan, path: HostPath, last: Entry) -> Iterator[Change]:
     if file.old and file.old != file.new and not _is_ours(file, last):
         # Someone else's text may hold secrets, so it goes beside the file and not into the journal.
         backup = path.parent / f"{path.name}.{digest(file.old)[:8]}.old"
-        entry |= {"before": None, "backup": str(backup)}
+        entry |= {"before": None, "backup": backup.name}
         yield Change(replacement(backup, file.old)._replace(private=True))
     yield Change(file, entry)
 

@@ -28,7 +28,11 @@ def apply(plan: Plan) -> list[Change]:
     validate(change.file for change in pending)
     with locked(store.folder, owner, [change.file.path.resolve().parent for change in pending]):
         if pending := changes(plan):  # again: another writer may have come first
-            entries = [change.entry for change in pending if change.entry]
+            entries = [
+                change.entry | {"outside_root": change.file.path.tree is not plan.survey.host.tree}
+                for change in pending
+                if change.entry
+            ]
             journal = [_journal(plan.survey, [*store.writes(), entries])] if entries else []
             # The journal goes first: if we are killed, it may tell of too much, which undo can see.
             replace_all([*journal, *(change.file for change in pending)], owner)
@@ -38,7 +42,7 @@ def apply(plan: Plan) -> list[Change]:
 def undo(survey: Survey) -> tuple[list[Change], list[Finding]]:
     store, owner = survey.store, writing_as(survey)
     while last := store.writes()[-1:]:
-        paths = [_path(survey, entry["path"]) for entry in last[0]]
+        paths = [_path(survey, entry) for entry in last[0]]
         with locked(store.folder, owner, [path.resolve().parent for path in paths]):
             if (writes := store.writes())[-1:] != last:
                 continue  # another run came first
@@ -73,14 +77,12 @@ def _journal(survey: Survey, writes: list[list[Entry]]) -> Replacement:
     return stored(survey.store.journal, {"writes": writes[-_WRITES_KEPT:]})
 
 
-def _path(survey: Survey, text: str) -> HostPath:
-    """A file that the command line named outside the root is not the root's file of that name."""
-    named = [survey.output, *(setup.config.path for setup in survey.setups if setup.config)]
-    return next((path for path in named if path and str(path) == text), survey.host.path(text))
+def _path(survey: Survey, entry: Entry) -> HostPath:
+    return HostPath(survey.host.here if entry["outside_root"] else survey.host.tree, entry["path"])
 
 
 def _take_back(survey: Survey, entry: Entry) -> Iterator[Change | Finding]:
-    path = _path(survey, entry["path"])
+    path = _path(survey, entry)
     file = replacement(path, None)
     if file.old is None:
         yield note("undo-skipped", f"{path} is gone.")
@@ -101,7 +103,7 @@ def _take_back(survey: Survey, entry: Entry) -> Iterator[Change | Finding]:
     elif digest(file.old) != entry["sha256"]:
         yield note("undo-skipped", f"{path} changed since our write, and stays as it is.")
     elif "backup" in entry:
-        backup = replacement(path.parent / survey.host.path(entry["backup"]).name, None)
+        backup = replacement(path.parent / entry["backup"], None)
         yield Change(file._replace(new=backup.old))
         if backup.old is not None:
             yield Change(backup)

@@ -10,12 +10,12 @@ import tarfile
 from collections.abc import Callable, Iterator
 
 from strata_setup import __version__
-from strata_setup.catalog.store import Store
 from strata_setup.catalog.table import HEADER_WORD
 from strata_setup.engine import config, installs, variables
 from strata_setup.errors import BadInput
 from strata_setup.host.machine import CAPTURE, CAPTURE_VERSION, Host
 from strata_setup.host.paths import HostPath, parse_json
+from strata_setup.planner.context import Survey
 
 TOP = "strata-setup-report"
 _VARIABLES = re.compile(
@@ -39,9 +39,9 @@ _ENGINE_KEYS = (
 _SYSTEM_FILE = re.compile(r"^/sys/|version(\.h)?$|amdgpu\.ids$")
 
 
-def archive(host: Host, store: Store, shown: object) -> bytes:
-    """A tar.gz of all that `host` has looked at. `shown` is what we made of it."""
-    hide = _name_hider(host)
+def archive(survey: Survey, shown: object) -> bytes:
+    """A tar.gz of all that the survey has looked at. `shown` is what we made of it."""
+    host, hide = survey.host, _name_hider(survey.host)
     entries: dict[str, bytes | str | None] = {}  # a file's content, a link's target, or a folder
     for text, data in list(host.tree.seen.items()):
         path = HostPath(host.tree, text)
@@ -51,7 +51,7 @@ def archive(host: Host, store: Store, shown: object) -> bytes:
         if path.is_dir():
             entries[name] = None
         elif data is not None:
-            entries[name] = hide(_public(path, data, _is_state(path, store))).encode(errors="surrogateescape")
+            entries[name] = hide(_public(path, data, _is_ours(path, survey))).encode(errors="surrogateescape")
         elif path.exists():
             entries.setdefault(name, b"")
     capture = {
@@ -68,9 +68,10 @@ def archive(host: Host, store: Store, shown: object) -> bytes:
     return _pack(entries)
 
 
-def _is_state(path: HostPath, store: Store) -> bool:
+def _is_ours(path: HostPath, survey: Survey) -> bool:
+    store = survey.store
     is_record = re.fullmatch(r"gfx.*-(hipblaslt|rocblas)-.*\.json", path.name) and path.parent == store.folder
-    return bool(is_record) or path == store.journal
+    return bool(is_record) or path == store.journal or survey.is_ours(path)
 
 
 def _public(path: HostPath, data: bytes, ours: bool) -> str:

@@ -1,0 +1,69 @@
+"""The built-in tuner behind `tune-missing`, on the stand-in libraries."""
+
+import shutil
+
+import pytest
+
+from strata_setup.catalog.table import parse
+from tests.builtin import standin
+from tests.support.hosts import CHECKOUT, LT, STATE
+from tests.support.shared import needs_rocm
+
+pytestmark = needs_rocm
+ENV = {"STANDIN_HIPBLASLT_VERSION": "100300", "STANDIN_DEVICES": "gfx1036;gfx1100"}
+CASES = ("--case", "f16,32,16,64,16", "--case", "bf16,32,16,64,24")
+
+
+@pytest.fixture(scope="module")
+def libraries(tmp_path_factory):
+    standin.build(folder := tmp_path_factory.mktemp("standin"))
+    return folder
+
+
+@pytest.fixture
+def card(host, libraries, as_live):
+    shutil.copytree(libraries, host / "opt/rocm", symlinks=True)
+    return host.cards("igpu", "7900xtx").checkout()
+
+
+def solutions(file):
+    return [row.solution for row in parse(file.read_bytes()).rows]
+
+
+def test_with_no_engine_tuner_ours_makes_the_table_and_verifies_it(card):
+    result = card.text("tune-missing", "--write-env", *CASES, env=ENV)
+    assert "not yet been run on an AMD card" in result.out.splitlines()[0]
+    assert (result.code, solutions(card / card.json()["env"][LT])) == (0, [103, 103])
+    before = card.snapshot()
+    verified = card.run("tune-missing", "--verify", env=ENV)
+    assert (verified.code, [round(case["gain"], 1) for case in verified["tuning"][0]["cases"]]) == (0, [2, 2])
+    broken = card.run("tune-missing", "--verify", env=ENV | {"STANDIN_KERNELS": "103:wrong:1"})
+    assert (broken.code, "row-failed" in broken.codes) == (1, True)
+    slow = card.text("tune-missing", "--verify", env=ENV | {"STANDIN_KERNELS": "103:honest:20"})
+    assert (slow.code, "0.50x" in slow.out, "no faster" in slow.out) == (0, True, True)
+    assert card.snapshot() == before
+
+
+def test_it_takes_over_when_the_engines_tuner_does_not_compile(card):
+    card.put(f"{CHECKOUT}/tools/hip/tune_hipblaslt.cpp")
+    card.script("opt/rocm/llvm/bin/clang++", "echo no such header; exit 1")
+    result = card.run("tune-missing", *CASES, env=ENV)
+    assert (result.states, "no such header" in result.err) == (["matched"], True)
+
+
+def test_rocblas_and_min_gain(card):
+    card.cards("igpu", "6900xt")
+    env, flags = {"STANDIN_DEVICES": "gfx1036;gfx1030"}, ("--case", "128,16,64,16", "--tuner", "builtin")
+    assert card.run("tune-missing", *flags, "--min-gain", "3", env=env).states == ["not-needed"]
+    assert card.run("tune-missing", *flags, "--force", env=env).states == ["matched"]
+    assert solutions(card / f"{STATE}/gfx1030-rocblas-5.2.0.dabb6df2b9.txt") == [103]
+
+
+def test_wsl_asks_hip_itself(host, libraries, as_live):
+    shutil.copytree(libraries, host / "opt/rocm", symlinks=True)
+    host.put("dev/dxg")
+    result = host.run("detect", env=ENV)
+    assert [(gpu["index"], gpu["arch"], gpu["selected"]) for gpu in result["gpus"]] == [
+        (0, "gfx1036", False),
+        (1, "gfx1100", True),
+    ]

@@ -1,0 +1,113 @@
+import io
+import tracemalloc
+
+import pytest
+
+from strata_setup.engine.log import last_start
+from tests.support.hosts import CHECKOUT, LT
+
+START = "[strata] 2026-01-01 10:00:00 engine started: strata\n"
+ENABLED = "prefill gemm: hipBLASLt tuning enabled (26 rows, gfx1100, version 100202)\n"
+REFUSED = "prefill gemm: tuning architecture mismatch: file=gfx1100 runtime=gfx1201; using hipBLASEx\n"
+GPU = "strata generate: GPU 0: A card (gfx1100)\n"
+
+
+def summary(launches, fallbacks):
+    return f"prefill gemm: hipBLASLt summary launches={launches} fallbacks={fallbacks}\n"
+
+
+def test_a_good_config_passes_with_a_verdict_for_each_card(host):
+    host.cards("7900xtx", "7900xtx").rocm().checkout().write()
+    result = host.text("check")
+    assert result.code == 0
+    assert [line.split()[:3] for line in result.out.splitlines() if "uses" in line] == [
+        ["tuned", "GPU", "0"],
+        ["tuned", "GPU", "1"],
+    ]
+
+
+def test_stratas_setup_dropped_our_keys(xtx):
+    xtx.checkout().write()
+    result = xtx.checkout(lib_dirs=["/opt/rocm/lib"]).run("check")
+    assert (result.code, LT in result.said("keys-dropped")) == (5, True)
+
+
+@pytest.mark.parametrize("value", ["/gone.txt", "on", "0", "/opt"])
+def test_a_dead_path(xtx, value):
+    result = xtx.checkout(env={LT: value}).run("check")
+    assert (result.code, value in result.said("table-path-dead")) == (5, True)
+
+
+def test_the_config_overrides_the_shell(xtx):
+    xtx.checkout().write()
+    result = xtx.run("check", env={LT: "/mine.txt"})
+    assert (result.code, "/mine.txt" in result.said("shell-overridden")) == (0, True)
+
+
+def test_an_env_file_is_checked_in_the_format_it_was_written_in(xtx):
+    xtx.write("--format", "dotenv")
+    assert xtx.run("check").code == 0
+    assert xtx.rocm(hipblaslt="1.4.1").run("check").code == 5
+
+
+@pytest.mark.parametrize(
+    ("log", "code", "finding"),
+    [
+        (START + REFUSED + START + ENABLED, 0, "log-no-summary"),
+        (START + ENABLED + START + GPU, 4, "log-untuned"),
+        (GPU + ENABLED + GPU, 4, "log-untuned"),
+        (REFUSED + ENABLED, 4, "log-refused"),
+        (ENABLED + summary(0, 0), 4, "log-no-launches"),
+        (ENABLED + summary(100, 1), 0, "log-fallbacks"),
+        (ENABLED + "prefill gemm: hipBLASLt launch failed with status 6\n" * 4160, 0, "log-kernel-refused"),
+        ("", 4, "log-untuned"),
+    ],
+    ids=range(8),
+)
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n")])
+def test_the_last_start_is_judged_with_no_gpu_and_no_config(host, log, code, finding, saved):
+    result = host.run("check", "--log", "-", stdin=saved(log).encode())
+    assert (result.code, finding in result.codes) == (code, True)
+    assert len(result["findings"]) <= 2
+    assert "The last start" in host.text("check", "--log", "-", stdin=log.encode()).out
+
+
+def test_summaries_add_up_over_cards(host):
+    log = host.run("check", "--log", host.put("log", ENABLED * 2 + summary(5, 1) + summary(7, 2)))["log"]
+    assert (len(log["enabled"]), log["launches"], log["fallbacks"]) == (2, 12, 3)
+
+
+def test_a_refused_list_points_to_table_mode(host):
+    host.cards("7900xtx", "r9700").rocm().checkout().write()
+    result = host.run(
+        "check", "--log", "-", stdin=b"prefill gemm: cannot open tuning file; using hipBLASEx\n"
+    )
+    assert (result.code, "--table-mode" in result.said("log-refused")) == (4, True)
+
+
+def test_the_configs_own_log_is_read_but_cannot_block_a_start(xtx):
+    xtx.checkout(log="engine.log").write()
+    assert "log" not in xtx.run("check")
+    log = xtx.put(f"{CHECKOUT}/engine.log", START)
+    result = xtx.run("check")
+    assert (result.code, "log-untuned" in result.codes) == (0, True)
+    assert xtx.run("check", "--log", log).code == 4
+
+
+def test_a_log_that_cannot_be_read(host):
+    assert host.run("check", "--log", host / "absent").code == 2
+    assert "UTF-16" in host.run("check", "--log", "-", stdin=ENABLED.encode("utf-16")).said("bad-input")
+
+
+def test_a_long_log_and_an_endless_line_take_little_memory():
+    shapes = (
+        f"prefill gemm: Lt fallback; no calibration for dtype=f16 T={t} N=4 K=8 ldy=4\n"
+        for t in range(1, 3000)
+    )
+    stream = io.BytesIO(b"x" * (40 << 20) + ("\n" + ENABLED + "".join(shapes)).encode())
+    tracemalloc.start()
+    start = last_start(stream, "log")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 << 20
+    assert [(min(counts), max(counts)) for counts in start.uncovered.values()] == [(1, 2999)]

@@ -1,0 +1,158 @@
+"""Flags, variables, the answers file, and the other ways in."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import strata_setup
+from strata_setup.cli import answers, settings
+from strata_setup.cli.settings import SETTINGS
+
+
+def version(result):
+    return result["libraries"]["hipblaslt"]["version"]
+
+
+def test_flag_beats_variable_beats_file(host):
+    file = host.put("a.yaml", "arch: gfx1100\nhipblaslt-version: 1.10.0\nstrict: yes\n")
+    env = {"STRATA_SETUP_ANSWERS": str(file)}
+    assert (version(result := host.run("detect", env=env)), result.code) == (101000, 4)
+    env |= {
+        "STRATA_SETUP_HIPBLASLT_VERSION": "100300",
+        "STRATA_SETUP_STRICT": "0",
+        "STRATA_SETUP_ROCM_PATH": " ",
+    }
+    assert (version(result := host.run("detect", env=env)), result.code) == (100300, 0)
+    assert (
+        version(result := host.run("detect", "--hipblaslt-version", "1.6.0", "--strict", env=env)),
+        result.code,
+    ) == (100600, 4)
+    assert host.cards("r9700").run("detect", "--gpu", "0", env=env)["tables"][0]["arch"] == "gfx1201"
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_every_option_is_a_flag_a_variable_and_a_key(name, cli, tmp_path):
+    kind = SETTINGS[name].kind
+    text, value = {"flag": ("true", True), "words": ("1.10", ["1.10"]), "paths": ("1.10", ["1.10"])}.get(
+        kind, ("1.10", "1.10")
+    )
+    (tmp_path / "a.yaml").write_text(f"{name}: {text}\n")
+    assert (
+        answers.load("a.yaml")
+        == dict(settings.from_environment({settings.variable(name): text}))
+        == {name: value}
+    )
+    assert f"--{name}" in cli("configure", "--help", env={"COLUMNS": "200"}).out
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("gpu", ["1,0", "[1, 0]", "'1, 0'"])
+def test_answers_as_people_save_them(host, encoding, gpu):
+    file = host.cards("7900xtx", "r9700").put(
+        "a.yaml", f"# größe\r\n\r\ngpu: {gpu}  \r\ntuner:\r\n".encode(encoding)
+    )
+    assert [table["arch"] for table in host.run("detect", "--answers", file)["tables"]] == [
+        "gfx1201",
+        "gfx1100",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("rocm_path: /x", "did you mean rocm-path?"),
+        ("gpu: 0\ngpu: 1", "line 2"),
+        ("arch:\n\t- gfx1100", "line 2 is not valid YAML"),
+        ("gpu:0", "a space after each colon"),
+        ("strict: perhaps", "true or false"),
+        ("engine: [a, b]", "one value"),
+        ("engine: {a: b}", "takes a value"),
+        ("[a]: b", "must be a word"),
+        ("version: 2", "version 1"),
+        ("hipblaslt-version: 1.10", "'1.10'"),
+        ("tables: &a [*a]", "takes a value"),
+        ("tables: " + "[" * 5000, "limit"),
+        ("gpu: &a 0\narch: [" + "*a," * 200 + "]", "limit"),
+        ("#" * 70000, "limit"),
+        (b"gpu: \xe9", "UTF-8"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_bad_answers(host, text, cause):
+    result = host.run("detect", "--answers", host.put("a.yaml", text))
+    assert (result.code, cause in result.said("bad-input")) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "detect --nope",
+        "nope",
+        "--root / detect",
+        "detect --gpu x",
+        "detect --gpu 0 --arch gfx1100",
+        "detect --arch 1100",
+        "detect --rocblas-version 5.6.0",
+        "detect --table-mode both",
+        "detect --root absent",
+        "detect --root=",
+        "detect --engine absent",
+        "detect --config absent",
+        "detect --tables absent",
+        "configure --tune",
+        "tables add",
+    ],
+)
+def test_bad_usage_is_exit_2_and_still_one_json_document(cli, arguments):
+    result = cli(*arguments.split(), "--json")
+    assert (result.code, result.codes) == (2, {"bad-input"})
+
+
+def test_json_can_come_from_a_variable_or_the_file(xtx):
+    assert json.loads(xtx.text("detect", env={"STRATA_SETUP_JSON": "1"}).out)["schema"] == 1
+    assert json.loads(xtx.text("detect", "--answers", xtx.put("a.yaml", "json: true\ngpu: 9")).out)[
+        "findings"
+    ]
+
+
+def test_the_module_runs_nothing_from_the_current_folder(tmp_path):
+    for name in ("typer", "json", "argparse"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('ran')")
+    printed = subprocess.check_output([sys.executable, "-m", "strata_setup", "--version"], text=True)
+    assert printed == f"strata-setup {strata_setup.__version__}\n"
+
+
+def test_shell_completion():
+    env = {
+        **os.environ,
+        "_STRATA_SETUP_COMPLETE": "complete_bash",
+        "COMP_WORDS": "x configure --wri",
+        "COMP_CWORD": "2",
+    }
+    assert subprocess.check_output([sys.executable, "-m", "strata_setup"], env=env).split() == [
+        b"--write-env"
+    ]
+
+
+def test_the_api_gives_what_json_prints(xtx):
+    options = strata_setup.Options(root=xtx.root, state_dir=xtx / "var/lib/strata-setup")
+    assert strata_setup.detect(options) == strata_setup.plan(options).document == xtx.run("configure")
+    assert all(hasattr(strata_setup, name) for name in strata_setup.__all__)
+    with pytest.raises(strata_setup.SetupError) as failure:
+        strata_setup.apply(strata_setup.plan(strata_setup.Options(root=xtx / "opt")))
+    assert failure.value.exit_code == 3
+
+
+@pytest.mark.parametrize("command", [["configure", "--json"], ["check"]])
+def test_a_pre_start_hook_imports_nothing_heavy(xtx, command):
+    xtx.checkout().write()
+    argv = [sys.executable, "-X", "importtime", "-m", "strata_setup", *command, *xtx.flags]
+    imported = {
+        line.split("|")[-1].strip()
+        for line in subprocess.run(argv, capture_output=True, text=True).stderr.splitlines()
+    }
+    assert "strata_setup.planner.pipeline" in imported
+    assert imported.isdisjoint({"numpy", "rich.console", "elftools", "msgpack", "distro"})

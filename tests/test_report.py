@@ -1,0 +1,95 @@
+"""A report, unpacked and given to --root, gives the same plan."""
+
+import json
+import tarfile
+
+import pytest
+
+from tests.support import kernels
+from tests.support.compile import compile_c
+from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE
+
+
+def replay(host, cli, *flags, env=None):
+    """The plan here, and the plan from its report in another environment."""
+    original = host.run("detect", *flags, env=env)
+    (archive,) = host.run("report", *flags, env=env)["written"]
+    with tarfile.open(archive) as tar:
+        tar.extractall(filter="data")
+        content = " ".join(tar.getnames()) + "".join(
+            tar.extractfile(each).read().decode() for each in tar if each.isfile()
+        )
+    assert SECRET not in content and "/me/" not in content
+    replayed = cli(
+        "detect", "--json", "--root", "strata-setup-report", env={"HIP_VISIBLE_DEVICES": "", "HOME": "/x"}
+    )
+    return [
+        json.loads(
+            json.dumps({**each, "findings": [(f["code"], f["message"]) for f in each["findings"]]}).replace(
+                "/home/me/", "/home/user/"
+            )
+        )
+        for each in (original, replayed)
+    ]
+
+
+def test_probes_links_elf_and_the_id_check_carry_over(host, cli, as_live):
+    host.cards("igpu", "7900xtx", "r9700").rocm("/opt/rocm-7.2").link("opt/rocm", "/opt/rocm-7.2/")
+    library = compile_c(
+        "int hipblasLtGetVersion(void *h, int *v) { *v = 100500; return 0; }",
+        host / "opt/rocm-7.2/lib/libhipblaslt.so.1",
+        "-shared",
+        "-Wl,-soname,libhipblaslt.so.1",
+    )
+    host.checkout(env={"HF_TOKEN": SECRET, "ROCR_VISIBLE_DEVICES": "2,1"})
+    compile_c(
+        'char *s = "STRATA_HIPBLASLT_TABLE"; int main() {}', host / f"{CHECKOUT}/engine/strata", library
+    )
+    host.table(f"{CHECKOUT}/tools/hip", "gfx1201", "100500")
+    (host / "opt/rocm").unlink()
+    kernels.install(host)
+    (host / "opt/rocm/lib/hipblaslt").rename(host / "opt/rocm-7.2/lib/hipblaslt")
+    (host / "opt/rocm/lib").rmdir()
+    host.link("opt/rocm/lib", "/opt/rocm-7.2/lib")
+    host.table(STATE, version="100500", solution=5)
+    original, replayed = replay(host, cli, env={"AWS_SECRET": SECRET})
+    assert replayed == original
+    assert (
+        original["libraries"]["hipblaslt"]["source"],
+        [table["arch"] for table in original["tables"]],
+    ) == ("library", ["gfx1201", "gfx1100"])
+    assert "table-misfit" in dict(original["findings"])
+
+
+@pytest.mark.parametrize("written", [False, True])
+def test_a_package_in_the_store(host, cli, written):
+    host.cards("9060xt", "7900xtx").package(exe=NEW_ENGINE)
+    if written:
+        host.write()
+    original, replayed = replay(host, cli, "--gpu", "1,0")
+    assert replayed == original
+    assert original["env"] == {"STRATA_HIPBLASLT_TABLE": "on"}
+
+
+def test_an_env_file(xtx, cli):
+    xtx.write()
+    original, replayed = replay(xtx, cli)
+    assert (replayed, replayed["changes"]) == (original, [])
+
+
+def test_a_host_without_a_driver(host, cli):
+    host.put("etc/os-release", "ID=fedora")
+    original, replayed = replay(host, cli)
+    assert replayed == original
+
+
+@pytest.mark.parametrize("named", [CONFIG, "/home/me/.netrc"])
+def test_a_secret_file_named_as_a_table_stays_out(xtx, cli, named):
+    xtx.checkout(env={LT: named}).put("/home/me/.netrc", f"password {SECRET}")
+    original, replayed = replay(xtx, cli)
+    assert replayed == original
+
+
+def test_a_report_replaces_only_an_archive(xtx):
+    assert xtx.checkout().run("report", "--output", xtx / CONFIG).code == 2
+    assert xtx.text("report").code == xtx.text("report").code == 0

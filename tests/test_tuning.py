@@ -1,0 +1,243 @@
+"""`tune-missing` over a stand-in for the engine's tuners."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from strata_setup.catalog.table import parse
+from strata_setup.tune import engine_tuner
+from tests.support.hosts import CHECKOUT, LT, STATE
+
+TABLE = f"{STATE}/gfx1100-hipblaslt-100300.txt"
+UNCOVERED = b"prefill gemm: Lt fallback; no calibration for dtype=bf16 T=4162 N=256 K=2560 ldy=256\n"
+
+
+def rows(host, path=TABLE):
+    return parse((host / path).read_bytes()).rows
+
+
+def tune(host, *flags, **knobs):
+    return host.run("tune-missing", *flags, env=host.knobs(**knobs), stdin=UNCOVERED)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except OSError:
+        return True
+
+
+def test_it_runs_on_the_right_card_and_libraries_heaviest_first(untuned):
+    result = untuned.text("tune-missing", env=untuned.knobs() | {"LD_LIBRARY_PATH": ":.:relative"})
+    (call,) = untuned.calls()
+    assert (call["HIP_VISIBLE_DEVICES"], call["LD_LIBRARY_PATH"]) == ("1", str(untuned / "opt/rocm/lib"))
+    assert (call["cases"][0], len(set(call["cases"]))) == ("f16,8192,12288,2560,12288", 52)
+    assert {"bf16,512,10240,2560,10240", "f16,16,1280,2560,1280"} <= set(call["cases"])
+    assert (result.code, len(rows(untuned))) == (0, 52)
+    assert any(line.split()[:5] == ["bf16", "48", "2560", "96", "2.00x"] for line in result.out.splitlines())
+    record = untuned.json(TABLE.replace(".txt", ".json"))
+    assert (
+        record["version"],
+        record["measurements"][0]["kernel"],
+        record["measurements"][0]["default_ms"],
+    ) == (1, "Cijk_test", 2)
+    assert "env" not in untuned.json()
+
+
+def test_configure_tunes_only_when_told(untuned):
+    assert untuned.write(env=untuned.knobs()).states == ["missing"]
+    assert untuned.write("--tune", env=untuned.knobs())["env"] == {LT: TABLE}
+    assert "nothing-to-tune" in tune(untuned).codes
+    assert len(untuned.calls()) == 1
+
+
+def test_losers_and_cases_without_a_solution_get_no_row(untuned):
+    result = tune(untuned, slow=[48], empty=[4])
+    assert {row.case.n for row in rows(untuned)}.isdisjoint({4, 48})
+    assert (len(rows(untuned)), "bf16 4 10240 4" in result.said("case-note")) == (46, True)
+
+
+def test_nothing_to_gain_is_remembered_for_this_build_only(untuned):
+    result = tune(untuned, slow="all")
+    assert (result.code, result.states, (untuned / TABLE).exists()) == (0, ["not-needed"], False)
+    untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
+    assert untuned.run("detect").states == ["missing"]
+
+
+def test_rocblas_defaults(host, as_live):
+    host.cards("6900xt").rocm(rocblas="5.1.0.").tuner("/mine")
+    tune(host, "--tuner", host / "mine", "--tokens", "256,512", slow=[640])
+    found = rows(host, f"{STATE}/gfx1030-rocblas-5.1.0.txt")
+    assert (len(found), {row.solution for row in found}) == (28, {-77})
+    assert "512,48,2560,96" in host.calls()[0]["cases"]
+
+
+@pytest.mark.parametrize(
+    ("knobs", "cause"),
+    [
+        ({"empty": "all"}, "no valid solution"),
+        ({"arch": "gfx1036"}, "ran on a gfx1036"),
+        ({"version": "100100"}, "loaded hipblaslt 100100"),
+        ({"file_version": "100100"}, "loaded hipblaslt 100100"),
+        ({"mute": True, "arch": "gfx1036"}, "ran on a gfx1036"),
+        ({"file_version": "1 2"}, "would refuse"),
+        ({"flood": True}, "floods"),
+        ({"stall_after": 0}, "within"),
+    ],
+)
+def test_a_bad_run_stores_nothing(untuned, monkeypatch, knobs, cause):
+    monkeypatch.setattr(engine_tuner, "CASE_TIME_LIMIT", 2 if "stall_after" in knobs else 60)
+    result = tune(untuned, "--write-env", **knobs)
+    assert (result.code, cause in result.said("failed")) == (1, True)
+    assert not [path for path in (untuned / STATE).rglob("*") if path.is_file()]
+    assert is_gone(untuned.calls()[0]["pid"])
+
+
+def test_a_tuner_that_prints_nothing_is_taken_by_its_table(untuned):
+    assert (tune(untuned, mute=True).code, len(rows(untuned))) == (0, 52)
+
+
+def test_a_crash_keeps_finished_cases(untuned):
+    crashed = tune(untuned, die_after=20)
+    assert (crashed.code, "out of memory" in crashed.said("failed"), (untuned / TABLE).exists()) == (
+        1,
+        True,
+        False,
+    )
+    assert (tune(untuned).code, len(rows(untuned))) == (0, 52)
+    first, second = untuned.calls()
+    assert second["cases"] == first["cases"][20:]
+
+
+def test_cases_of_another_build_are_not_resumed(untuned):
+    tune(untuned, die_after=20)
+    untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
+    tune(untuned)
+    assert len(untuned.calls()[1]["cases"]) == 52
+
+
+@pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_a_signal_leaves_no_table_and_no_child_and_one_run_holds_the_lock(untuned, how, code):
+    checkpoint = untuned / f"{STATE}/tuning/gfx1100-hipblaslt-100300.json"
+    process = subprocess.Popen(
+        untuned.argv("tune-missing"),
+        env={**os.environ, **untuned.knobs(stall_after=5)},
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_for(lambda: checkpoint.exists() and checkpoint.read_text().count("Cijk_test") == 5)
+    assert "another strata-setup" in tune(untuned).said("failed")
+    process.send_signal(how)
+    assert process.wait() == code
+    wait_for(lambda: is_gone(untuned.calls()[0]["pid"]))
+    assert not (untuned / TABLE).exists()
+    assert (tune(untuned).code, len(untuned.calls()[1]["cases"])) == (0, 47)
+
+
+@pytest.mark.parametrize("step", range(6))
+def test_a_kill_while_the_result_is_stored_is_made_good(untuned, monkeypatch, step):
+    real, calls = os.replace, iter(range(99))
+
+    def dying(*arguments):
+        if next(calls) >= step:  # and so no rollback either
+            raise SystemExit
+        real(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(os, "replace", dying)
+        tune(untuned, "--case", "f16,8,4,4,4", "--case", "f16,16,4,4,4")
+    assert (tune(untuned, "--case", "f16,8,4,4,4", "--case", "f16,16,4,4,4").code, len(rows(untuned))) == (
+        0,
+        2,
+    )
+
+
+def test_the_card_and_the_kernels_are_checked_first(untuned):
+    untuned.put("sys/class/drm/renderD129/device/mem_info_vram_used", str((24 << 30) - (300 << 20)))
+    assert "stop the Strata server" in tune(untuned).said("failed")
+    untuned.put("opt/rocm/lib/hipblaslt/library/TensileLibrary_lazy_gfx1101.dat")
+    assert "no kernels for gfx1100" in tune(untuned).said("failed")
+    assert "no-kernels" in untuned.run("detect").codes
+    assert not (untuned / "calls").exists()
+
+
+def test_without_a_card_only_a_dry_run_works(host):
+    host.cards("7900xtx").rocm(hipblaslt="1.3.0")
+    assert host.run("tune-missing").code == host.write("--tune").code == 2
+    (task,) = host.run("tune-missing", "--dry-run")["tuning"]
+    assert (task["tuner"], len(task["cases"])) == ("builtin", 52)
+    assert "not yet been run on an AMD card" in host.text("tune-missing", "--dry-run").out.splitlines()[0]
+
+
+def test_the_tuner_is_found_on_path_or_compiled(untuned):
+    built = (untuned / f"{CHECKOUT}/build-hip/tune_hipblaslt").rename(untuned / "tune_hipblaslt")
+
+    def tuner(path):
+        return untuned.run("tune-missing", "--dry-run", env={"PATH": path})["tuning"][0]["tuner"]
+
+    assert tuner(str(untuned.root)) == "/tune_hipblaslt"
+    os.chdir(untuned.root)
+    assert tuner(":.") == "builtin"
+    untuned.put(f"{CHECKOUT}/tools/hip/tune_hipblaslt.cpp")
+    untuned.script(
+        "opt/rocm/llvm/bin/clang++",
+        f'echo "$@" >{untuned.root}/argv; while [ "$1" != -o ]; do shift; done; cp {built} "$2"',
+    )
+    assert tune(untuned).code == 0
+    assert {"--offload-arch=gfx1100", "-std=c++20", "-lhipblaslt"} <= set(
+        (untuned / "argv").read_text().split()
+    )
+
+
+def test_force_replaces_the_table_that_the_config_names(untuned):
+    untuned.checkout(env={LT: untuned.table("/mine", version="100300")})
+    untuned.put("opt/rocm/lib/libhipblaslt.so.1", "one build")
+    assert tune(untuned, "--force", "--write-env")["env"] == untuned.json()["env"] == {LT: TABLE}
+    assert "library-build-changed" not in untuned.run("check").codes
+    untuned.put("opt/rocm/lib/libhipblaslt.so.1", "two build")
+    assert "--force" in untuned.run("check").said("library-build-changed")
+
+
+def test_from_log_adds_just_what_was_uncovered_and_only_once(untuned):
+    untuned.checkout(env={LT: untuned.table("/mine", version="100300")})
+    tune(untuned, "--from-log", "-", "--write-env")
+    assert [(row.case.n, row.case.t) for row in rows(untuned)] == [
+        (256, 1040),
+        (256, 4162),
+        (256, 8192),
+        (640, 4096),
+    ]
+    assert untuned.json()["env"] == {LT: TABLE}
+    assert "nothing-to-tune" in tune(untuned, "--from-log", "-").codes
+
+
+def test_a_geometry_without_a_solution_is_not_tried_again(untuned):
+    untuned.table(STATE, version="100300")
+    tune(untuned, "--from-log", "-", empty="all")
+    assert "nothing-to-tune" in tune(untuned, "--from-log", "-").codes
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--case", "f32,1,1,1,1"),
+        ("--case", "f16,8,4,4,3"),
+        ("--tokens", "0"),
+        ("--min-gain", "nan"),
+        ("--tuner", "absent"),
+        ("--verify", "--force"),
+    ],
+)
+def test_bad_options(untuned, flags):
+    assert tune(untuned, *flags).code == 2

@@ -1,0 +1,247 @@
+"""The merge, undo, and that nothing is ever lost."""
+
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import strata_setup
+from strata_setup.host import users
+from strata_setup.host.machine import Host
+from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE
+from tests.support.shared import REPOSITORY
+
+TABLE = f"{STATE}/shipped/gfx1100-hipblaslt-100202.txt"
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            '{"exe":"e","args":[],"backend":"hip"}\n',
+            '{"exe":"e","args":[],"backend":"hip","lib_dirs":["/opt/rocm/lib"],"env":{"LT":"TABLE"}}\n',
+        ),
+        (
+            '\ufeff{\r\n\t"env": {\r\n\t\t"A": 1.50\r\n\t},\r\n'
+            '\t"exe": "é", "args": ["a", "b"],\r\n\t"backend": "hip"\r\n}',
+            '\ufeff{\r\n\t"env": {\r\n\t\t"A": 1.50,\r\n\t\t"LT": "TABLE"\r\n\t},\r\n'
+            '\t"exe": "é", "args": ["a", "b"],\r\n'
+            '\t"backend": "hip",\r\n\t"lib_dirs": [\r\n\t\t"/opt/rocm/lib"\r\n\t]\r\n}',
+        ),
+        (
+            '{\n "exe": "e",\n "lib_dirs": ["/x"],\n "env": null,\n "args": [],\n "backend": "hip"\n}\n',
+            '{\n "exe": "e",\n "lib_dirs": ["/opt/rocm/lib", "/x"],\n "env": {\n  "LT": "TABLE"\n },\n'
+            ' "args": [],\n'
+            ' "backend": "hip"\n}\n',
+        ),
+    ],
+)
+def test_a_merge_keeps_the_layout_and_undo_restores_every_byte(xtx, before, after):
+    file = xtx.checkout().put(CONFIG, before)
+    xtx.write()
+    assert file.read_bytes().decode() == after.replace("LT", LT).replace("TABLE", TABLE)
+    assert xtx.run("configure", "--undo")["written"] == [CONFIG]
+    assert file.read_bytes().decode() == before
+    assert xtx.run("configure", "--undo").codes == {"nothing-to-undo"}
+
+
+def test_undo_reverts_only_keys_that_still_hold_our_values(xtx):
+    xtx.checkout().write()
+    xtx.checkout(lib_dirs=["/opt/rocm/lib"], env={LT: "/from/stratas/setup.txt"}, port=1)
+    result = xtx.run("configure", "--undo")
+    config = xtx.json()
+    assert ("lib_dirs" in config, config["env"], config["port"]) == (
+        False,
+        {LT: "/from/stratas/setup.txt"},
+        1,
+    )
+    assert LT in result.said("undo-skipped")
+
+
+def test_undo_goes_back_one_write_at_a_time(xtx):
+    xtx.write()
+    first = (xtx / f"{STATE}/engine.env").read_text()
+    xtx.rocm(hipblaslt="1.4.1").write()
+    assert "Taken back" in xtx.text("configure", "--undo").out
+    assert (xtx / f"{STATE}/engine.env").read_text() == first
+    xtx.run("configure", "--undo")
+    assert not (xtx / f"{STATE}/engine.env").exists()
+
+
+def test_someone_elses_output_file_is_kept_aside_and_out_of_our_records(xtx):
+    file = xtx.put("/etc/strata.env", f"API_KEY={SECRET}\n")
+    backup = xtx.write("--output", file)["written"][1]
+    assert ((xtx / backup).read_text(), (xtx / backup).stat().st_mode & 0o777) == (
+        f"API_KEY={SECRET}\n",
+        0o600,
+    )
+    assert SECRET not in (xtx / f"{STATE}/undo.json").read_text()
+    xtx.run("configure", "--undo")
+    assert (file.read_text(), (xtx / backup).exists()) == (f"API_KEY={SECRET}\n", False)
+
+
+def test_undo_finds_a_file_outside_the_root(xtx, tmp_path):
+    xtx.write("--output", tmp_path / "outside.env")
+    xtx.run("configure", "--undo")
+    assert not (tmp_path / "outside.env").exists()
+
+
+def test_no_record_holds_a_secret(xtx):
+    xtx.checkout(env={"HF_TOKEN": SECRET}).write()
+    assert [path for path, data in xtx.snapshot().items() if SECRET.encode() in data] == [str(xtx / CONFIG)]
+
+
+def test_a_write_goes_through_a_link_and_keeps_the_mode(xtx):
+    real = (xtx.checkout() / CONFIG).rename(xtx / "real.json")
+    real.chmod(0o640)
+    xtx.link(CONFIG, "/real.json")
+    xtx.write()
+    assert ((xtx / CONFIG).is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
+    assert xtx.json("/real.json")["env"] == {LT: TABLE}
+
+
+@as_root
+def test_new_files_belong_to_the_configs_owner(xtx):
+    os.chown(xtx.checkout() / CONFIG, 1234, 4321)
+    xtx.write()
+    for path in (xtx / CONFIG, xtx / STATE, *(xtx / STATE).rglob("*")):
+        assert (path.stat().st_uid, path.stat().st_gid) == (1234, 4321)
+
+
+@as_root
+def test_under_sudo_the_state_folder_is_not_roots(monkeypatch):
+    import pwd
+
+    someone = next(user for user in pwd.getpwall() if user.pw_uid)
+    monkeypatch.setenv("SUDO_UID", str(someone.pw_uid))
+    monkeypatch.setenv("SUDO_GID", str(someone.pw_gid))
+    assert str(users.data_dir(Host(), "strata-setup")) == f"{someone.pw_dir}/.local/share/strata-setup"
+
+
+def test_every_target_is_validated_first(xtx):
+    xtx.checkout().config(f"{CHECKOUT}/strata-z.json", exe="engine/strata")
+    (xtx / f"{CHECKOUT}/strata-z.json").chmod(0o444)
+    before = xtx.snapshot()
+    result = xtx.write()
+    assert (result.code, "--output" in result.said("failed"), xtx.snapshot()) == (1, True, before)
+    assert xtx.write("--output", xtx / "strata.env").code == 0
+
+
+def test_refusals(xtx, cli, tmp_path):
+    before = xtx.checkout().snapshot()
+    assert cli("configure", "--write-env", "--root", xtx.root).code == 2
+    assert cli("configure", "--write-env", "--root", xtx.root, "--state-dir", tmp_path / "state").code == 2
+    assert xtx.write("--output", xtx / CONFIG).code == 2
+    assert xtx.snapshot() == before
+
+
+@pytest.mark.parametrize(("call", "cause"), [("fsync", errno.ENOSPC), ("replace", errno.EBUSY)])
+@pytest.mark.parametrize("step", range(4))
+def test_a_failure_at_any_step_changes_nothing(xtx, monkeypatch, call, cause, step):
+    """A full disk, and a bind-mounted file. The steps are the journal, a table and two configs."""
+    before = xtx.checkout().config(f"{CHECKOUT}/strata-z.json", exe="engine/strata").snapshot()
+    real, calls = getattr(os, call), iter(range(99))
+
+    def failing(*arguments):
+        if next(calls) == step:
+            raise OSError(cause, os.strerror(cause))
+        return real(*arguments)
+
+    monkeypatch.setattr(os, call, failing)
+    assert (xtx.write().code, xtx.snapshot()) == (1, before)
+    assert len(xtx.write()["written"]) == 3
+
+
+def test_a_really_bind_mounted_config(xtx):
+    before = xtx.checkout().snapshot()
+    mount = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" "$0" && exec "$@"', xtx / CONFIG]
+    if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:
+        pytest.skip("mounting needs privileges")
+    result = subprocess.run([*mount, *xtx.argv("configure", "--write-env")], capture_output=True, text=True)
+    assert (result.returncode, "--output" in result.stderr, xtx.snapshot()) == (1, True, before)
+
+
+KILLED = """
+import os, sys
+from strata_setup.cli.main import main
+left = int(sys.argv.pop(1))
+def hook(event, arguments):
+    global left
+    if event in ("os.mkdir", "os.rename", "os.chmod") or event == "open" and arguments[1] == "x":
+        left -= 1
+        if left < 0:
+            os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+main()
+"""
+
+
+def test_a_kill_at_each_step_leaves_whole_files_and_the_next_run_works(host):
+    host.cards("7900xtx", "r9700").rocm().checkout(exe=NEW_ENGINE)
+    shutil.copytree(host.root, pristine := host.root.with_name("pristine"))
+    old = host.snapshot()
+    host.write()
+    new = host.snapshot()
+    for step in range(99):
+        shutil.rmtree(host.root)
+        shutil.copytree(pristine, host.root)
+        argv = [sys.executable, "-B", "-c", KILLED, str(step), "configure", "--write-env", *host.flags]
+        if subprocess.run(argv, capture_output=True).returncode == 0:
+            break
+        assert all(
+            data in (old.get(path), new[path]) for path, data in host.snapshot().items() if path in new
+        )
+        assert host.write().code == 0
+        assert host.snapshot().keys() == new.keys()
+        assert host.run("check").code == 0
+        while "nothing-to-undo" not in host.run("configure", "--undo").codes:
+            pass
+        assert (host / CONFIG).read_bytes() == old[str(host / CONFIG)]
+    assert step >= 10
+
+
+def test_eight_writers_at_once(xtx):
+    before = (xtx.checkout() / CONFIG).read_bytes()
+    argv = [sys.executable, "-m", "strata_setup", "configure", "--write-env", "--json", *xtx.flags]
+    writers = [subprocess.Popen(argv, stdout=subprocess.PIPE) for _ in range(8)]
+    written = [json.loads(writer.communicate()[0])["written"] for writer in writers]
+    assert [writer.returncode for writer in writers] == [0] * 8
+    assert sorted(written) == [[]] * 7 + [[TABLE, CONFIG]]
+    xtx.run("configure", "--undo")
+    assert (xtx / CONFIG).read_bytes() == before
+
+
+def test_an_edit_between_plan_and_write_is_not_lost(xtx):
+    options = strata_setup.Options(root=xtx.checkout().root, engine=xtx / CHECKOUT, state_dir=xtx / STATE)
+    plan = strata_setup.plan(options)
+    xtx.checkout(lib_dirs=["/new"])
+    with pytest.raises(strata_setup.SetupError, match="changed while"):
+        strata_setup.apply(plan)
+    xtx.checkout(port=9)
+    assert strata_setup.apply(plan)["written"] == [TABLE, CONFIG]
+    assert (xtx.json()["port"], strata_setup.detect(options)["tables"][0]["active"]) == (9, True)
+
+
+def test_files_of_format_version_1_still_work(host):
+    """These were written by the first release. Never regenerate them: add a folder for a new version."""
+    shutil.copytree(REPOSITORY / "tests/stored/v1", host.root, dirs_exist_ok=True)
+    host.cards("7900xtx", "9060xt").rocm(hipblaslt="1.3.0").checkout(**host.json()).put(
+        "/opt/rocm/lib/libhipblaslt.so.1", "one build"
+    )
+    result = host.run("check", "--answers", host / "answers.yaml")
+    assert (result.states, result["changes"]) == (["matched", "not-needed"], [])
+    host.put("/opt/rocm/lib/libhipblaslt.so.1", "another build")
+    assert "library-build-changed" in host.run("check").codes
+    host.run("configure", "--undo")
+    assert "env" not in host.json()
+
+
+def test_a_newer_or_damaged_journal_is_refused_and_kept(xtx):
+    for text, cause in (('{"version": 2}', "newer"), ('{"version": 1, "writes": [[1]]}', "aside")):
+        journal = xtx.put(f"{STATE}/undo.json", text)
+        assert (cause in xtx.write().said("bad-input"), journal.read_text()) == (True, text)

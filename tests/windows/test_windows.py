@@ -1,0 +1,142 @@
+"""On Windows Python, with stand-in DLLs in TEST_STANDINS. `.ci/windows` runs these under Wine."""
+
+import ctypes
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from strata_setup.host import probes
+from tests.support.hosts import LT, NEW_ENGINE, SECRET, SWITCH, FakeHost, table_text
+
+pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows Python: see .ci/windows")
+STANDINS = Path(os.environ.get("TEST_STANDINS", ""))
+DEVICES = "device 0: AMD Radeon(TM) Graphics\n  arch gfx1036, 12.2 GiB, wave32\n  cannot run: too small\n"
+DEVICES += "device 1: AMD Radeon RX 9060 XT\n  arch gfx1200, 15.9 GiB, wave32"
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """The app's store, with a package that bundles hipBLASLt 1.5.0."""
+    store = FakeHost(tmp_path / "Local größe/Strata")
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(store.root.parent))  # platformdirs' own
+    monkeypatch.setenv("WIN_PD_OVERRIDE_APPDATA", str(tmp_path / "Roaming"))
+    monkeypatch.setenv("STANDIN_HIPBLASLT_VERSION", "100500")
+    monkeypatch.setenv("STANDIN_DEVICES", "gfx1036,Radeon Graphics,2048,1;gfx1200,AMD Radeon RX 9060 XT")
+    folder = FakeHost(store / "components/engine/0.1.59-windows-x64-hip")
+    shutil.copytree(STANDINS / "bin", folder / "rocm/bin")
+    folder.put("strata.exe", NEW_ENGINE)
+    folder.put("BUILD.json", '{"source": "prebuilt", "backend": "hip", "lib_dirs": ["rocm/bin"]}')
+    store.config("install/strata-app.json", exe="component:strata-engine")
+    folder.config_file = store / "install/strata-app.json"
+    return folder
+
+
+def cards(result):
+    return [(gpu["index"], gpu["arch"], gpu["selected"]) for gpu in result["gpus"]]
+
+
+def test_an_rx_9060_xt_ends_on_its_table_and_undo_takes_it_back(package, cli, tmp_path):
+    before = package.config_file.read_bytes().replace(b"\n", b"\r\n")
+    package.config_file.write_bytes(before)
+    result = cli("configure", "--write-env", "--json")
+    table = tmp_path / "Local größe/strata-setup/shipped/gfx1200-hipblaslt-100500.txt"
+    assert cards(result) == [(0, "gfx1036", False), (1, "gfx1200", True)]
+    assert result["libraries"]["hipblaslt"] == {
+        "version": 100500,
+        "path": str(package / "rocm/bin/libhipblaslt.dll"),
+        "source": "library",
+    }
+    assert json.loads(package.config_file.read_bytes())["env"] == {LT: str(table)}
+    assert (b"\r" in table.read_bytes(), cli("check").code) == (False, 0)
+    cli("configure", "--undo")
+    assert package.config_file.read_bytes() == before
+
+
+def test_the_packages_own_table_is_switched_on(package, cli):
+    package.table("tuning", "gfx1200", "100500")
+    assert cli("configure", "--write-env", "--json")["env"] == {SWITCH: "on"}
+
+
+def test_strata_device_comes_first_and_may_hang(package, cli, monkeypatch):
+    shutil.copy(STANDINS / "strata-device.exe", package.root)
+    env = {"FAKE_DEVICES": DEVICES, "STANDIN_DEVICES": "gfx1100"}
+    assert cards(cli("detect", "--json", env=env)) == [(0, "gfx1036", False), (1, "gfx1200", True)]
+    masked = cli("detect", "--json", env=env | {"HIP_VISIBLE_DEVICES": "1,0", "ROCR_VISIBLE_DEVICES": "7"})
+    assert cards(masked) == [(0, "gfx1036", False), (1, "gfx1200", True)]
+    monkeypatch.setattr(probes, "TIME_LIMIT", 5)
+    assert cards(cli("detect", "--json", env=env | {"FAKE_DEVICES": "hang"})) == [(0, "gfx1100", True)]
+
+
+def test_without_hip_only_present_adapters_count(package, cli, monkeypatch):
+    env, real = {"STANDIN_DEVICES": "none"}, ctypes.WinDLL
+    assert cli("detect", "--json", env=env).code in (0, 3)  # the system's own configuration manager
+    fake = real(str(STANDINS / "fake-cfgmgr32.dll"))
+    monkeypatch.setattr(
+        ctypes, "WinDLL", lambda name, **rest: fake if name == "cfgmgr32" else real(name, **rest)
+    )
+    result = cli("detect", "--json", env=env)
+    assert cards(result) == [(0, "gfx1036", False), (1, "gfx1200", True)]
+    assert (result["gpus"][1]["name"], "hip-order-unknown" in result.codes) == ("AMD Radeon RX 9060 XT", True)
+
+
+def test_the_system32_trap(package, cli, monkeypatch):
+    driver = Path(os.environ["SYSTEMROOT"], "System32/amdhip64_7.dll")
+    if driver.exists() or "WINEPREFIX" not in os.environ:
+        pytest.skip("only a scratch Wine prefix may have its System32 changed")
+    shutil.copy(STANDINS / "bin/amdhip64_7.dll", driver)
+    try:
+        assert "beside the engine" in cli("detect", "--json").said("system32-dll")
+        shutil.copy(driver, package.root)
+        assert "system32-dll" not in cli("detect", "--json").codes
+    finally:
+        driver.unlink()
+
+
+def test_the_hip_sdk_a_list_and_powershell(package, cli, tmp_path):
+    package.config_file.unlink()
+    for version in ("7.2", "10.0"):
+        shutil.copytree(STANDINS / "bin", tmp_path / f"Program Files/AMD/ROCm/{version}/bin")
+    env = {"PROGRAMFILES": str(tmp_path / "Program Files"), "STANDIN_DEVICES": "gfx1201;gfx1100"}
+    mine = FakeHost(tmp_path / "mine")
+    tables = [str(mine / mine.table("/", arch, "100500")) for arch in ("gfx1201", "gfx1100")]
+    printed = cli(
+        "configure", "--format", "powershell", "--engine", mine.root, "--tables", mine.root, env=env
+    ).out
+    assert printed.splitlines() == [
+        f"$env:{LT} = '{';'.join(tables)}'",
+        f"$env:PATH = '{tmp_path}\\Program Files\\AMD\\ROCm\\10.0\\bin' + $(if ($env:PATH) {{ ';' + $env:PATH }})",
+    ]
+
+
+def test_the_built_in_tuner_survives_a_crash(package, cli):
+    env = {"STANDIN_HIPBLASLT_VERSION": "100600", "STANDIN_KERNELS": "5:abort:1,6:wrong:1,7:honest:5"}
+    result = cli("tune-missing", "--write-env", "--json", "--case", "f16,32,16,64,16", env=env)
+    assert result.code == 0
+    assert Path(result["env"][LT]).read_text().endswith("f16 16 64 16 32 7\n")
+
+
+def test_writers_take_turns(package):
+    argv = [sys.executable, "-m", "strata_setup", "configure", "--write-env", "--json"]
+    writers = [subprocess.Popen(argv, stdout=subprocess.PIPE) for _ in range(3)]
+    written = [len(json.loads(writer.communicate()[0])["written"]) for writer in writers]
+    assert (sorted(written), [writer.returncode for writer in writers]) == ([0, 0, 2], [0, 0, 0])
+
+
+def test_a_report_gives_the_same_plan(package, cli):
+    package.put("tuning/gfx1200-hipblaslt-100500.txt", table_text("gfx1200", "100500"))
+    original = cli("report", "--json")
+    with tarfile.open(original["written"][0]) as tar:
+        tar.extractall(filter="data")
+        assert not any(SECRET.encode() in tar.extractfile(each).read() for each in tar if each.isfile())
+    replayed = cli("detect", "--json", "--root", "strata-setup-report")
+    assert (replayed["gpus"], replayed["env"], replayed.states) == (
+        original["gpus"],
+        {SWITCH: "on"},
+        ["matched"],
+    )
