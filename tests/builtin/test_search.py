@@ -10,11 +10,12 @@ only_hipblaslt = pytest.mark.parametrize("library", ["hipblaslt"])
 only_rocblas = pytest.mark.parametrize("library", ["rocblas"])
 
 
-def test_the_fastest_wins_with_the_times_of_warm_clocks(make_job, case, library):
+def test_the_fastest_wins_with_the_times_of_warm_clocks(make_job, case, library, launches):
     [result] = measure(make_job("1:honest:8,2:honest:5.1,3:honest:5,4:honest:40"))
     assert result[:3] == (case, "won", 3)
     assert (result.default_ms, result.best_ms, result.note) == (pytest.approx(10), pytest.approx(5), None)
     assert result.kernel == ("Standin_honest_3" if library == "hipblaslt" else None)
+    assert [id_ for id_, *_ in launches()[:4]] == [0] * 4  # the stand-in is cold for three of them
 
 
 def test_no_faulty_kernel_wins_and_the_note_names_each(make_job):
