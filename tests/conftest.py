@@ -8,16 +8,12 @@ from unittest import mock
 
 import jsonschema
 import pytest
-from hypothesis import settings
 
 from strata_setup import resources
 from strata_setup.cli.main import run
 from strata_setup.planner import context
 from tests.support import live
 from tests.support.hosts import CHECKOUT, SECRET, STATE, FakeHost
-
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
-settings.load_profile("seeded")
 
 # Published, the schema allows new keys. Here it must name every one.
 _TEXT = Path(resources.DATA, "output.schema.json").read_text()

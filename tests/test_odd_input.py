@@ -22,6 +22,8 @@ from strata_setup.writer.merge import merge, revert
 from tests.support import kernels
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NODES, STATE, SWITCH, table_text
 
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
 reusing_host = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
 NUMBERS = st.sampled_from(["0", "1", "-1", "007", "4096", "9" * 5000, "\u0663", "\u00b2", "1.5", "0x1"])
 JSON = st.recursive(

@@ -110,7 +110,8 @@ def test_the_hip_sdk_a_list_and_powershell(package, cli, tmp_path):
     ).out
     assert printed.splitlines() == [
         f"$env:{LT} = '{';'.join(tables)}'",
-        f"$env:PATH = '{tmp_path}\\Program Files\\AMD\\ROCm\\10.0\\bin' + $(if ($env:PATH) {{ ';' + $env:PATH }})",
+        f"$env:PATH = '{tmp_path}\\Program Files\\AMD\\ROCm\\10.0\\bin'"
+        " + $(if ($env:PATH) { ';' + $env:PATH })",
     ]
 
 
