@@ -190,3 +190,12 @@ def test_a_rocblas_folder_is_kept_and_woken(host):
 def test_cards_of_both_libraries(host):
     host.cards("6900xt", "7900xtx").rocm(rocblas="5.6.0.8d1ae90e")
     assert set(host.run("configure")["env"]) == {LT, RB, FP16}
+
+
+def test_a_newer_engine_takes_the_fp16_route_by_itself(host):
+    exe = "x" * ((1 << 18) - 9) + f"{FP16}=0 keeps the old route{NEW_ENGINE}"  # across two reads
+    host.cards("6900xt").rocm(rocblas="5.2.0.").checkout(
+        exe, env={RB: host.table("/mine", "gfx1030", "5.2.0.")}
+    )
+    result = host.run("check")
+    assert (result["tables"][0]["active"], "table-idle" in result.codes) == (True, False)

@@ -118,11 +118,9 @@ class KernelIndex:
         return wrong
 
     def _is_ours(self, name: str, dtype: str) -> bool:
-        shard = _SHARD.match(name)
         archs = (self._arch, "fallback") if dtype == "f16o" else (self._arch,)
-        return bool(
-            shard and shard["arch"] in archs and shard["layout"] == _LAYOUT and _has_type(shard, dtype)
-        )
+        shard = _SHARD.match(name) if name.endswith(archs) else None
+        return bool(shard and shard["layout"] == _LAYOUT and _has_type(shard, dtype))
 
     def _on_disk(self, dtype: str) -> set[str]:
         files = self._folder.glob(f"*Type_{_KINDS[dtype][0]}_*{_LAYOUT}*.dat*")

@@ -1,5 +1,7 @@
 """The commands and their own options. Each imports its work late, so that none pays for another's."""
 
+import copy
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -46,7 +48,7 @@ def root(
     return code
 
 
-@app.command()
+@app.command("detect")
 @shared_options
 def detect(session: Session) -> Exit:
     """Show the cards, the ROCm installs and the state of each card's table."""
@@ -73,7 +75,7 @@ def configure_(
     return configure.undo(session) if undo else configure.configure(session, write_env=write_env, tune=tune)
 
 
-@app.command()
+@app.command("tune-missing")
 @shared_options
 def tune_missing(
     session: Session,
@@ -166,3 +168,13 @@ def add_table(session: Session, file: Annotated[str, typer.Argument(metavar="FIL
 
 
 app.add_typer(tables, name="tables")
+
+
+def app_for(arguments: Sequence[str]) -> typer.Typer:
+    """typer builds every command's options at each start. Where one is named, spare it the others."""
+    named = [command for command in app.registered_commands if command.name in arguments[:1]]
+    if not named:
+        return app
+    narrowed = copy.copy(app)
+    narrowed.registered_commands, narrowed.registered_groups = named, []
+    return narrowed

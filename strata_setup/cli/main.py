@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
+import gc
 import io
 import os
 import signal
@@ -10,7 +11,7 @@ from typing import NoReturn
 
 import typer
 
-from strata_setup.cli.commands import app
+from strata_setup.cli.commands import app_for
 from strata_setup.cli.session import Session
 from strata_setup.errors import BadInput, Exit, Interrupted, SetupError
 
@@ -20,12 +21,14 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    gc.set_threshold(200_000)  # a short run is mostly imports, whose objects all stay
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()
     except OSError:  # stdout is closed or full, so that not even the failure could be printed
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = Exit.FAILED
+    gc.freeze()  # and need no last collection either
     sys.exit(code)
 
 
@@ -35,7 +38,8 @@ def run(arguments: Sequence[str]) -> int:
     session = Session({"json": "--json" in arguments or (by_variable and "--no-json" not in arguments)})
     try:
         return int(
-            app(args=arguments, prog_name="strata-setup", standalone_mode=False, obj=session) or Exit.OK
+            app_for(arguments)(args=arguments, prog_name="strata-setup", standalone_mode=False, obj=session)
+            or Exit.OK
         )
     except Exception as error:
         return _report(session, _explain(error))

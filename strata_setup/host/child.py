@@ -50,7 +50,10 @@ class Child:
         self._ended = False
 
     def __enter__(self) -> "Child":
-        ours, theirs = os.openpty() if sys.platform != "win32" and self._terminal else os.pipe()
+        if sys.platform != "win32" and self._terminal:
+            ours, theirs = os.openpty()
+        else:
+            ours, theirs = os.pipe()
         try:
             self._process = subprocess.Popen(
                 self._argv,

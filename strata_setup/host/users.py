@@ -4,8 +4,6 @@ import os
 import sys
 from typing import NamedTuple
 
-import platformdirs
-
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
@@ -26,11 +24,15 @@ def owner_of_new_files(host: Host, config: HostPath | None) -> Owner | None:
 
 
 def data_dir(host: Host, name: str, config: HostPath | None = None) -> HostPath:
+    import platformdirs
+
     default = platformdirs.user_data_dir(name, appauthor=False)
     return _user_dir(host, "XDG_DATA_HOME", f".local/share/{name}", default, config)
 
 
 def config_dir(host: Host, name: str) -> HostPath:
+    import platformdirs
+
     default = platformdirs.user_config_dir(name, appauthor=False, roaming=True)
     return _user_dir(host, "XDG_CONFIG_HOME", f".config/{name}", default, None)
 

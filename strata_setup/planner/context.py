@@ -9,7 +9,7 @@ from strata_setup.catalog.search import Catalog, Origin
 from strata_setup.catalog.store import Entry, Store, digest
 from strata_setup.catalog.table import HIPBLASLT, table_name
 from strata_setup.engine import variables
-from strata_setup.engine.abilities import Abilities
+from strata_setup.engine.abilities import Abilities, mentions
 from strata_setup.engine.config import RunConfig
 from strata_setup.engine.discovery import Setup, find_setups
 from strata_setup.engine.installs import Engine
@@ -70,6 +70,9 @@ class Context(NamedTuple):
     @property
     def abilities(self) -> Abilities | None:
         return self.engine.abilities if self.engine else None
+
+    def engine_mentions(self, mark: str) -> bool | None:
+        return mentions(self.host, self.engine.exe, mark) if self.engine else None
 
     def path(self, text: str) -> HostPath:
         return self.host.path(text, self.config.cwd if self.config else None)

@@ -7,6 +7,7 @@ from strata_setup.catalog.search import Fit, Ids, TableFile, check_ids
 from strata_setup.catalog.store import Record
 from strata_setup.catalog.table import HIPBLASLT, ROCBLAS, Table, file_names, table_name
 from strata_setup.engine import variables
+from strata_setup.engine.abilities import FP16_BY_DEFAULT
 from strata_setup.host import hardware, versions
 from strata_setup.host.versions import Library
 from strata_setup.planner.context import Context
@@ -139,6 +140,5 @@ def _is_switched_off(context: Context, kind: str) -> bool:
 
 
 def route_is_on(context: Context, kind: str) -> bool:
-    route = variables.fp16_route(context.env)
-    by_default = bool(context.abilities and context.abilities.fp16_by_default)
-    return kind == HIPBLASLT or (by_default if route is None else route)
+    route = kind == HIPBLASLT or variables.fp16_route(context.env)
+    return bool(context.engine_mentions(FP16_BY_DEFAULT) if route is None else route)

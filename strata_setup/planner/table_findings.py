@@ -6,6 +6,7 @@ from strata_setup.catalog import kernels
 from strata_setup.catalog.store import digest
 from strata_setup.catalog.table import HIPBLASLT, ROCBLAS
 from strata_setup.engine import variables
+from strata_setup.engine.abilities import READS_V2
 from strata_setup.host import hardware, versions
 from strata_setup.planner.context import Context
 from strata_setup.planner.findings import RETUNE, TUNE, WRITE, Finding, note, warning
@@ -138,7 +139,7 @@ def _reservations(context: Context, choice: Choice) -> Iterator[Finding]:
         message = f"{file.path} is for {file.table.arch}. Only some engines load it on {choice.arch}"
         yield warning("table-sibling", f"{message}, and its ids are unlikely to exist there.", RETUNE)
     if file.table.revision == 2:
-        reads = "this one does not" if context.abilities and not context.abilities.v2 else "check the log"
+        reads = "this one does not" if context.engine_mentions(READS_V2) is False else "check the log"
         yield warning("table-v2", f"{file.path} is a V2 table, which only the newest engines read; {reads}.")
     tuned_on = record.identity if record and record.sha256 == digest(file.data) else None
     if tuned_on and versions.build_identity(host, choice.library) not in (None, tuned_on):
