@@ -1,0 +1,81 @@
+"""The docs name every finding, their links lead somewhere, and their commands run."""
+
+import ast
+import re
+import shlex
+import shutil
+
+import pytest
+
+from strata_setup import errors
+from tests.support.hosts import CHECKOUT, LT, STATE, table_text
+from tests.support.shared import REPOSITORY
+
+PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), REPOSITORY / "tables/README.md"]
+
+
+def code_of(page, language=r"\w+"):
+    return "".join(re.findall(rf"(?ms)^```{language}\n(.*?)^```", (REPOSITORY / page).read_text()))
+
+
+def commands(page):
+    lines = re.findall(r"(?m)(?:^|RUN |bin/|command: )strata-setup\b(.*)", code_of(page))
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def test_every_finding_code_has_its_line_and_no_other():
+    sources = (ast.parse(file.read_text()) for file in REPOSITORY.glob("strata_setup/**/*.py"))
+    calls = (node for tree in sources for node in ast.walk(tree) if isinstance(node, ast.Call))
+    findings = (
+        call.args[0] for call in calls if getattr(call.func, "id", "") in ("error", "warning", "note")
+    )
+    codes = {code.value for code in findings if isinstance(code, ast.Constant)}
+    codes |= {kind.code for kind in (errors.SetupError, *errors.SetupError.__subclasses__())}
+    assert set(re.findall(r"(?m)^\| `([\w-]+)`", (REPOSITORY / "docs/findings.md").read_text())) == codes
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / path if path else page).read_text()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower()
+
+
+def test_the_readmes_example(cli, tmp_path):
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("var"))
+    (arguments,) = commands("README.md")
+    assert cli(*arguments).out.splitlines()[-1].split()[:3] == ["tuned", "GPU", "0"]
+
+
+@pytest.mark.parametrize("arguments", commands("docs/packaging.md"), ids=" ".join)
+def test_the_recipes(xtx, cli, arguments):
+    xtx.checkout(home="/srv/strata")
+    arguments = [re.sub(r"^(\$DESTDIR|(?=/))", str(xtx.root), word) for word in arguments]
+    env = {"STRATA_SETUP_ROOT": str(xtx.root), "STRATA_SETUP_STATE_DIR": str(xtx / STATE)}
+    if arguments[0] == "check":
+        assert cli(*arguments, env=env).code == 5
+        cli("configure", "--write-env", *arguments[1:], env=env)
+    assert cli(*arguments, env=env).code == 0
+    if "--write-env" in arguments:
+        assert any(f"{LT}" in data.decode() for path, data in xtx.snapshot().items() if "undo" not in path)
+        assert not any(str(xtx.root).encode() in data for data in xtx.snapshot().values())
+        assert cli(*arguments, "--json", env=env)["written"] == []
+
+
+def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
+    xtx.checkout().tuner()
+    (tmp_path / "mine.txt").write_text(table_text())
+    (tmp_path / "engine.log").write_text(
+        "prefill gemm: hipBLASLt tuning enabled (1 rows, gfx1100, version 100202)"
+    )
+    env = {"STRATA_SETUP_ROOT": str(xtx.root), "STRATA_SETUP_STATE_DIR": str(xtx / STATE)}
+    env |= {"STRATA_SETUP_ENGINE": str(xtx / CHECKOUT), **xtx.knobs(version="100202")}
+    for arguments in commands("docs/AMD_HIP.md"):
+        # This host's libraries are empty files, which only --verify would load.
+        assert cli(*arguments, env=env).code == ("--verify" in arguments), arguments
+
+
+def test_the_python_example(capsys):
+    exec(code_of("docs/reference.md", "python"), {})
+    state, written = capsys.readouterr().out.splitlines()
+    assert (state, "engine.env" in written) == ("matched", True)
