@@ -29,7 +29,7 @@ class Options:
     state_dir: StrPath | None = None
     format: str | None = None
     output: StrPath | None = None
-    table_mode: str = "auto"
+    table_mode: str | None = None  # "auto", unless the last write asked for "single"
 
     def __post_init__(self) -> None:
         if isinstance(self.arch, str) or isinstance(self.tables, str):

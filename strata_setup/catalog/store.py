@@ -2,19 +2,21 @@
 
 from typing import Any, NamedTuple
 
+from strata_setup.catalog.table import Case
 from strata_setup.errors import BadInput
 from strata_setup.host.paths import HostPath
 
 FORMAT_VERSION = 1
 Entry = dict[str, Any]  # what one write did to one file
 Shape = dict[str, type | tuple[type, ...]]
+_TEXT = (str, type(None))
 _ENTRY: Shape = {"path": str, "kind": str, "outside_root": bool}
-_RECORD: Shape = {
-    "identity": (str, type(None)),
-    "rows": int,
-    "sha256": (str, type(None)),
-    "measurements": list,
+_KINDS: dict[str, Shape] = {
+    "config": {"env": dict, "edits": list},
+    "env": {"env": dict, "format": str, "sha256": str, "before": _TEXT},
+    "copy": {"sha256": str, "before": _TEXT},
 }
+_RECORD: Shape = {"identity": _TEXT, "rows": int, "sha256": _TEXT, "replaces": list, "measurements": list}
 
 
 class Record(NamedTuple):
@@ -23,7 +25,11 @@ class Record(NamedTuple):
     identity: str | None  # of the library's build
     rows: int  # 0: nothing beat the default
     sha256: str | None
+    replaces: list[str]  # the digests of the tables that were in use when it was tuned
     measurements: list[dict[str, Any]]
+
+    def cases(self, *verdicts: str) -> list[Case]:
+        return [Case(*each["case"]) for each in self.measurements if each["verdict"] in verdicts]
 
 
 class Store(NamedTuple):
@@ -64,12 +70,16 @@ class Store(NamedTuple):
         """Oldest first."""
         writes = (read_stored(self.journal, {"writes": list}) or {}).get("writes", [])
         for write in writes:
-            if not isinstance(write, list) or not all(_has(entry, _ENTRY) for entry in write):
+            if not isinstance(write, list) or not all(map(_is_entry, write)):
                 raise _damaged(self.journal)
         return list(writes)
 
-    def last_written(self) -> dict[str, Entry]:
-        return {entry["path"]: entry for write in self.writes() for entry in write}
+    def history(self) -> dict[str, list[Entry]]:
+        """Our writes to each file, oldest first."""
+        history: dict[str, list[Entry]] = {}
+        for entry in (entry for write in self.writes() for entry in write):
+            history.setdefault(entry["path"], []).append(entry)
+        return history
 
 
 def read_stored(file: HostPath, shape: Shape) -> dict[str, Any] | None:
@@ -87,6 +97,10 @@ def digest(data: bytes) -> str:
     import hashlib
 
     return hashlib.sha256(data).hexdigest()
+
+
+def _is_entry(entry: Any) -> bool:
+    return _has(entry, _ENTRY) and entry["kind"] in _KINDS and _has(entry, _KINDS[entry["kind"]])
 
 
 def _has(stored: object, shape: Shape) -> bool:

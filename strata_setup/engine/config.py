@@ -34,7 +34,12 @@ class RunConfig(NamedTuple):
 
 def configs_in(host: Host, folder: HostPath) -> list[RunConfig]:
     files = (file for file in folder.glob("strata-*.json") if not file.name.endswith(".shared-settings.json"))
-    return list(filter(None, (read_config(host, file) for file in files)))
+    try:
+        return list(filter(None, (read_config(host, file) for file in files)))
+    except BadInput as error:  # it may be the very config that the user means
+        raise BadInput(
+            str(error), error.fix or "repair it, move it away, or name another with --config"
+        ) from None
 
 
 def read_config(host: Host, path: HostPath) -> RunConfig | None:

@@ -28,9 +28,7 @@ _UNCOVERED = re.compile(
 )
 # rocBLAS tuning summary tuned_launches=4415 fallbacks=1
 _SUMMARY = re.compile(rf"(hipBLASLt|rocBLAS) .*summary \w*launches={_NUMBER} fallbacks={_NUMBER}")
-_TROUBLE = re.compile(
-    r"Lt fallback; solution|hipBLASLt launch failed|rocBLAS solution \S+ refused|refusing a"
-)
+_TROUBLE = re.compile(r"Lt fallback; solution|hipBLASLt launch failed|rocBLAS solution \S+ refused")
 
 
 class Enabled(NamedTuple):
@@ -52,7 +50,9 @@ class Start:
     enabled: list[Enabled] = field(default_factory=list)  # one for each card
     refused: list[Refused] = field(default_factory=list)
     uncovered: dict[Geometry, set[int]] = field(default_factory=dict)  # with the token counts met
-    launches: dict[str, int] = field(default_factory=dict)  # by library
+    launches: int | None = None
+    idle: set[str] = field(default_factory=set)  # libraries with a card that launched no tuned kernel
+    stopped: bool = False  # a failed launch ended the engine
     fallbacks: int | None = None
     trouble: Counter[str] = field(default_factory=Counter)  # calls that a row's kernel did not serve
     announced: str | None = None  # what the server or Strata's setup predicted; only the engine proves
@@ -64,8 +64,11 @@ class Start:
         elif found := _UNCOVERED.match(message):
             self._uncover(*found.groups("f16o"))
         elif found := _SUMMARY.match(message):
-            self.launches[found[1].lower()] = self.launches.get(found[1].lower(), 0) + int(found[2])
+            self.launches = (self.launches or 0) + int(found[2])
+            self.idle |= set() if int(found[2]) else {found[1].lower()}
             self.fallbacks = (self.fallbacks or 0) + int(found[3])
+        elif message.startswith("refusing a fallback"):
+            self.stopped = True
         elif _TROUBLE.match(message):
             kind = re.sub(r"(?<=solution )-?\d+ |(?<=needs )\d+ |,? (for |actual |have ).*", "", message)
             if kind in self.trouble or len(self.trouble) < _MAX_ITEMS:

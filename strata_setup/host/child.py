@@ -1,4 +1,7 @@
-"""Child processes that cannot hang us, flood us or outlive us. Vendor code runs only in these."""
+"""Child processes that cannot hang us or flood us. Vendor code runs only in these.
+
+On Linux they end with us even if we are killed. On Windows nothing ends them then.
+"""
 
 import contextlib
 import os
@@ -45,7 +48,7 @@ class Child:
         self._cwd = cwd or os.path.dirname(argv[0])  # never our own folder, which may be anyone's
         self._name = os.path.basename(argv[0])
         self._lines: queue.Queue[bytes] = queue.Queue(64)
-        self._tail: deque[str] = deque(maxlen=3)
+        self._tail: deque[str] = deque(maxlen=2)
         self._received = 0
         self._ended = False
 

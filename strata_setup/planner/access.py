@@ -1,10 +1,13 @@
-"""Why there is no GPU to use, each cause with its cure."""
+"""What keeps the engine from a GPU or from its table, each cause with its cure."""
 
 from collections.abc import Iterator
 
+from strata_setup.host import users
 from strata_setup.host.distros import install_hint
 from strata_setup.host.hardware import Inventory
 from strata_setup.host.machine import Host
+from strata_setup.planner.context import Context
+from strata_setup.planner.delivery import Delivery
 from strata_setup.planner.findings import Finding, error, note, warning
 
 _PASS_IN = "start the container with --device /dev/kfd --device /dev/dri"
@@ -59,3 +62,17 @@ def findings(host: Host, inventory: Inventory) -> Iterator[Finding]:
             "The amdgpu driver offers no GPU for compute.",
             f"look for the cause in `sudo dmesg | grep -i kfd`; in a container, {_PASS_IN}",
         )
+
+
+def state_findings(context: Context, delivery: Delivery) -> Iterator[Finding]:
+    """Root can keep a table where the config's owner cannot follow."""
+    host, config, state = context.host, context.config, context.survey.store.folder
+    if not (
+        host.live
+        and config
+        and any(state in (path.parent, path.parent.parent) for path in delivery.paths.values())
+    ):
+        return
+    if (owner := users.owner_of_new_files(host, config.path)) and not users.can_enter(owner, state):
+        message = f"User {owner.uid} owns {config.path}, but cannot read tables in {state}."
+        yield warning("state-unreadable", message, "give a --state-dir that this user can read")

@@ -33,6 +33,12 @@ class Cards(NamedTuple):
     all: Sequence[Card] = ()
     selected: Sequence[Card] = ()
     used: Sequence[Card] = ()  # by the config, whatever --gpu says
+    pinned: bool = False  # the config names its cards
+
+    @property
+    def are_elsewhere(self) -> bool:
+        """Whether --gpu selects only cards that the config keeps the engine from."""
+        return self.pinned and bool(self.selected) and not set(self.selected) & set(self.used)
 
 
 def number(
@@ -55,7 +61,8 @@ def select(
     cards: Sequence[Card], wanted: str | None, config: RunConfig | None, env: Mapping[str, str]
 ) -> Cards:
     usable = {card.index: card for card in cards if card.index is not None and card.arch}
-    if config and _config_picks(config, env):
+    pinned = _config_picks(config, env)
+    if config and pinned:
         used = [usable[index] for index in config.gpus if index in usable]
     else:
         main = [
@@ -70,7 +77,7 @@ def select(
     if absent := [index for index in indices if index not in usable]:
         there = ", ".join(map(str, usable.values()))
         raise BadInput(f"--gpu names card {absent[0]}, but HIP has only {there}")
-    return Cards(cards, [usable[index] for index in indices], used)
+    return Cards(cards, [usable[index] for index in indices], used, pinned)
 
 
 def findings(cards: Cards, config: RunConfig | None, env: Mapping[str, str]) -> Iterator[Finding]:
@@ -85,6 +92,11 @@ def findings(cards: Cards, config: RunConfig | None, env: Mapping[str, str]) -> 
             f"{config.path} names GPU {min(absent)}, but HIP has {', '.join(map(str, visible))}.",
             'correct "gpu" in the config',
         )
+    if config and cards.are_elsewhere:
+        message = (
+            f'{config.path} runs the engine on other cards than --gpu names, and we never write its "gpu".'
+        )
+        yield warning("gpu-not-used", message, 'change "gpu" in the config, or leave --gpu out')
     for card in cards.all:
         if not card.arch:
             yield warning("arch-unknown", f"{card} names no architecture that we know.", "give --arch")

@@ -1,5 +1,6 @@
 """The facts that every decision starts from: the host, the engine, and the settings as they are now."""
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class Survey(NamedTuple):
     setups: list[Setup]
     skipped: list[str]
     store: Store
-    written: dict[str, Entry]  # our last write to each file
+    history: dict[str, list[Entry]]  # our writes to each file
     rocm_path: HostPath | None
     tables: list[HostPath]
     output: HostPath | None
@@ -41,16 +42,19 @@ class Survey(NamedTuple):
         """Where the variables go instead of into run configs."""
         return self.output or (None if self.setups[0].config else self.store.env_file)
 
+    def last_write(self, file: HostPath | None) -> Entry:
+        return self.history.get(str(file), [{}])[-1]
+
     def is_ours(self, file: HostPath) -> bool:
         """Whether a file is still just as we wrote it."""
 
         def compare() -> bool:
             try:
-                return digest(file.read()) == self.written[str(file)].get("sha256")
+                return digest(file.read()) == self.last_write(file).get("sha256")
             except OSError:
                 return False
 
-        return str(file) in self.written and self.host.observe(f"ours {file}", compare)
+        return str(file) in self.history and self.host.observe(f"ours {file}", compare)
 
 
 class Context(NamedTuple):
@@ -70,6 +74,33 @@ class Context(NamedTuple):
     @property
     def abilities(self) -> Abilities | None:
         return self.engine.abilities if self.engine else None
+
+    @property
+    def file(self) -> HostPath | None:
+        """What a write would go to."""
+        return self.survey.env_file or (self.config.path if self.config else None)
+
+    @property
+    def table_mode(self) -> str:
+        """A list or a folder shows in the settings. That `single` was meant, only our journal can tell."""
+        return self.survey.options.table_mode or self.survey.last_write(self.file).get("table_mode", "auto")
+
+    def we_set(self, name: str) -> bool:
+        """Whether a variable's value is our doing, and so no choice of the user's."""
+        if not self.config or name not in self.config.env:
+            return name in self.own
+        return any(edit["after"] == self.own[name] for edit in self._edits("env", name))
+
+    def we_added(self, lib_dir: str) -> bool:
+        edits = self._edits("lib_dirs")
+        return any(
+            lib_dir in edit["after"] and json.dumps(lib_dir) not in (edit["before"] or [""])[0]
+            for edit in edits
+        )
+
+    def _edits(self, *keys: str) -> list[Entry]:
+        entries = self.survey.history.get(str(self.config.path), []) if self.config else []
+        return [edit for entry in entries for edit in entry.get("edits", ()) if edit["keys"] == list(keys)]
 
     def engine_mentions(self, mark: str) -> bool | None:
         return mentions(self.host, self.engine.exe, mark) if self.engine else None
@@ -110,14 +141,14 @@ def survey(options: Options) -> Survey:
         paths.get("state_dir") or users.data_dir(host, "strata-setup", first.path if first else None)
     )
     rocm_path, output = paths.get("rocm_path"), paths.get("output")
-    return Survey(host, options, setups, skipped, store, store.last_written(), rocm_path, tables, output)
+    return Survey(host, options, setups, skipped, store, store.history(), rocm_path, tables, output)
 
 
 def context(survey: Survey, setup: Setup) -> Context:
     config, engine = setup
     own = dict(config.env) if config else {}
     if survey.env_file and survey.is_ours(survey.env_file):
-        own = survey.written[str(survey.env_file)].get("env", {}) | own
+        own = survey.last_write(survey.env_file).get("env", {}) | own
     env = {**survey.host.env, **own}
     decided = env.get(variables.SWITCH) or env.get(variables.PATHS[HIPBLASLT])
     # The server honours `true` only for packages. We take `false` as the user's wish for any engine.
@@ -143,9 +174,7 @@ def _places(host: Host, options: Options) -> tuple[Options, dict[str, HostPath],
             paths["cwd"] = cwd  # under a root, a folder outside it is none of the target's business
     except FileNotFoundError:
         pass
-    given = {
-        name: value for name in _TEXT_OPTIONS if (value := getattr(options, name)) not in (None, (), "auto")
-    }
+    given = {name: value for name in _TEXT_OPTIONS if (value := getattr(options, name)) not in (None, ())}
     now = {
         "given": given,
         "paths": {name: str(path) for name, path in paths.items()},

@@ -1,7 +1,7 @@
 """How the chosen tables reach the engine: the variables to set, and the files to copy first."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -24,6 +24,11 @@ class Delivery:
     paths: dict[str, HostPath] = field(default_factory=dict)  # of each served architecture's table
     findings: list[Finding] = field(default_factory=list)
 
+    def changes(self, name: str, now: Mapping[str, str]) -> bool:
+        return (
+            name in self.env and name not in self.kept and (self.env[name] or None) != (now.get(name) or None)
+        )
+
     @property
     def variables(self) -> dict[str, str]:
         return {name: value for name, value in self.env.items() if value is not None}
@@ -43,6 +48,8 @@ def deliver(context: Context, choices: Sequence[Choice], *, copy: bool) -> Deliv
             choice.state == "missing" or (choice.state == "not-needed" and choice.record) for choice in mine
         ):
             courier.delivery.env[PATHS[kind]] = None
+            if kind == ROCBLAS and context.we_set(FP16_ROUTE):  # it was only for the table's sake
+                courier.delivery.env[FP16_ROUTE] = None
         elif mine:  # off or unknown: what is there stays
             courier.delivery.env |= {
                 name: context.own[name] for name in variables.BY_LIBRARY[kind] if name in context.own
@@ -56,7 +63,7 @@ Parcel = tuple[Choice, TableFile]
 class _Courier:
     def __init__(self, context: Context, copy: bool) -> None:
         self.context, self.copy, self.delivery = context, copy, Delivery()
-        self.mode = context.survey.options.table_mode
+        self.mode = context.table_mode
 
     def hipblaslt(self, parcels: list[Parcel]) -> None:
         mode = self._hipblaslt_mode(parcels)
@@ -128,8 +135,10 @@ class _Courier:
         if engine.abilities and not engine.abilities.switch:
             return f"this engine does not know {SWITCH}"
         for choice, file in parcels:
-            target = engine.tuning / choice.name
-            if self._holds(target, file) or (len(parcels) > 1 and self._serves_as_it_is(target, choice)):
+            target, named = engine.tuning / choice.name, file.origin in ("option", "config")
+            if self._holds(target, file) or (
+                len(parcels) > 1 and not named and self._serves_as_it_is(target, choice)
+            ):
                 continue
             if target in engine.listed or (target.exists() and not self.context.survey.is_ours(target)):
                 return f"{target} is not ours to replace"
@@ -162,6 +171,8 @@ class _Courier:
             self.delivery.kept.add(SWITCH)
 
     def _first_only(self, parcels: list[Parcel]) -> list[Parcel]:
+        if self.mode == "auto":  # never take a working table away to serve another card
+            parcels = sorted(parcels, key=lambda parcel: not parcel[0].active)
         for choice, file in parcels[1:]:
             why = "--table-mode is single" if self.mode == "single" else self._folder_obstacle(parcels)
             message = f"{file.path.name} fits, but the engine gets only {parcels[0][0].arch}'s table: {why}."

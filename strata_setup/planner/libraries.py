@@ -32,6 +32,9 @@ def resolve(context: Context) -> Runtime:
     bundled = bool(installs) and installs[0].origin == BUNDLE
     lib_dirs = list(config.lib_dirs if config else ())
     if installs and not (bundled and config):
+        lib_dirs = [
+            entry for entry in lib_dirs if context.path(entry).is_dir() or not context.we_added(entry)
+        ]
         lib_dirs = _ordered(context, lib_dirs, installs[0])
     folders = [context.path(entry) for entry in lib_dirs if entry]
     if bundled:  # the server puts a package's own folders first

@@ -6,9 +6,8 @@ from strata_setup.host import rocm, versions
 from strata_setup.host.distros import install_hint
 from strata_setup.host.versions import Library
 from strata_setup.planner.context import Context
-from strata_setup.planner.findings import WRITE, Finding, error, note, warning
+from strata_setup.planner.findings import Finding, error, note, warning
 from strata_setup.planner.libraries import BUNDLE, Runtime
-from strata_setup.planner.matching import Choice
 
 _REBUILD = "rebuild the engine against this ROCm, or give --rocm-path for the one it was built with"
 
@@ -16,7 +15,7 @@ _REBUILD = "rebuild the engine against this ROCm, or give --rocm-path for the on
 def findings(context: Context, runtime: Runtime, needed: Sequence[str]) -> Iterator[Finding]:
     """`needed` are the libraries that the selected cards take tables for."""
     for entry in context.config.lib_dirs if context.config else ():
-        if not context.path(entry).is_dir():
+        if entry in runtime.lib_dirs and not context.path(entry).is_dir():
             message = f"lib_dirs names {entry}, which does not exist; the server skips it in silence."
             yield warning("lib-dir-dead", message, "restore the folder, or remove it from the config")
     if not runtime.installs and not any(
@@ -30,12 +29,6 @@ def findings(context: Context, runtime: Runtime, needed: Sequence[str]) -> Itera
         yield from _version_findings(context, library)
 
 
-def drift(runtime: Runtime, choices: Sequence[Choice]) -> Iterator[Finding]:
-    for library in (choice.library for choice in choices if choice.library.kind in runtime.displaced):
-        message = f"With lib_dirs as it is, the engine loads {runtime.displaced[library.kind]}"
-        yield warning("library-order", f"{message} and not {library.path}.", WRITE)
-
-
 def _install_findings(context: Context, runtime: Runtime) -> Iterator[Finding]:
     if not runtime.installs:
         return
@@ -44,6 +37,18 @@ def _install_findings(context: Context, runtime: Runtime) -> Iterator[Finding]:
         if context.survey.rocm_path:
             yield warning("rocm-path-ignored", "--rocm-path has no effect: this engine brings its own ROCm.")
         return
+    for name, path, via in runtime.loaded.values():
+        if (
+            path
+            and via == "path"
+            and not winner.holds(path)
+            and any((each / name).is_file() for each in winner.lib_dirs)
+        ):
+            message = f"{winner.root} should win, but the engine loads {path} first."
+            yield warning(
+                "system-rocm-shadowed", message, f"remove {path.parent} from lib_dirs or the loader's path"
+            )
+            return
     for other in others:
         if other.origin == "distro":
             message = f"The distro's ROCm in {other.lib_dirs[0]} is shadowed by {winner.root}."

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from strata_setup.catalog.search import Fit, Ids, TableFile, check_ids
-from strata_setup.catalog.store import Record
-from strata_setup.catalog.table import HIPBLASLT, ROCBLAS, Table, file_names, table_name
+from strata_setup.catalog.store import Record, digest
+from strata_setup.catalog.table import HIPBLASLT, ROCBLAS, Case, Row, Table, file_names, table_name
 from strata_setup.engine import variables
 from strata_setup.engine.abilities import FP16_BY_DEFAULT
 from strata_setup.host import hardware, versions
@@ -15,6 +15,7 @@ from strata_setup.planner.context import Context
 State = Literal["matched", "missing", "off", "unserved", "unknown", "not-needed"]
 Cause = Literal["refused", "library", "arch", "sibling", "version", "empty", "v2", "name", "misfit"]
 UNTUNED = ("missing", "unknown", "unserved")
+_STATE = 2  # the state folder's rank in the search, behind --tables and the config
 _FIRST_V2_VERSION = 100500  # from here on, a V2 table's kernel names carry it across versions
 
 
@@ -22,6 +23,11 @@ class Miss(NamedTuple):
     file: TableFile
     cause: Cause
     reason: str
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it is the configured table, and the host has moved on."""
+        return self.file.origin == "config" and self.cause in ("version", "arch", "sibling", "library")
 
 
 class Choice(NamedTuple):
@@ -33,15 +39,25 @@ class Choice(NamedTuple):
     active: bool = False  # the engine would load this table if it started now
     misses: Sequence[Miss] = ()  # of those that came ahead of `file`
     record: Record | None = None  # of a tuning run for this architecture and version
+    local: bool = False  # `file` is the table that `record` tells of
+    other_build: bool = False  # and it was tuned on another build of the library
+
+    @property
+    def rows(self) -> Sequence[Row]:
+        """Those that a new table can build on: not a sibling's, V2's or another build's."""
+        table = self.file.table if self.file and not self.other_build else None
+        return table.rows if table and table.name == self.name and table.revision == 1 else ()
+
+    @property
+    def skipped(self) -> list[Case]:
+        """The cases that the local table's tuning run could not measure."""
+        return self.record.cases("skipped") if self.record and self.local else []
 
     @property
     def ids(self) -> Ids:
         """With no table, `misfit` says that one was refused for its ids."""
-        return (
-            "misfit"
-            if not self.file and any(miss.cause == "misfit" for miss in self.misses)
-            else self.fit.ids
-        )
+        refused = not self.file and any(miss.cause == "misfit" for miss in self.misses)
+        return "misfit" if refused else self.fit.ids
 
     @property
     def name(self) -> str:
@@ -61,22 +77,23 @@ def choose(context: Context, arch: str, library: Library, archs: Collection[str]
     if not library.version:
         return Choice(arch, library, "off" if off else "unknown")
     record = context.survey.store.record(table_name(arch, library.kind, library.version))
-    paths = context.offered(library.kind, arch, library.version)
-    offered = [context.catalog.load(path, "config") for path in paths if path.exists()]
-    offered = [
-        file for file in offered if not file.table or file.table.arch == arch or file.table.arch not in archs
-    ]
-    misses = []
-    for file in _candidates(context, offered, arch, library):
+    same_build = bool(record) and versions.build_identity(context.host, library) == (
+        record and record.identity
+    )
+    gained_nothing = bool(record and not record.rows and same_build)
+    offered, misses = _offered(context, arch, library, archs), []
+    for rank, file in _candidates(context, offered, arch, library, record):
+        if gained_nothing and rank > _STATE:
+            break
         if isinstance(verdict := judge(context, file, arch, library), Miss):
             misses.append(verdict)
             continue
         active = any(each.data == file.data for each in offered) and route_is_on(context, library.kind)
-        return Choice(arch, library, "off" if off else "matched", file, verdict, active, misses, record)
-    gained_nothing = (
-        record and not record.rows and record.identity == versions.build_identity(context.host, library)
-    )
-    state: State = "off" if off else "not-needed" if gained_nothing else "missing"
+        local = bool(record and record.sha256 == digest(file.data))
+        other_build = local and not same_build and bool(library.path)
+        state: State = "off" if off else "matched"
+        return Choice(arch, library, state, file, verdict, active, misses, record, local, other_build)
+    state = "off" if off else "not-needed" if gained_nothing else "missing"
     return Choice(arch, library, state, misses=misses, record=record)
 
 
@@ -92,7 +109,7 @@ def judge(context: Context, file: TableFile, arch: str, library: Library) -> Fit
     if table.version != library.version and not (configured and _spans_versions(table, library)):
         made_for = versions.title(table.library, table.version)
         return Miss(file, "version", f"it is for {made_for}, and the engine loads {library}")
-    if table.arch != arch and not configured:
+    if table.arch != arch and (not configured or context.we_set(variables.PATHS[HIPBLASLT])):
         return Miss(file, "sibling", f"it is for {table.arch}, which shares no solution ids with {arch}")
     if not table.rows:
         return Miss(file, "empty", "it has no rows")
@@ -109,20 +126,34 @@ def is_sibling(table: Table, arch: str) -> bool:
     return table.library == HIPBLASLT and table.arch != arch and table.arch[:5] == arch[:5]
 
 
+def _offered(context: Context, arch: str, library: Library, archs: Collection[str]) -> list[TableFile]:
+    """What the engine is given for this card now: its own table in a list, else all that is no other's."""
+    paths = context.offered(library.kind, arch, library.version or "")
+    files = [context.catalog.load(path, "config") for path in paths if path.exists()]
+    own = [file for file in files if file.table and file.table.arch == arch]
+    return own or [file for file in files if not file.table or file.table.arch not in archs]
+
+
 def _candidates(
-    context: Context, offered: list[TableFile], arch: str, library: Library
-) -> Iterator[TableFile]:
-    """In the order of search. Our own copy of a table gives way to one that was tuned or added since."""
+    context: Context, offered: list[TableFile], arch: str, library: Library, record: Record | None
+) -> Iterator[tuple[int, TableFile]]:
+    """In the order of search. The state folder beats our own copies, and what it was tuned to replace."""
     store, seen = context.survey.store, set()
 
     def rank(file: TableFile) -> int:
+        if file.origin not in ("option", "config"):
+            return _STATE if file.origin == "state" else _STATE + 2
         copied = file.path.parent in (store.copies, store.rocblas_set) or context.survey.is_ours(file.path)
-        return {"option": 0, "config": 3 if copied else 1, "state": 2}.get(file.origin, 4)
+        replaced = record and digest(file.data) in record.replaces
+        return (
+            _STATE + 1 if replaced or (copied and file.origin == "config") else int(file.origin == "config")
+        )
 
-    for file in sorted([*offered, *context.catalog.named(*_names(arch, library))], key=rank):
+    files = [*offered, *context.catalog.named(*_names(arch, library))]
+    for place, file in sorted(((rank(file), file) for file in files), key=lambda ranked: ranked[0]):
         if (real := file.path.resolve()) not in seen:
             seen.add(real)
-            yield file
+            yield place, file
 
 
 def _names(arch: str, library: Library) -> tuple[str, str]:

@@ -1,18 +1,27 @@
 """The plan: for each run config, libraries, then cards, then tables, then how they are delivered."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from strata_setup.errors import Exit
 from strata_setup.host.gpus import list_gpus
 from strata_setup.host.paths import HostPath
 from strata_setup.options import Options
-from strata_setup.planner import access, cards, libraries, library_findings, matching, table_findings
+from strata_setup.planner import (
+    access,
+    cards,
+    drift,
+    libraries,
+    library_findings,
+    matching,
+    scope,
+    table_findings,
+)
 from strata_setup.planner.cards import Cards
 from strata_setup.planner.context import Context, Survey, context, survey
 from strata_setup.planner.delivery import Delivery, deliver
-from strata_setup.planner.findings import Finding, note
+from strata_setup.planner.findings import WRITE, Finding, note
 from strata_setup.planner.libraries import Runtime
 from strata_setup.planner.matching import Choice
 
@@ -27,7 +36,6 @@ class Target(NamedTuple):
     delivery: Delivery  # what a write does
     preview: Delivery  # the same with the files that exist now
     findings: Sequence[Finding]
-    drift: Sequence[Finding]  # cured by a write
 
     def table_path(self, choice: Choice) -> HostPath | None:
         """Where the engine gets the table from; until a copy is made, where it lies now."""
@@ -52,7 +60,7 @@ class Plan(NamedTuple):
     def findings(self) -> list[Finding]:
         found = [note("config-skipped", f"{reason}, so it is left alone.") for reason in self.survey.skipped]
         for target in self.targets:
-            found += [*target.drift, *target.findings, *target.delivery.findings]
+            found += [*target.findings, *target.delivery.findings]
         if any(choice.state == "matched" for choice in self.choices):
             found.append(note("rounding", "Tuned kernels round differently, so answers can differ slightly."))
         return self.for_user(found)
@@ -68,10 +76,12 @@ class Plan(NamedTuple):
         if not text.startswith("strata-setup "):
             return text
         words = text.split()
+        if "tune-missing" in words and not self.has_card:
+            return f"{text}  # on the machine with the card, without --root and --arch"
         for name, value in vars(self.survey.options).items():
             if (flag := "--" + name.replace("_", "-")) not in words:
                 for item in value if isinstance(value, (list, tuple)) else [value]:
-                    text += "" if item in (None, "auto") else f" {flag} {shlex.quote(str(item))}"
+                    text += "" if item is None else f" {flag} {shlex.quote(str(item))}"
         return text
 
     def exit_code(self, *, strict: bool) -> Exit:
@@ -85,7 +95,8 @@ class Plan(NamedTuple):
 
         def applied(target: Target) -> Target:
             choices = [choice._replace(active=choice.state == "matched") for choice in target.choices]
-            return target._replace(choices=choices, preview=target.delivery, drift=())
+            uncured = [finding for finding in target.findings if finding.fix != WRITE]
+            return target._replace(choices=choices, preview=target.delivery, findings=uncured)
 
         return self._replace(targets=[applied(target) for target in self.targets])
 
@@ -93,14 +104,18 @@ class Plan(NamedTuple):
 def make_plan(options: Options) -> Plan:
     facts = survey(options)
     setups = facts.setups[:1] if facts.output else facts.setups  # one file holds one set of variables
-    return Plan(facts, [_target(context(facts, setup)) for setup in setups])
+    targets = [_target(context(facts, setup)) for setup in setups]
+    if not all(target.cards.are_elsewhere for target in targets):  # --gpu is meant for the other configs
+        for target in (target for target in targets if target.cards.are_elsewhere):
+            facts.skipped.append(f"{target.context.file} uses none of the cards that --gpu names")
+        targets = [target for target in targets if not target.cards.are_elsewhere]
+    return Plan(facts, targets)
 
 
 def _target(context: Context) -> Target:
     runtime = libraries.resolve(context)
     found, findings = _cards(context, runtime)
-    selected = _archs(found.selected) or list(dict.fromkeys(context.survey.options.arch))
-    archs = _served(context, runtime, found, selected)
+    archs = scope.served_archs(context, runtime, found)
     served = {
         arch: matching.choose(context, arch, runtime.libraries[matching.library_for(arch)], archs)
         for arch in archs
@@ -111,13 +126,13 @@ def _target(context: Context) -> Target:
             served[arch] = choice._replace(state="unserved", active=False)
         elif choice.library.kind in runtime.displaced:
             served[arch] = choice._replace(active=False)
-    choices = [served[arch] for arch in selected]
+    choices = [served[arch] for arch in scope.selected_archs(context, found)]
     if choices:
         findings += library_findings.findings(context, runtime, [choice.library.kind for choice in choices])
     findings += [finding for choice in choices for finding in table_findings.findings(context, choice)]
-    findings += table_findings.overridden(context)
-    drift = [*table_findings.drift(context, choices), *library_findings.drift(runtime, choices)]
-    return Target(context, runtime, found, choices, delivery, preview, findings, drift)
+    findings += drift.findings(context, runtime, choices, delivery)
+    findings += access.state_findings(context, delivery)
+    return Target(context, runtime, found, choices, delivery, preview, findings)
 
 
 def _cards(context: Context, runtime: Runtime) -> tuple[Cards, list[Finding]]:
@@ -137,29 +152,3 @@ def _cards(context: Context, runtime: Runtime) -> tuple[Cards, list[Finding]]:
         else cards.select(numbered, options.gpu, config, context.env)
     )
     return found, [*access.findings(host, inventory), *cards.findings(found, config, context.env)]
-
-
-def _served(context: Context, runtime: Runtime, found: Cards, selected: list[str]) -> list[str]:
-    """The selected architectures, behind any other that the config uses and has a table for."""
-    used = _archs(found.used)
-    named = len(context.config.gpus) if context.config else 0
-    unseen = named > (len(found.used) or len(selected))  # it uses cards that we cannot look at
-    tabled = list(_tabled_archs(context, runtime, used)) if selected else []
-    kept = [arch for arch in (*used, *tabled) if arch in tabled and (unseen or arch in used)]
-    return selected if set(kept) <= set(selected) else list(dict.fromkeys([*kept, *selected]))
-
-
-def _tabled_archs(context: Context, runtime: Runtime, used: list[str]) -> Iterator[str]:
-    for kind, library in runtime.libraries.items():
-        offered = [path for arch in used for path in context.offered(kind, arch, library.version or "")]
-        for path in dict.fromkeys([*context.configured(kind), *offered]):
-            if (
-                path.is_file()
-                and (table := context.catalog.load(path, "config").table)
-                and table.library == kind
-            ):
-                yield table.arch
-
-
-def _archs(chosen: Iterable[cards.Card]) -> list[str]:
-    return list(dict.fromkeys(card.arch for card in chosen if card.arch))

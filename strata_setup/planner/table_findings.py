@@ -1,16 +1,15 @@
-"""What to tell the user about an architecture's table, and about a config that has drifted from it."""
+"""What to tell the user about an architecture's table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from strata_setup.catalog import kernels
-from strata_setup.catalog.store import digest
 from strata_setup.catalog.table import HIPBLASLT, ROCBLAS
 from strata_setup.engine import variables
 from strata_setup.engine.abilities import READS_V2
 from strata_setup.host import hardware, versions
 from strata_setup.planner.context import Context
-from strata_setup.planner.findings import RETUNE, TUNE, WRITE, Finding, note, warning
-from strata_setup.planner.matching import Choice, Miss, is_sibling, judge, route_is_on
+from strata_setup.planner.findings import RETUNE, TUNE, Finding, note, warning
+from strata_setup.planner.matching import Choice, Miss, is_sibling, judge
 
 
 def findings(context: Context, choice: Choice) -> Iterator[Finding]:
@@ -32,61 +31,11 @@ def findings(context: Context, choice: Choice) -> Iterator[Finding]:
             f"This engine reads no {versions.TITLES[library.kind]} tables.",
             "update it",
         )
-    yield from (_passed_over(miss, choice) for miss in choice.misses if not _is_stale(miss))
+    yield from (_passed_over(miss, choice) for miss in choice.misses if not miss.is_stale)
     if choice.state == "missing":
         yield from _near_misses(context, choice)
     if choice.state == "matched":
         yield from _reservations(context, choice)
-
-
-def drift(context: Context, choices: Sequence[Choice]) -> Iterator[Finding]:
-    """What is wrong with the settings as they are, and `configure --write-env` cures."""
-    config = context.config
-    for kind in dict.fromkeys(choice.library.kind for choice in choices if choice.state != "unknown"):
-        name = variables.PATHS[kind]
-        for path in context.configured(kind):
-            if not path.exists() or (kind == HIPBLASLT and path.is_dir()):
-                fix = WRITE if name in context.own else f"unset {name}"
-                yield warning("table-path-dead", f"{name} names {path}, which is no file.", fix)
-    for choice in choices:
-        for miss in filter(_is_stale, choice.misses):
-            yield warning(
-                "table-stale", f"The configured {miss.file.path} no longer fits: {miss.reason}.", WRITE
-            )
-        if choice.state != "matched" or choice.active or not choice.file:
-            continue
-        if (
-            choice.file.origin == "config"
-            and choice.library.kind == ROCBLAS
-            and not route_is_on(context, ROCBLAS)
-        ):
-            yield warning(
-                "table-idle", f"{choice.file.path} is idle without {variables.FP16_ROUTE}=1.", WRITE
-            )
-        elif (
-            context.engine
-            and choice.file.origin == "engine"
-            and choice.file.path.parent == context.engine.tuning
-        ):
-            yield warning(
-                "table-not-switched-on", f"The engine has {choice.name}, but is not told to use it.", WRITE
-            )
-    ours = context.survey.written.get(str(config.path), {}).get("env", {}) if config else {}
-    if config and (dropped := [name for name in ours if name not in config.env]):
-        message = f"{config.path} has lost {' and '.join(dropped)}; Strata's own setup discards table paths."
-        yield warning("keys-dropped", message, WRITE)
-
-
-def overridden(context: Context) -> Iterator[Finding]:
-    shell, own = context.host.env, context.config.env if context.config else {}
-    for name in variables.ALL:
-        if name in own and shell.get(name, own[name]) != own[name]:
-            message = f"The shell has {name}={shell[name]}, but the engine gets the config's {own[name]!r}."
-            yield warning("shell-overridden", message, f"unset {name}, or change it in the config")
-
-
-def _is_stale(miss: Miss) -> bool:
-    return miss.file.origin == "config" and miss.cause in ("version", "arch", "library")
 
 
 def _passed_over(miss: Miss, choice: Choice) -> Finding:
@@ -133,7 +82,7 @@ def _switched_off(context: Context, choice: Choice) -> Finding:
 
 
 def _reservations(context: Context, choice: Choice) -> Iterator[Finding]:
-    file, host, record = choice.file, context.host, choice.record
+    file, host = choice.file, context.host
     assert file and file.table
     if is_sibling(file.table, choice.arch):
         message = f"{file.path} is for {file.table.arch}. Only some engines load it on {choice.arch}"
@@ -141,8 +90,13 @@ def _reservations(context: Context, choice: Choice) -> Iterator[Finding]:
     if file.table.revision == 2:
         reads = "this one does not" if context.engine_mentions(READS_V2) is False else "check the log"
         yield warning("table-v2", f"{file.path} is a V2 table, which only the newest engines read; {reads}.")
-    tuned_on = record.identity if record and record.sha256 == digest(file.data) else None
-    if tuned_on and versions.build_identity(host, choice.library) not in (None, tuned_on):
+    if choice.skipped:
+        message = f"{file.path.name} lacks {len(choice.skipped)} cases that its tuning run had to skip."
+        yield warning("table-incomplete", message, TUNE)
+    if choice.library.kind == HIPBLASLT and variables.switch(context.env) is False:
+        message = f"{variables.SWITCH} is off, but the path in {variables.PATHS[HIPBLASLT]} beats it."
+        yield note("table-off-ignored", message, "to do without a table, remove that path too")
+    if choice.other_build:
         message = f"{choice.library.path} is another build than {file.path.name} was tuned on"
         yield warning("library-build-changed", f"{message}, under the same version number.", RETUNE)
     cwsr = host.path("/sys/module/amdgpu/parameters/cwsr_enable")

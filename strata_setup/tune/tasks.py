@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from strata_setup.catalog import kernels
-from strata_setup.catalog.table import DTYPES, Case, Geometry, Row
-from strata_setup.errors import SetupError
+from strata_setup.catalog.table import DTYPES, ROCBLAS, Case, Geometry
+from strata_setup.errors import BadInput, SetupError
 from strata_setup.host import kfd
 from strata_setup.host.visibility import HIP
 from strata_setup.planner.cards import Card
 from strata_setup.planner.matching import Choice
 from strata_setup.planner.pipeline import Plan, Target
-from strata_setup.tune.cases import default_cases, heaviest_first, logged_cases, vram_needed
+from strata_setup.tune.cases import case_argument, default_cases, heaviest_first, logged_cases, vram_needed
 from strata_setup.tune.job import Job
 from strata_setup.tune.toolbox import BUILTIN, Tool, choose_tool
 
@@ -35,11 +35,15 @@ class Task(NamedTuple):
     card: Card | None  # none under --arch
     job: Job
     tool: Tool
-    base: Sequence[Row]  # of the table in use, where the new rows only add to it
+    partial: bool  # only some shapes: the rows of the table in use stay
 
 
 def tasks(plan: Plan, request: Request) -> list[Task]:
     """One for each architecture and library version, however many configs share it."""
+    dtypes = {dtype for choice in plan.choices for dtype in DTYPES[choice.library.kind]}
+    if dtypes and (odd := [case for case in request.cases if case.dtype not in dtypes]):
+        form = "T,N,K,ldy" if DTYPES[ROCBLAS][0] in dtypes else "f16|bf16,T,N,K,ldy"
+        raise BadInput(f"--case {case_argument(odd[0])} is for the other library; these cards take {form}")
     found: dict[str, Task] = {}
     for target in plan.targets:
         for choice in (choice for choice in target.choices if choice.library.version):
@@ -67,48 +71,43 @@ def check_ready(task: Task) -> None:
 
 def _task(target: Target, choice: Choice, request: Request) -> Task | None:
     library, table = choice.library, choice.file.table if choice.file else None
-    # A sibling's or V2 rows are no base for a table with our header.
-    own_rows = table.rows if table and table.name == choice.name and table.revision == 1 else ()
-    base: Sequence[Row] = ()
     verify = tuple(row for row in table.rows if row.solution is not None) if table and request.verify else ()
-    given = [case for case in request.cases if case.dtype in DTYPES[library.kind]]
-    if request.verify:
-        cases = [row.case for row in verify]
-    elif request.uncovered is not None:
-        cases, base = [*given, *_from_log(choice, request, own_rows)], own_rows
-        cases += default_cases(library.kind) if cases and not base else ()
-    elif choice.state == "missing" or (request.force and (choice.state != "not-needed" or choice.record)):
-        cases = given if request.cases else list(default_cases(library.kind, request.tokens))
-        base = own_rows if request.cases else ()
-    else:
-        cases = []
+    cases, partial = ([row.case for row in verify], True) if request.verify else _cases(choice, request)
     if not cases:
         return None
     card = next((card for card in target.cards.selected if card.arch == choice.arch), None)
     env = {**target.runtime.env, **({HIP: str(card.ordinal)} if card else {})}
     files = {kind: loaded.path.local for kind, loaded in target.runtime.loaded.items() if loaded.path}
-    job = Job(
-        library.kind,
-        choice.arch,
-        library.version or "",
-        heaviest_first(cases),
-        env,
-        files,
-        request.min_gain,
-        verify,
-    )
+    version, ordered = library.version or "", heaviest_first(cases)
+    job = Job(library.kind, choice.arch, version, ordered, env, files, request.min_gain, verify)
     tool = choose_tool(target, library.kind, BUILTIN if request.verify else request.tuner)
-    return Task(target, choice, card, job, tool, base)
+    return Task(target, choice, card, job, tool, partial)
 
 
-def _from_log(choice: Choice, request: Request, rows: Sequence[Row]) -> list[Case]:
+def _cases(choice: Choice, request: Request) -> tuple[list[Case], bool]:
+    """The cases, and whether they are only some of a whole table's."""
+    kind = choice.library.kind
+    given = [case for case in request.cases if case.dtype in DTYPES[kind]]
+    takes_table = choice.state != "not-needed" or bool(choice.record)
+    if request.uncovered is not None:
+        cases, whole = [*given, *_from_log(choice, request)], not choice.rows
+    elif choice.state == "missing" or (request.force and takes_table):
+        if not request.cases:
+            return list(default_cases(kind, request.tokens)), False
+        cases, whole = given, bool(choice.file and not choice.rows)
+    else:
+        cases, whole = choice.skipped, choice.other_build
+    # With no rows to add to, a few new ones would make a table that is worse than a whole one.
+    return ([*cases, *default_cases(kind)], False) if cases and whole else (cases, True)
+
+
+def _from_log(choice: Choice, request: Request) -> list[Case]:
     """Not what has a row by now, which rocBLAS's `default` rows look like, nor what was tried in vain."""
     if request.logged_archs and choice.arch not in request.logged_archs:
         return []
-    settled = {row.case.geometry for row in rows}
+    settled = {row.case.geometry for row in choice.rows}
     if choice.record and not request.force:
-        tried = (each for each in choice.record.measurements if each["verdict"] != "skipped")
-        settled |= {Case(*each["case"]).geometry for each in tried}
+        settled |= {case.geometry for case in choice.record.cases("lost", "none")}
     wanted = {
         geometry: counts
         for geometry, counts in (request.uncovered or {}).items()

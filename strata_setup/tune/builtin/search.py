@@ -39,8 +39,6 @@ class Search:
     def _measure(self, problem: Problem) -> Measurement:
         case = problem.case
         race = Race(problem, self._rocblas.default(problem, problem.output), self._stopwatch, self._reporter)
-        if case in self._rows and self._rows[case] is None:
-            return Measurement(case, "lost", default_ms=race.default_ms(), note="the row keeps the default")
         for solution, kernel in self._entries(problem).items():
             if solution in self._banned:
                 race.disqualify(solution, self._banned[solution])
