@@ -54,8 +54,8 @@ def test_it_takes_over_when_the_engines_tuner_does_not_compile(card):
 def test_rocblas_and_min_gain(card):
     card.cards("igpu", "6900xt")
     env, flags = {"STANDIN_DEVICES": "gfx1036;gfx1030"}, ("--case", "128,16,64,16", "--tuner", "builtin")
-    assert card.run("tune-missing", *flags, "--min-gain", "3", env=env).states == ["not-needed"]
-    assert card.run("tune-missing", *flags, "--force", env=env).states == ["matched"]
+    assert card.run("tune-missing", *flags, "--min-gain", "3", env=env).states == ["missing"]
+    assert card.run("tune-missing", *flags, env=env).states == ["matched"]
     assert solutions(card / f"{STATE}/gfx1030-rocblas-5.2.0.dabb6df2b9.txt") == [103]
 
 
@@ -67,3 +67,11 @@ def test_wsl_asks_hip_itself(host, libraries, as_live):
         (0, "gfx1036", False),
         (1, "gfx1100", True),
     ]
+
+
+def test_a_skipped_case_is_told_of_and_tried_again(card):
+    small = ENV | {"STANDIN_DEVICES": "gfx1036;gfx1100,small,292"}
+    result = card.run("tune-missing", *CASES, "--case", "f16,16,1,1,65536", env=small)
+    assert {"case-skipped", "table-incomplete"} <= result.codes
+    result = card.run("tune-missing", env=ENV)
+    assert (result["tables"][0]["rows"], "table-incomplete" in result.codes) == (3, False)

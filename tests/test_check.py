@@ -61,8 +61,11 @@ def test_an_env_file_is_checked_in_the_format_it_was_written_in(xtx):
         (ENABLED + summary(100, 1), 0, "log-fallbacks"),
         (ENABLED + "prefill gemm: hipBLASLt launch failed with status 6\n" * 4160, 0, "log-kernel-refused"),
         ("", 4, "log-untuned"),
+        (ENABLED.replace("26", "0") + summary(1, 0), 4, "log-untuned"),
+        (ENABLED * 2 + summary(4000, 0) + summary(0, 150), 4, "log-no-launches"),
+        (ENABLED + "prefill gemm: refusing a fallback after hipBLASLt failed\n", 4, "log-engine-stopped"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n")])
 def test_the_last_start_is_judged_with_no_gpu_and_no_config(host, log, code, finding, saved):
@@ -111,3 +114,26 @@ def test_a_long_log_and_an_endless_line_take_little_memory():
     tracemalloc.stop()
     assert peak < 10 << 20
     assert [(min(counts), max(counts)) for counts in start.uncovered.values()] == [(1, 2999)]
+
+
+def test_one_silent_card_fails_the_log(host):
+    host.cards("7900xtx", "r9700").rocm().checkout(gpu=[0, 1]).write()
+    result = host.run("check", "--log", "-", stdin=ENABLED.encode())
+    assert (result.code, "gfx1201" in result.said("log-untuned")) == (4, True)
+
+
+def test_a_default_row_is_no_gap(host):
+    host.cards("6900xt").rocm(rocblas="5.6.0.8d1ae90e").checkout().write()
+    log = "prefill gemm: rocBLAS tuning enabled (9 rows, 7 with a solution, "
+    log += "gfx1030, rocBLAS 5.6.0.8d1ae90e)\n"
+    log += "prefill gemm: rocBLAS default kernel; no row for T=4096 N=640 K=2560 ldy=640\n"
+    assert "log-uncovered" not in host.run("check", "--log", "-", stdin=log.encode()).codes
+
+
+def test_no_fix_names_a_write_that_would_not_cure(xtx):
+    xtx.checkout().write()
+    off = xtx.checkout(lib_dirs=["/opt/rocm/lib"], hipblaslt_table=False).run("check", "--log", "-")
+    assert (off.code, off.codes) == (0, {"table-off"})
+    stale = xtx.rocm(hipblaslt="1.3.0").checkout().run("check", env={LT: xtx.table("/mine")})
+    assert f"unset {LT}" in stale.said("table-stale")
+    assert "on the machine with the card" in stale.said("table-missing")

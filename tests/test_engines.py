@@ -107,3 +107,11 @@ def test_the_stores_variables_and_settings(xtx):
         "/a/strata-model.json",
     ]
     assert paths(xtx.run("detect", env={"STRATA_INSTALL_DIR": "/b"})) == ["/b/strata-model.json"]
+
+
+@pytest.mark.parametrize(
+    "command", ["detect", "check", "tune-missing", "tables list", "tables check t.txt", "report"]
+)
+def test_a_config_in_the_current_folder_is_always_named(xtx, as_live, monkeypatch, command):
+    monkeypatch.chdir(xtx.config("/downloads/strata-x.json", exe="/elsewhere/strata") / "downloads")
+    assert "/downloads/strata-x.json" in xtx.text(command).out

@@ -98,6 +98,7 @@ def test_the_users_off_stands(host, card, keys, shell):
 
 def test_a_path_beats_the_off_switch(xtx):
     assert xtx.checkout(env={SWITCH: "off", LT: xtx.table("/mine")}).run("detect").states == ["matched"]
+    assert "table-off-ignored" in xtx.run("detect").codes
 
 
 def test_an_engine_without_the_loader_needs_no_table(host):
@@ -199,3 +200,49 @@ def test_a_newer_engine_takes_the_fp16_route_by_itself(host):
     )
     result = host.run("check")
     assert (result["tables"][0]["active"], "table-idle" in result.codes) == (True, False)
+
+
+def test_a_siblings_table_that_we_wrote_is_no_choice_of_the_users(host):
+    host.cards("7800xt", "7900xtx").rocm().checkout(gpu=[0, 1]).write()
+    host.checkout(gpu=1, env=host.json()["env"]).write()
+    assert host.json()["env"] == {LT: f"{STATE}/shipped/gfx1100-hipblaslt-100202.txt"}
+    host.checkout(gpu=0, env=host.json()["env"]).write()
+    assert host.json()["env"] == {LT: f"{STATE}/shipped/gfx1101-hipblaslt-100202.txt"}
+
+
+@pytest.mark.parametrize("exe", [OLD_ENGINE, NEW_ENGINE])
+def test_auto_never_takes_the_users_working_table_away(two, exe):
+    two.table(TUNING, solution=9)
+    mine = two.table("/mine")
+    assert two.checkout(exe, env={LT: mine}).write().states == ["unserved", "matched"]
+    assert two.json()["env"] == {LT: mine}
+
+
+def test_single_is_remembered(two):
+    two.checkout().write("--table-mode", "single")
+    assert (two.run("check").code, two.write()["written"]) == (4, [])
+    assert two.write("--table-mode", "auto").states == two.run("check").states == ["matched", "matched"]
+
+
+def test_gpu_leaves_a_config_for_another_card_alone(two):
+    assert "gpu-not-used" in two.checkout(gpu=0).run("detect", "--gpu", "1").codes
+    result = two.config(f"{CHECKOUT}/strata-z.json", exe="engine/strata", gpu=1).write("--gpu", "1")
+    assert (result["written"][1:], "env" in two.json()) == ([f"{CHECKOUT}/strata-z.json"], False)
+
+
+def test_a_mask_in_the_admins_shell_costs_no_card_its_table(two):
+    two.checkout().write()
+    assert two.write(env={"HIP_VISIBLE_DEVICES": "0"})["written"] == []
+
+
+def test_variables_that_need_a_copy_first_say_so(two):
+    result = two.checkout(NEW_ENGINE).text("configure", "--format", "sh", "--strict")
+    assert (result.code, "--write-env" in result.err) == (4, True)
+
+
+def test_what_we_added_goes_when_it_is_of_no_use(host):
+    host.cards("6900xt").rocm("/opt/rocm-10.0", rocblas="5.6.0.8d1ae90e").checkout(lib_dirs=["/users"])
+    assert "rounding" in host.write().codes
+    (host / "opt/rocm-10.0").rename(host / "removed")
+    host.rocm("/opt/rocm-10.1", rocblas="5.7.0.abc").write()
+    assert (host.json()["lib_dirs"], host.json()["env"]) == (["/opt/rocm-10.1/lib", "/users"], {})

@@ -156,3 +156,9 @@ def test_a_pre_start_hook_imports_nothing_heavy(xtx, command):
     }
     assert "strata_setup.planner.pipeline" in imported
     assert imported.isdisjoint({"numpy", "rich.console", "elftools", "msgpack", "distro"})
+
+
+def test_a_user_without_a_home_can_read(cli, monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr("pwd.getpwuid", lambda uid: {}[uid])
+    assert cli("detect", "--json", "--arch", "gfx1100", "--hipblaslt-version", "1.2.2").states == ["matched"]

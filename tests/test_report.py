@@ -1,7 +1,9 @@
 """A report, unpacked and given to --root, gives the same plan."""
 
+import gzip
 import json
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -93,3 +95,20 @@ def test_a_secret_file_named_as_a_table_stays_out(xtx, cli, named):
 def test_a_report_replaces_only_an_archive(xtx):
     assert xtx.checkout().run("report", "--output", xtx / CONFIG).code == 2
     assert xtx.text("report").code == xtx.text("report").code == 0
+
+
+@pytest.mark.parametrize("user", ["strata", "rocm"])
+def test_an_account_named_as_one_of_our_folders(host, cli, user):
+    host.cards("9060xt").rocm().package()
+    original, replayed = replay(host, cli, env={"USER": user})
+    assert replayed == original
+
+
+def test_user_names_are_gone_wherever_they_stand_in_a_path(xtx, cli):
+    table = xtx.table("/mnt/alice-ssd/Alice_models")
+    xtx.checkout(env={LT: table}, lib_dirs=["/mnt/c/Users/John Smith/lib"])
+    xtx.run("report", env={"USER": "alice", "PATH": "/opt/private-project/bin"})
+    content = gzip.decompress(Path("strata-setup-report.tar.gz").read_bytes()).lower()
+    assert [word for word in (b"alice", b"smith", b"private-project") if word in content] == []
+    _, replayed = replay(xtx, cli, env={"USER": "alice"})
+    assert replayed["env"] == {LT: "/mnt/user-ssd/user_models/gfx1100-hipblaslt-100202.txt"}

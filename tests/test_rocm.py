@@ -123,3 +123,12 @@ def test_a_library_that_misbehaves_costs_only_its_answer(xtx, as_live, monkeypat
 def test_nothing_under_a_root_is_loaded(xtx):
     build_hipblaslt(xtx, "*v = 100401; return 0;")
     assert version(xtx.run("detect")) == 100202
+
+
+def test_the_distros_rocm_cannot_be_put_ahead_of_another(xtx):
+    result = (
+        xtx.rocm("/usr", "1.1.0")
+        .checkout(lib_dirs=["/opt/rocm/lib"])
+        .run("detect", "--rocm-path", xtx / "usr")
+    )
+    assert (version(result), "remove /opt/rocm/lib" in result.said("system-rocm-shadowed")) == (100202, True)

@@ -234,6 +234,7 @@ def test_a_geometry_without_a_solution_is_not_tried_again(untuned):
         ("--case", "f32,1,1,1,1"),
         ("--case", "f16,8,4,4,3"),
         ("--tokens", "0"),
+        ("--case", "8,4,4,4"),
         ("--min-gain", "nan"),
         ("--tuner", "absent"),
         ("--verify", "--force"),
@@ -241,3 +242,33 @@ def test_a_geometry_without_a_solution_is_not_tried_again(untuned):
 )
 def test_bad_options(untuned, flags):
     assert tune(untuned, *flags).code == 2
+
+
+def test_a_later_write_takes_the_retuned_table(untuned):
+    untuned.checkout(env={LT: untuned.table("/mine", version="100300")})
+    tune(untuned, "--force", "--tables", untuned / "mine")
+    assert untuned.write()["env"] == {LT: TABLE}
+    assert untuned.run("check", "--tables", untuned / "mine").code == 0
+
+
+def test_a_retune_that_gains_nothing_retires_the_table(untuned):
+    untuned.table(f"{CHECKOUT}/tools/hip", version="100300")
+    tune(untuned, "--force", "--write-env")
+    assert tune(untuned, "--force", "--write-env", slow="all").states == ["not-needed"]
+    assert (untuned.json()["env"], len(rows(untuned, TABLE + ".previous"))) == ({}, 52)
+    assert untuned.run("check").code == 0
+
+
+def test_a_few_cases_settle_no_card_and_a_failing_row_goes(untuned):
+    case = ("--case", "f16,4096,640,2560,640")
+    assert tune(untuned, *case, slow="all").states == ["missing"]
+    tune(untuned)
+    tune(untuned, "--force", *case, empty="all")
+    assert len(rows(untuned)) == 51
+
+
+def test_rows_of_another_build_are_not_built_on(untuned):
+    tune(untuned)
+    untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
+    tune(untuned, "--from-log", "-")
+    assert len(untuned.calls()[1]["cases"]) == 55

@@ -114,10 +114,13 @@ def test_new_files_belong_to_the_configs_owner(xtx):
 
 
 @as_root
-def test_under_sudo_the_state_folder_is_not_roots(monkeypatch):
+def test_under_sudo_the_state_folder_is_not_roots(monkeypatch, tmp_path):
     import pwd
 
     someone = next(user for user in pwd.getpwall() if user.pw_uid)
+    (config := tmp_path / "strata-a.json").touch()
+    os.chown(config, someone.pw_uid, someone.pw_gid)
+    assert str(users.data_dir(Host(), "x", Host().locate(config))) == f"{someone.pw_dir}/.local/share/x"
     monkeypatch.setenv("SUDO_UID", str(someone.pw_uid))
     monkeypatch.setenv("SUDO_GID", str(someone.pw_gid))
     assert str(users.data_dir(Host(), "strata-setup")) == f"{someone.pw_dir}/.local/share/strata-setup"
@@ -245,3 +248,41 @@ def test_a_newer_or_damaged_journal_is_refused_and_kept(xtx):
     for text, cause in (('{"version": 2}', "newer"), ('{"version": 1, "writes": [[1]]}', "aside")):
         journal = xtx.put(f"{STATE}/undo.json", text)
         assert (cause in xtx.write().said("bad-input"), journal.read_text()) == (True, text)
+
+
+def test_undo_keeps_to_the_config_that_is_named(xtx):
+    other = (
+        xtx.checkout().config(f"{CHECKOUT}/strata-z.json", exe="engine/strata") / f"{CHECKOUT}/strata-z.json"
+    )
+    xtx.write("--config", xtx / CONFIG)
+    xtx.write("--config", other)
+    assert xtx.run("configure", "--undo", "--config", xtx / CONFIG)["written"] == [CONFIG]
+    assert LT in other.read_text()
+
+
+@as_root
+def test_a_unit_file_and_system_folders_are_not_given_away(xtx, as_live):
+    os.chown(xtx.checkout() / CONFIG, 1234, 4321)
+    xtx.root.chmod(0o755)
+    assert (
+        "state-unreadable"
+        not in xtx.write("--output", unit := xtx / "etc/strata.service.d/tables.conf").codes
+    )
+    assert [path.stat().st_uid for path in (unit, unit.parent, xtx / "var/lib", xtx / STATE)] == [
+        0,
+        0,
+        0,
+        1234,
+    ]
+    (xtx / "var").chmod(0o700)
+    assert "state-unreadable" in xtx.run("check").codes
+
+
+def test_outputs_never_replace_what_is_not_theirs(host):
+    package = host.cards("9060xt").package()
+    archive = host.put("backup.tar.gz", b"\x1f\x8b mine")
+    before = host.snapshot()
+    assert host.write("--output", host / f"{package}/strata").code == 2
+    assert host.run("report", "--output", archive).code == 2
+    assert host.run("", "--save-answers", host / f"{package}/BUILD.json").code == 2
+    assert host.snapshot() == before

@@ -45,6 +45,11 @@ def load(file: str) -> Values:
 
 
 def save(file: str, values: Values) -> None:
+    try:
+        if Host().locate(file).exists():
+            load(file)
+    except BadInput:
+        raise BadInput(f"{file} exists, and is not an answers file to replace", "give another name") from None
     saved: Values = {"version": int(VERSION)}
     for name, setting in SETTINGS.items():
         if name in values and setting.kind == "path":

@@ -25,9 +25,8 @@ def check(session: Session, log: str | None) -> Exit:
         extra = {"log": _log_document(next(iter(logs.values())))} if logs else {}
         session.emit({**document(plan, verdict.findings, [change.file.path for change in pending]), **extra})
         return verdict.exit_code
+    views.show_engines(session, plan)
     if verdict.host_counts:
-        for target in {target.context.engine: target for target in plan.targets}.values():
-            views.show_engine(session, target)
         views.show_verdicts(session, plan)
     for name, start in logs.items():
         _show_log(session, name, start)
@@ -70,7 +69,7 @@ def _show_log(session: Session, name: str, start: Start) -> None:
     if not start.enabled and not start.refused:
         session.say("no table was loaded", label="  untuned ", colour="yellow")
     if start.fallbacks is not None:
-        session.say(f"{sum(start.launches.values())} tuned, {start.fallbacks} fell back", label="  calls   ")
+        session.say(f"{start.launches} tuned, {start.fallbacks} fell back", label="  calls   ")
 
 
 def _log_document(start: Start) -> dict[str, Any]:
@@ -81,5 +80,5 @@ def _log_document(start: Start) -> dict[str, Any]:
         "refused": [each._asdict() for each in start.refused],
         "uncovered": [geometry._asdict() for geometry in start.uncovered],
         "fallbacks": start.fallbacks,
-        "launches": sum(start.launches.values()) if start.launches else None,
+        "launches": start.launches,
     }

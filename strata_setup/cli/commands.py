@@ -40,12 +40,19 @@ def root(
     """
     from strata_setup.cli import configure, wizard
 
-    code = wizard.wizard(session) if session.on_terminal else configure.configure(session)
-    if save_answers:
+    if not session.on_terminal:
+        _save(session, save_answers)  # first, so that a failure is the one JSON document
+        return configure.configure(session)
+    code = wizard.wizard(session)
+    _save(session, save_answers)
+    return code
+
+
+def _save(session: Session, file: str | None) -> None:
+    if file:
         from strata_setup.cli import answers
 
-        answers.save(save_answers, session.values)
-    return code
+        answers.save(file, session.values)
 
 
 @app.command("detect")

@@ -36,9 +36,9 @@ def configure(session: Session, *, write_env: bool = False, tune: bool = False) 
         raise BadInput("--format and --json both want stdout", "drop one, or add --write-env and --output")
     session.stdout_taken = bool(options.format and not options.output and not session.json)
     plan = make_plan(options)
-    if session.stdout_taken and plan.targets[0].context.engine:
-        views.show_engine(session, plan.targets[0])
-    if not session.json and not session.stdout_taken:
+    if session.stdout_taken:
+        views.show_engines(session, plan)
+    elif not session.json:
         views.show_host(session, plan)
     done: list[Change] = []
     if write_env and plan.choices:
@@ -47,7 +47,7 @@ def configure(session: Session, *, write_env: bool = False, tune: bool = False) 
     if session.json:
         emit(session, plan, pending)
     elif session.stdout_taken:
-        _print_variables(session, plan)
+        return _print_variables(session, plan)
     else:
         views.show_findings(session, plan)
         if write_env and plan.choices:
@@ -126,13 +126,16 @@ def exit_code(session: Session, plan: Plan) -> Exit:
     return plan.exit_code(strict=bool(session.values.get("strict")))
 
 
-def _print_variables(session: Session, plan: Plan) -> None:
+def _print_variables(session: Session, plan: Plan) -> Exit:
     target = plan.targets[0]
     session.tell(finding for finding in plan.findings if finding.level != "note")
-    if any(path.parent != plan.survey.store.copies for path in target.delivery.copies if not path.exists()):
-        session.say("Some tables must first be copied into one folder: add --write-env.")
+    copies = (path for path in target.delivery.copies if path.parent != plan.survey.store.copies)
+    if unready := any(not path.exists() for path in copies):
+        message = "These variables serve every card only once the tables are copied into one folder."
+        session.say(f"{message} Add --write-env.", label="warning: ", colour="yellow")
     if target.choices:
         sys.stdout.buffer.write(
             formats.render(session.options.format or "sh", variables_of(target, target.preview))
         )
         sys.stdout.flush()
+    return Exit.UNTUNED if unready and session.values.get("strict") else exit_code(session, plan)

@@ -13,6 +13,7 @@ import typer
 
 from strata_setup.cli.commands import app_for
 from strata_setup.cli.session import Session
+from strata_setup.cli.settings import TRUTH, variable
 from strata_setup.errors import BadInput, Exit, Interrupted, SetupError
 
 
@@ -34,7 +35,7 @@ def main() -> NoReturn:
 
 def run(arguments: Sequence[str]) -> int:
     # A usage error comes before the options are settled, and must be JSON all the same.
-    by_variable = os.environ.get("STRATA_SETUP_JSON", "").lower() in ("1", "true", "yes", "on")
+    by_variable = TRUTH.get(os.environ.get(variable("json"), "").strip().lower())
     session = Session({"json": "--json" in arguments or (by_variable and "--no-json" not in arguments)})
     try:
         return int(

@@ -8,7 +8,7 @@ from strata_setup.planner.document import document
 from strata_setup.planner.pipeline import make_plan
 from strata_setup.writer.atomic import replace_all, replacement, validate
 from strata_setup.writer.changes import changes
-from strata_setup.writer.report import TOP, archive
+from strata_setup.writer.report import TOP, archive, is_report
 
 
 def report(session: Session, output: str | None) -> Exit:
@@ -16,14 +16,14 @@ def report(session: Session, output: str | None) -> Exit:
     shown = document(plan, plan.findings, [change.file.path for change in changes(plan)])
     data = archive(plan.survey, shown)
     file = replacement(path := Host().locate(output or f"{TOP}.tar.gz"), data)
-    if file.old and not file.old.startswith(data[:2]):
-        raise BadInput(f"{path} exists, and is not an archive to replace", "give another --output")
+    if file.old and not is_report(file.old):
+        raise BadInput(f"{path} exists, and is not an earlier report", "give another --output")
     validate([file])
     replace_all([file], None)
     if session.json:
         session.emit({**shown, "written": [str(path)]})
     else:
-        views.show_engine(session, plan.targets[0])
+        views.show_engines(session, plan)
         session.say(str(path), label="Report  ")
         session.say(
             "It holds what was read here, less secrets and user names. Look inside before you share it."

@@ -37,7 +37,7 @@ SETTINGS = {
     "strict": Setting("flag", None, "Exit 4 when a card stays untuned."),
     "yes": Setting("flag", None, "Never ask."),
 }
-_TRUTH = {
+TRUTH = {
     "1": True,
     "true": True,
     "yes": True,
@@ -73,9 +73,9 @@ def convert(name: str, value: str | list[str], source: str) -> Any:
         return ",".join(items)
     if not isinstance(value, str):
         raise BadInput(f"{source} takes one value, not a list")
-    if kind == "flag" and value.lower() not in _TRUTH:
+    if kind == "flag" and value.lower() not in TRUTH:
         raise BadInput(f"{source} is {value!r}, expected true or false")
-    return _TRUTH[value.lower()] if kind == "flag" else value
+    return TRUTH[value.lower()] if kind == "flag" else value
 
 
 def layered(*layers: Values) -> Values:

@@ -35,7 +35,7 @@ def list_tables(session: Session) -> Exit:
             {**document(plan, plan.findings), "files": [_document(each, "serves") for each in reviews]}
         )
         return Exit.OK
-    views.show_engine(session, plan.targets[0])
+    views.show_engines(session, plan)
     reviews.sort(key=lambda each: (list(_PLACES).index(each.file.origin), str(each.file.path)))
     for (origin, folder), group in groupby(reviews, lambda each: (each.file.origin, each.file.path.parent)):
         session.heading(f"{_PLACES[origin]}: {folder}")
@@ -56,11 +56,13 @@ def check_tables(session: Session, files: Sequence[str]) -> Exit:
     if session.json:
         findings = [finding for _, found in results for finding in found]
         session.emit({**document(plan, findings), "files": [_document(each, "valid") for each, _ in results]})
-    for each, found in results if not session.json else ():
-        facts = f": {len(each.file.table.rows)} rows, ids {each.ids}" if each.file.table else ""
-        label, colour = ("  valid: ", "green") if each.serves else ("invalid: ", "red")
-        session.say(f"{each.file.path}{facts}", label=label, colour=colour)
-        session.tell(found)
+    else:
+        views.show_engines(session, plan)
+        for each, found in results:
+            facts = f": {len(each.file.table.rows)} rows, ids {each.ids}" if each.file.table else ""
+            label, colour = ("  valid: ", "green") if each.serves else ("invalid: ", "red")
+            session.say(f"{each.file.path}{facts}", label=label, colour=colour)
+            session.tell(found)
     return Exit.OK if all(each.serves for each, _ in results) else Exit.BAD_INPUT
 
 

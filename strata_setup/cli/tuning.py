@@ -1,7 +1,6 @@
 """`tune-missing`, with its progress bar and its table of gains."""
 
 import contextlib
-import dataclasses
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,11 +11,13 @@ from strata_setup.cli import configure, views
 from strata_setup.cli.check import read_log
 from strata_setup.cli.session import Session
 from strata_setup.errors import BadInput, Exit, Interrupted
-from strata_setup.planner.findings import RETUNE, WRITE, Finding, error, note, warning
+from strata_setup.planner.findings import WRITE, note
 from strata_setup.planner.pipeline import Plan, make_plan
+from strata_setup.tune import remarks
 from strata_setup.tune.cases import case_argument
 from strata_setup.tune.job import Measurement
-from strata_setup.tune.run import Outcome, run
+from strata_setup.tune.publish import Outcome
+from strata_setup.tune.run import run
 from strata_setup.tune.tasks import Request, Task, tasks
 from strata_setup.writer.changes import Change, changes
 
@@ -46,18 +47,16 @@ def tune_missing(
     if writing:
         plan, done = configure.write(session, plan)
     pending = [] if writing else changes(plan)
-    findings = [each for outcome in outcomes for each in _findings(outcome)]
+    findings = [each for outcome in outcomes for each in remarks.findings(outcome)]
     if plan.choices and not outcomes:
-        idle = "The log shows no geometry that is still to be tuned." if log else "There is nothing to tune."
-        findings.append(
-            note("nothing-to-tune", idle, None if log else "--force tunes a card that has a table")
-        )
+        findings.append(remarks.nothing_to_do(request))
     if pending and not dry_run:
         findings.append(note("change-pending", "The engine is not set up for this result yet.", WRITE))
     if session.json:
         configure.emit(session, plan, pending, findings, tuning=[_document(outcome) for outcome in outcomes])
     else:
         session.say()
+        views.show_engines(session, plan)
         session.tell(plan.for_user([*plan.findings, *findings]))
         configure.show_written(session, plan, done) if writing else views.show_verdicts(session, plan)
     return Exit.FAILED if any(each.level == "error" for each in findings) else plan.exit_code(strict=True)
@@ -79,12 +78,7 @@ def tune(session: Session, plan: Plan, request: Request) -> tuple[Plan, list[Out
             raise Interrupted("tuning was interrupted", "run it again: finished cases are kept") from None
         session.written += outcome.written
         _show_gains(session, outcome)
-    if not any(outcome.written for outcome in outcomes):
-        return plan, outcomes
-    options = plan.survey.options
-    if any(outcome.table and outcome.task.choice.file for outcome in outcomes):  # it must beat the one in use
-        options = dataclasses.replace(options, tables=[plan.survey.store.folder.local, *options.tables])
-    return make_plan(options), outcomes
+    return make_plan(session.options) if outcomes else plan, outcomes
 
 
 class _Progress:
@@ -134,8 +128,8 @@ def _announce(session: Session, task: Task, verb: str) -> None:
     if not task.tool.program:
         session.say(UNTRIED)
     session.heading(f"{verb} {task.job.arch} for {task.choice.library}: {len(task.job.cases)} cases")
-    if engine := task.target.context.engine:
-        session.say(str(engine.home), label="  engine  ")
+    if task.target.context.engine:
+        session.say(str(task.target.context.engine.home), label="  engine  ")
     if task.card:
         session.say(str(task.card), label="  card    ")
     session.say(str(task.tool), label="  tuner   ")
@@ -170,23 +164,6 @@ def _gain(cases: Sequence[Measurement]) -> str | None:
 def _winners(cases: Sequence[Measurement]) -> str:
     won = sum(each.verdict == "won" for each in cases)
     return f"{won} of {len(cases)}" if won else "none: it gets no row"
-
-
-def _findings(outcome: Outcome) -> Iterable[Finding]:
-    verifying, noted = outcome.task.job.verify, defaultdict(list)
-    for each in outcome.measurements:
-        if each.note:
-            noted[each.verdict, each.note].append(str(each.case))
-    for (verdict, why), cases in noted.items():
-        message = f"{', '.join(cases[:4])}{f' and {len(cases) - 4} more' if len(cases) > 4 else ''}: {why}."
-        if verdict == "skipped":
-            yield warning("case-skipped", f"Not measured: {message}")
-        elif verdict == "none" and verifying:
-            yield error("row-failed", f"The table's kernel fails for {message}", RETUNE)
-        else:
-            yield note("case-note", f"No solution for {message}" if verdict == "none" else message)
-    if verifying and (slower := sum(each.verdict == "lost" for each in outcome.measurements)):
-        yield warning("row-slower", f"{slower} of the table's rows are no faster than the default.", RETUNE)
 
 
 def _document(outcome: Outcome) -> dict[str, Any]:

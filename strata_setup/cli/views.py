@@ -33,9 +33,17 @@ def grid(session: Session, header: Sequence[str], rows: Iterable[Sequence[object
 def show_engine(session: Session, target: Target) -> None:
     engine = target.context.engine
     kind = "package" if engine and engine.packaged else "checkout" if engine and engine.checkout else "build"
-    session.say(
-        f"{engine.home} ({kind})" if engine else "none found; --engine DIR names one", label="Engine  "
-    )
+    found = f"{engine.home} ({kind})" if engine else "none found; --engine DIR names one"
+    session.say(found, label="Engine  ")
+    if target.context.config:
+        session.say(str(target.context.config.path), label="Config  ")
+
+
+def show_engines(session: Session, plan: Plan) -> None:
+    """Whatever an engine or a config made us load or run, the user sees its name."""
+    for target in plan.targets:
+        if target.context.engine or target.context.config:
+            show_engine(session, target)
 
 
 def show_host(session: Session, plan: Plan) -> None:
@@ -45,8 +53,6 @@ def show_host(session: Session, plan: Plan) -> None:
         if shown:
             session.say()
         show_engine(session, target)
-        if target.context.config:
-            session.say(str(target.context.config.path), label="Config  ")
         if shown != (shown := (target.cards, target.runtime.installs, target.runtime.libraries)):
             _show_cards(session, target)
             _show_rocm(session, target)
@@ -84,8 +90,7 @@ def show_changes(session: Session, changes: Sequence[Change], title: str) -> Non
 def show_verdicts(session: Session, plan: Plan) -> None:
     """One plain line for each card."""
     for target in (target for target in plan.targets if target.choices):
-        place = plan.survey.env_file or (target.context.config and target.context.config.path)
-        session.heading(f"With {place}")
+        session.heading(f"With {target.context.file}")
         choices = {choice.arch: choice for choice in target.choices}
         cards = [(str(card), choices[card.arch]) for card in target.cards.selected if card.arch]
         for name, choice in cards or choices.items():

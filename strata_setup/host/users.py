@@ -1,4 +1,4 @@
-"""Whose folders we use. Under sudo they are not root's: the engine could not read a table kept there."""
+"""Whose folders we use. For root they are the config's owner's: the engine cannot read in root's."""
 
 import os
 import sys
@@ -23,25 +23,37 @@ def owner_of_new_files(host: Host, config: HostPath | None) -> Owner | None:
     return Owner(*map(int, ids)) if host.live and all(map(str.isdecimal, ids)) else None
 
 
-def data_dir(host: Host, name: str, config: HostPath | None = None) -> HostPath:
-    import platformdirs
+def can_enter(owner: Owner, folder: HostPath) -> bool:
+    """By the modes of the folder and its parents, as far as they exist."""
+    while folder != folder.parent:
+        if folder.is_dir():
+            status = os.stat(folder.local)
+            shift = 6 if status.st_uid == owner.uid else 3 if status.st_gid == owner.gid else 0
+            if not status.st_mode >> shift & 1:
+                return False
+        folder = folder.parent
+    return True
 
-    default = platformdirs.user_data_dir(name, appauthor=False)
-    return _user_dir(host, "XDG_DATA_HOME", f".local/share/{name}", default, config)
+
+def data_dir(host: Host, name: str, config: HostPath | None = None) -> HostPath:
+    return _user_dir(host, "XDG_DATA_HOME", f".local/share/{name}", config)
 
 
 def config_dir(host: Host, name: str) -> HostPath:
-    import platformdirs
-
-    default = platformdirs.user_config_dir(name, appauthor=False, roaming=True)
-    return _user_dir(host, "XDG_CONFIG_HOME", f".config/{name}", default, None)
+    return _user_dir(host, "XDG_CONFIG_HOME", f".config/{name}", None)
 
 
-def _user_dir(host: Host, variable: str, in_home: str, default: str, config: HostPath | None) -> HostPath:
+def _user_dir(host: Host, variable: str, in_home: str, config: HostPath | None) -> HostPath:
     def find() -> str:
-        sudo = "SUDO_UID" in host.env and not host.env.get(variable)
-        home = _home(owner_of_new_files(host, config)) if sudo else None
-        return str(host.path_from_env(f"{home}/{in_home}" if home else default))
+        import platformdirs
+
+        if host.live and not host.env.get(variable) and (home := _home(owner_of_new_files(host, config))):
+            return f"{home}/{in_home}"
+        dirs = platformdirs.PlatformDirs(in_home.rpartition("/")[2], False, roaming="CONFIG" in variable)
+        try:
+            return str(host.path_from_env(dirs.user_config_dir if dirs.roaming else dirs.user_data_dir))
+        except RuntimeError:  # a container's user may have no home at all, and reading needs none
+            return f"/nonexistent/{in_home}"
 
     return host.path(host.observe(f"folder {in_home.lower()}", find))
 

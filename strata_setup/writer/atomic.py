@@ -20,6 +20,7 @@ class Replacement(NamedTuple):
     old: bytes | None  # None: there is no such file
     new: bytes | None
     private: bool = False  # a new file that only its owner may read
+    trusted: bool = False  # root may act on it, as on a unit file: it is not given away in a system folder
     fix: str | None = None  # what the user can do if it cannot be written
 
 
@@ -34,15 +35,13 @@ def validate(replacements: Iterable[Replacement]) -> None:
     """Root could replace a read-only file, but its mode says that nobody is meant to."""
     for each in replacements:
         real = os.path.realpath(each.path.local)
-        folder = os.path.dirname(real)
-        while not os.path.exists(folder):
-            folder = os.path.dirname(folder)
+        folder = _nearest_folder(real)
         if os.path.islink(real):
             raise SetupError(f"cannot write {each.path}: its links form a loop", each.fix)
         if each.old is not None and not (os.stat(real).st_mode & 0o222 and os.access(real, os.W_OK)):
             raise SetupError(f"cannot write {each.path}: it is read-only", each.fix)
-        if not os.access(folder, os.W_OK):
-            raise SetupError(f"cannot write {each.path}: its folder is read-only", each.fix)
+        if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+            raise SetupError(f"cannot write {each.path}: {folder} is no writable folder", each.fix)
 
 
 def replace_all(replacements: Sequence[Replacement], owner: Owner | None) -> None:
@@ -70,11 +69,23 @@ def replace_all(replacements: Sequence[Replacement], owner: Owner | None) -> Non
 
 
 def make_folder(folder: str, owner: Owner | None) -> None:
+    """The new folder is the owner's. New parents are theirs only inside what is theirs already."""
     if not os.path.isdir(folder):
-        make_folder(os.path.dirname(folder), owner)
+        if (parent := os.path.dirname(folder)) != folder:
+            make_folder(parent, _if_at_home(parent, owner))
         os.makedirs(folder, exist_ok=True)
         if owner and sys.platform != "win32":
             os.chown(folder, *owner)
+
+
+def _nearest_folder(path: str) -> str:
+    while (parent := os.path.dirname(path)) != path and not os.path.exists(parent):
+        path = parent
+    return parent
+
+
+def _if_at_home(path: str, owner: Owner | None) -> Owner | None:
+    return owner if owner and os.stat(_nearest_folder(path)).st_uid == owner.uid else None
 
 
 @contextlib.contextmanager
@@ -133,6 +144,7 @@ def _stage(each: Replacement, owner: Owner | None) -> None:
     if each.new is None:
         return
     real, temporary = _names(each)
+    owner = _if_at_home(real, owner) if each.trusted else owner
     make_folder(os.path.dirname(real), owner)
     with contextlib.suppress(FileNotFoundError):
         os.unlink(temporary)

@@ -25,7 +25,7 @@ class Change(NamedTuple):
 def changes(plan: Plan) -> list[Change]:
     """Copies come first, so that no config ever names a table that is not there yet."""
     survey = plan.survey
-    written = survey.store.last_written()
+    written = {path: entries[-1] for path, entries in survey.store.history().items()}
     copies = {path: data for target in plan.targets for path, data in target.delivery.copies.items()}
     found = [_copy(plan, path, data, written.get(str(path), {})) for path, data in copies.items()]
     for target in (target for target in plan.targets if target.choices):
@@ -44,7 +44,7 @@ def variables_of(target: Target, delivery: Delivery) -> formats.Variables:
 def _copy(plan: Plan, path: HostPath, data: bytes, last: Entry) -> Change:
     file = replacement(path, data)
     if path.parent.parent == plan.survey.store.folder:  # stays at an undo: another config may name it by then
-        return Change(file)
+        return Change(file._replace(fix="give a --state-dir that can be written"))
     if file.old not in (None, data) and not _is_ours(file, last):
         raise SetupError(f"{path} appeared while we were planning", "run again")
     return Change(file, _whole_file(file, "copy"))
@@ -53,14 +53,19 @@ def _copy(plan: Plan, path: HostPath, data: bytes, last: Entry) -> Change:
 def _env_file(plan: Plan, path: HostPath, last: Entry) -> Iterator[Change]:
     if any(setup.config and setup.config.path.same(path) for setup in plan.survey.setups):
         raise BadInput(f"--output names the run config {path}", "leave --output out to merge into it")
+    if any(
+        listed.same(path) for setup in plan.survey.setups if setup.engine for listed in setup.engine.listed
+    ):
+        raise BadInput(f"the engine's manifest lists {path}, and the engine would not start if it changed")
     target, form = plan.targets[0], plan.survey.options.format or last.get("format", "sh")
     file = replacement(path, formats.render(form, variables_of(target, target.delivery)))
-    entry = _whole_file(file, "env") | {"format": form, "env": target.delivery.variables}
+    file = file._replace(trusted=path.parent != plan.survey.store.folder)
+    entry = _whole_file(file, "env") | {"format": form, "env": target.delivery.variables} | _mode(target)
     if file.old and file.old != file.new and not _is_ours(file, last):
         # Someone else's text may hold secrets, so it goes beside the file and not into the journal.
         backup = path.parent / f"{path.name}.{digest(file.old)[:8]}.old"
         entry |= {"before": None, "backup": backup.name}
-        yield Change(replacement(backup, file.old)._replace(private=True))
+        yield Change(replacement(backup, file.old)._replace(private=True, trusted=True))
     yield Change(file, entry)
 
 
@@ -80,7 +85,13 @@ def _config(target: Target, planned: RunConfig) -> Change:
     )
     ours = {name: value for name, value in delivery.variables.items() if name in now.env or name not in kept}
     entry = {"path": str(path), "kind": "config", "env": ours, "edits": [edit._asdict() for edit in edits]}
-    return Change(Replacement(path, text.encode(), merged.encode(), fix=TO_OUTPUT), entry, edits)
+    return Change(
+        Replacement(path, text.encode(), merged.encode(), fix=TO_OUTPUT), entry | _mode(target), edits
+    )
+
+
+def _mode(target: Target) -> Entry:
+    return {"table_mode": "single"} if target.context.table_mode == "single" else {}
 
 
 def _whole_file(file: Replacement, kind: str) -> Entry:

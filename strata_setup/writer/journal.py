@@ -41,17 +41,30 @@ def apply(plan: Plan) -> list[Change]:
 
 def undo(survey: Survey) -> tuple[list[Change], list[Finding]]:
     store, owner = survey.store, writing_as(survey)
-    while last := store.writes()[-1:]:
-        paths = [_path(survey, entry) for entry in last[0]]
-        with locked(store.folder, owner, [path.resolve().parent for path in paths]):
-            if (writes := store.writes())[-1:] != last:
+    while (at := _last_write(survey, writes := store.writes())) is not None:
+        with locked(store.folder, owner, [_path(survey, entry).resolve().parent for entry in writes[at]]):
+            if store.writes() != writes:
                 continue  # another run came first
-            outcomes = [each for entry in reversed(last[0]) for each in _take_back(survey, entry)]
+            outcomes = [each for entry in reversed(writes.pop(at)) for each in _take_back(survey, entry)]
             undone = [each for each in outcomes if isinstance(each, Change)]
             validate(change.file for change in undone)
-            replace_all([*(change.file for change in undone), _journal(survey, writes[:-1])], owner)
+            replace_all([*(change.file for change in undone), _journal(survey, writes)], owner)
             return undone, [each for each in outcomes if isinstance(each, Finding)]
-    return [], [note("nothing-to-undo", f"{store.folder} has no record of a write.")]
+    return [], [note("nothing-to-undo", f"{store.folder} has no record of such a write.")]
+
+
+def _last_write(survey: Survey, writes: list[list[Entry]]) -> int | None:
+    """Where options name an engine, a config or an output, only writes to its files count."""
+    options, named = survey.options, [survey.output] if survey.output else []
+    if (options.engine or options.config) and not named:
+        named = [setup.config.path if setup.config else survey.store.env_file for setup in survey.setups]
+    for at in reversed(range(len(writes))):
+        paths = (_path(survey, entry) for entry in writes[at])
+        only_copies = all(entry["kind"] == "copy" for entry in writes[at])
+        tunings = [setup.engine.tuning for setup in survey.setups if setup.engine and only_copies]
+        if not named or any(path.parent in tunings or any(map(path.same, named)) for path in paths):
+            return at
+    return None
 
 
 def writing_as(survey: Survey) -> Owner | None:

@@ -15,11 +15,11 @@ from strata_setup.writer.journal import stored, writing_as
 def keep(
     survey: Survey, name: str, data: bytes | None, record: dict[str, Any] | None = None
 ) -> list[HostPath]:
-    """Store a table, its record, or both. What they replace stays beside them as `.previous`."""
+    """Store a table, or with no `data` retire it. What is replaced stays beside it as `.previous`."""
     store, owner = survey.store, writing_as(survey)
     with locked(store.folder, owner):
         files = [] if record is None else [stored(store.record_file(name), record)]
-        files += [] if data is None else [replacement(store.folder / name, data)]
+        files.append(replacement(store.folder / name, data))
         files = [file for file in files if file.old != file.new]
         earlier = [
             replacement(store.folder / f"{file.path.name}.previous", file.old) for file in files if file.old

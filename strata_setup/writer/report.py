@@ -38,6 +38,20 @@ _ENGINE_KEYS = (
 )
 _SYSTEM_FILE = re.compile(r"^/sys/|version(\.h)?$|amdgpu\.ids$")
 
+# A name may hold spaces, as far as the next separator.
+_HOME = re.compile(r"""(?i)([/\\](?:home|users)[/\\]+)(?:[^/\\"':;\n]*[^/\\"':;\s](?=[/\\])|[^/\\"':;\s]+)""")
+_PATH = re.compile(r"""[/\\][^"':;\n]*""")
+# As account names these name nobody, and without them in its paths a report would give another plan.
+_IMPERSONAL = re.compile(r"(?i)root|strata|rocm|amd|hip|engine|tools|opt|usr|lib|dev|local|node|device|setup")
+
+
+def is_report(data: bytes) -> bool:
+    try:
+        with tarfile.open(fileobj=io.BytesIO(data)) as tar:
+            return f"{TOP}/{CAPTURE}" in tar.getnames()
+    except (tarfile.TarError, EOFError, OSError):
+        return False
+
 
 def archive(survey: Survey, shown: object) -> bytes:
     """A tar.gz of all that the survey has looked at. `shown` is what we made of it."""
@@ -58,7 +72,7 @@ def archive(survey: Survey, shown: object) -> bytes:
         "version": CAPTURE_VERSION,
         "strata_setup": __version__,
         "windows": host.windows,
-        "env": _relevant(dict(host.env)),
+        "env": _relevant({**host.env, "PATH": _used_folders(host)}),
         "observations": host.observations,
         "result": shown,
     }
@@ -106,23 +120,27 @@ def _relevant(env: dict[str, object]) -> dict[str, object]:
 
 
 def _name_hider(host: Host) -> Callable[[str], str]:
-    """Replaces user names where they stand in paths: below /home or Users, and ours anywhere."""
-    names = {host.env.get(variable) for variable in ("USER", "USERNAME", "LOGNAME", "SUDO_USER")}
+    """Replaces user names in paths: any below /home or Users, and ours wherever it stands as a word."""
+    names = {host.env.get(variable, "") for variable in ("USER", "USERNAME", "LOGNAME", "SUDO_USER")}
     with contextlib.suppress(KeyError, OSError, ImportError):
         names.add(getpass.getuser())
-    known = "|".join(
-        re.escape(name) for name in sorted(filter(None, names - {"root"}), key=len, reverse=True)
-    )
-    end = r"""(?=[/\\"':;\s]|$)"""
-    patterns = [rf"([/\\](?:home|Users)[/\\]+)(?:{known or '(?!)'}|[^/\\\"':;\s]+){end}"]
-    patterns += [rf"([/\\])(?:{known}){end}"] * bool(known)
+    ours = "|".join(re.escape(name) for name in names if len(name) > 2 and not _IMPERSONAL.fullmatch(name))
+    word = re.compile(rf"(?<![a-z0-9])(?:{ours or '(?!)'})(?![a-z0-9])", re.IGNORECASE)
 
     def hide(text: str) -> str:
-        for pattern in patterns:
-            text = re.sub(pattern, r"\1user", text)
-        return text
+        text = _HOME.sub(r"\1user", text)
+        return _PATH.sub(lambda path: word.sub("user", path[0]), text)
 
     return hide
+
+
+def _used_folders(host: Host) -> str:
+    """PATH, less the folders in which we found nothing: it tells much about a person."""
+    seen = [HostPath(host.tree, text) for text in host.tree.seen]
+    holding = {path.parent for path in seen if path.is_file()}
+    return host.separator.join(
+        str(each) for each in host.search_path(host.env.get("PATH", "")) if each in holding
+    )
 
 
 def _links(host: Host, path: HostPath) -> Iterator[tuple[str, str]]:

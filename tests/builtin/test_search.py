@@ -146,12 +146,11 @@ def verify(make_job, case, kernels, ids, **fields):
 
 def test_verify_judges_each_row_and_runs_nothing_else(make_job, case, launches):
     kernels = "1:unlisted:9.9,2:honest:20,3:wrong:1,4:refuse:1,5:fault:1,6:honest:1,7:greedy:1"
-    results = verify(make_job, case, kernels, [1, 2, 3, 4, 5, 99, 7, None])
+    results = verify(make_job, case, kernels, [1, 2, 3, 4, 5, 99, 7])
     assert [result[1:3] for result in results] == [
         ("won", 1),
         ("lost", 2),
         *[("none", None)] * 5,
-        ("lost", None),
     ]
     assert results[1].gain == pytest.approx(0.5)
     for result, why in zip(

@@ -122,6 +122,11 @@ def test_the_built_in_tuner_survives_a_crash(package, cli):
     assert Path(result["env"][LT]).read_text().endswith("f16 16 64 16 32 7\n")
 
 
+def test_a_drive_that_does_not_exist(package, cli):
+    assert cli("configure", "--write-env", "--json", "--output", "Q:\\x").codes == {"failed"}
+    assert cli("configure", "--write-env", "--json", "--state-dir", "Q:\\x").codes == {"failed"}
+
+
 def test_writers_take_turns(package):
     argv = [sys.executable, "-m", "strata_setup", "configure", "--write-env", "--json"]
     writers = [subprocess.Popen(argv, stdout=subprocess.PIPE) for _ in range(3)]
