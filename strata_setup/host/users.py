@@ -7,6 +7,9 @@ from typing import NamedTuple
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
+_DATA = ".local/share", "XDG_DATA_HOME", "LOCALAPPDATA"
+_SETTINGS = ".config", "XDG_CONFIG_HOME", "APPDATA"
+
 
 class Owner(NamedTuple):
     uid: int
@@ -36,26 +39,30 @@ def can_enter(owner: Owner, folder: HostPath) -> bool:
 
 
 def data_dir(host: Host, name: str, config: HostPath | None = None) -> HostPath:
-    return _user_dir(host, "XDG_DATA_HOME", f".local/share/{name}", config)
+    return _user_dir(host, name, roaming=False, config=config)
 
 
 def config_dir(host: Host, name: str) -> HostPath:
-    return _user_dir(host, "XDG_CONFIG_HOME", f".config/{name}", None)
+    return _user_dir(host, name, roaming=True, config=None)
 
 
-def _user_dir(host: Host, variable: str, in_home: str, config: HostPath | None) -> HostPath:
+def _user_dir(host: Host, name: str, *, roaming: bool, config: HostPath | None) -> HostPath:
+    in_home, xdg, windows = _SETTINGS if roaming else _DATA
+
     def find() -> str:
         import platformdirs
 
-        if host.live and not host.env.get(variable) and (home := _home(owner_of_new_files(host, config))):
-            return f"{home}/{in_home}"
-        dirs = platformdirs.PlatformDirs(in_home.rpartition("/")[2], False, roaming="CONFIG" in variable)
+        if host.windows and host.env.get(windows):  # Strata goes by the variable; platformdirs does not
+            return f"{host.env[windows]}/{name}"
+        if host.live and not host.env.get(xdg) and (home := _home(owner_of_new_files(host, config))):
+            return f"{home}/{in_home}/{name}"
+        dirs = platformdirs.PlatformDirs(name, appauthor=False, roaming=roaming)
         try:
-            return str(host.path_from_env(dirs.user_config_dir if dirs.roaming else dirs.user_data_dir))
+            return str(host.path_from_env(dirs.user_config_dir if roaming else dirs.user_data_dir))
         except RuntimeError:  # a container's user may have no home at all, and reading needs none
-            return f"/nonexistent/{in_home}"
+            return f"/nonexistent/{name}"
 
-    return host.path(host.observe(f"folder {in_home.lower()}", find))
+    return host.path(host.observe(f"folder {in_home}/{name.lower()}", find))
 
 
 def _home(owner: Owner | None) -> str | None:

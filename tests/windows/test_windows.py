@@ -24,8 +24,8 @@ DEVICES += "device 1: AMD Radeon RX 9060 XT\n  arch gfx1200, 15.9 GiB, wave32"
 def package(tmp_path, monkeypatch):
     """The app's store, with a package that bundles hipBLASLt 1.5.0."""
     store = FakeHost(tmp_path / "Local größe/Strata")
-    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(store.root.parent))  # platformdirs' own
-    monkeypatch.setenv("WIN_PD_OVERRIDE_APPDATA", str(tmp_path / "Roaming"))
+    monkeypatch.setenv("LOCALAPPDATA", str(store.root.parent))
+    monkeypatch.setenv("APPDATA", str(tmp_path / "Roaming"))
     monkeypatch.setenv("STANDIN_HIPBLASLT_VERSION", "100500")
     monkeypatch.setenv("STANDIN_DEVICES", "gfx1036,Radeon Graphics,2048,1;gfx1200,AMD Radeon RX 9060 XT")
     folder = FakeHost(store / "components/engine/0.1.59-windows-x64-hip")
