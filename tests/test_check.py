@@ -137,3 +137,11 @@ def test_no_fix_names_a_write_that_would_not_cure(xtx):
     stale = xtx.rocm(hipblaslt="1.3.0").checkout().run("check", env={LT: xtx.table("/mine")})
     assert f"unset {LT}" in stale.said("table-stale")
     assert "on the machine with the card" in stale.said("table-missing")
+
+
+@pytest.mark.parametrize("command", ["detect", "configure", "check", "tune-missing --dry-run"])
+def test_a_fix_is_completed_once(xtx, command):
+    findings = xtx.rocm(hipblaslt="1.3.0").run(command)["findings"]
+    assert [each["fix"] for each in findings if each["code"] == "table-missing"] == [
+        "strata-setup tune-missing --write-env  # on the machine with the card, without --root and --arch"
+    ]

@@ -7,7 +7,7 @@ import pytest
 from strata_setup.host import probes
 from strata_setup.host.versions import parse_header
 from tests.support.compile import compile_c
-from tests.support.hosts import CHECKOUT, DEBIAN, LT
+from tests.support.hosts import CHECKOUT, CONFIG, DEBIAN, LT
 
 WHEELS = f"{CHECKOUT}/.venv/lib/python3.12/site-packages"
 
@@ -132,3 +132,10 @@ def test_the_distros_rocm_cannot_be_put_ahead_of_another(xtx):
         .run("detect", "--rocm-path", xtx / "usr")
     )
     assert (version(result), "remove /opt/rocm/lib" in result.said("system-rocm-shadowed")) == (100202, True)
+
+
+def test_a_users_dead_folder_stays_however_the_config_spells_it(xtx):
+    text = json.dumps(xtx.checkout(lib_dirs=["/größe", "/a/b"]).json(), ensure_ascii=False)
+    xtx.put(CONFIG, text.replace("/a/b", r"\/a\/b"))
+    xtx.write()
+    assert xtx.write()["lib_dirs"] == ["/opt/rocm/lib", "/größe", "/a/b"]

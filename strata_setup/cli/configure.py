@@ -116,7 +116,7 @@ def show_ending(session: Session, plan: Plan, changed: bool) -> None:
 def emit(
     session: Session, plan: Plan, pending: Iterable[Change] = (), more: Iterable[Finding] = (), **keys: object
 ) -> None:
-    findings = plan.for_user([*plan.findings, *more])
+    findings = plan.findings_with(more)
     session.emit(
         {**document(plan, findings, [change.file.path for change in pending], session.written), **keys}
     )

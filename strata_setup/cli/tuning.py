@@ -57,7 +57,7 @@ def tune_missing(
     else:
         session.say()
         views.show_engines(session, plan)
-        session.tell(plan.for_user([*plan.findings, *findings]))
+        session.tell(plan.findings_with(findings))
         configure.show_written(session, plan, done) if writing else views.show_verdicts(session, plan)
     return Exit.FAILED if any(each.level == "error" for each in findings) else plan.exit_code(strict=True)
 

@@ -92,11 +92,11 @@ class Context(NamedTuple):
         return any(edit["after"] == self.own[name] for edit in self._edits("env", name))
 
     def we_added(self, lib_dir: str) -> bool:
-        edits = self._edits("lib_dirs")
-        return any(
-            lib_dir in edit["after"] and json.dumps(lib_dir) not in (edit["before"] or [""])[0]
-            for edit in edits
-        )
+        for edit in self._edits("lib_dirs"):
+            before = json.loads(edit["before"][0]) if edit["before"] else None
+            if lib_dir in edit["after"] and lib_dir not in (before or ()):
+                return True
+        return False
 
     def _edits(self, *keys: str) -> list[Entry]:
         entries = self.survey.history.get(str(self.config.path), []) if self.config else []

@@ -30,10 +30,7 @@ def judge(plan: Plan, pending: Sequence[HostPath], logs: Mapping[str, Start], *,
     env_file = plan.survey.env_file
     if asked and (not plan.choices or (env_file and not env_file.exists())):
         return Health(log_exit, plan.for_user(from_logs), host_counts=False)
-    findings = [each for each in plan.findings if each.code != "rounding"] + from_logs
-    if pending:
-        findings.append(
-            warning("change-pending", f"A write would change {', '.join(map(str, pending))}.", WRITE)
-        )
+    change = warning("change-pending", f"A write would change {', '.join(map(str, pending))}.", WRITE)
+    findings = plan.findings_with([*from_logs, change] if pending else from_logs)
     exit_code = Exit.STALE if pending else plan.exit_code(strict=True) or log_exit
-    return Health(exit_code, plan.for_user(findings), host_counts=True)
+    return Health(exit_code, [each for each in findings if each.code != "rounding"], host_counts=True)

@@ -58,12 +58,15 @@ class Plan(NamedTuple):
 
     @property
     def findings(self) -> list[Finding]:
+        return self.findings_with(())
+
+    def findings_with(self, more: Iterable[Finding]) -> list[Finding]:
         found = [note("config-skipped", f"{reason}, so it is left alone.") for reason in self.survey.skipped]
         for target in self.targets:
             found += [*target.findings, *target.delivery.findings]
         if any(choice.state == "matched" for choice in self.choices):
             found.append(note("rounding", "Tuned kernels round differently, so answers can differ slightly."))
-        return self.for_user(found)
+        return self.for_user([*found, *more])
 
     def for_user(self, findings: Iterable[Finding]) -> list[Finding]:
         """Each once, the gravest first, and with commands that mean the same host as this run."""
