@@ -5,7 +5,7 @@ from strata_setup.options import Options
 from strata_setup.planner import pipeline
 from strata_setup.planner.document import Document, document
 from strata_setup.writer import journal
-from strata_setup.writer.changes import changes
+from strata_setup.writer.changes import changes, paths_of
 
 __all__ = ["Document", "Options", "Plan", "SetupError", "apply", "detect", "plan"]
 
@@ -19,7 +19,7 @@ class Plan:
     @property
     def document(self) -> Document:
         """What `configure --json` prints."""
-        return document(self._plan, self._plan.findings, [change.file.path for change in changes(self._plan)])
+        return document(self._plan, self._plan.findings, paths_of(changes(self._plan)))
 
 
 def detect(options: Options | None = None) -> Document:
@@ -36,6 +36,6 @@ def apply(plan: Plan) -> Document:
     """Write a plan, as `configure --write-env` does. It never tunes."""
     if not plan._plan.choices:
         raise NoGpu("there is no usable AMD GPU to write for", "see the plan's findings, or give `arch`")
-    written = [change.file.path for change in journal.apply(plan._plan)]
+    written = paths_of(journal.apply(plan._plan))
     done = plan._plan.as_written()
     return document(done, done.findings, written=written)

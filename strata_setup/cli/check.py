@@ -13,17 +13,17 @@ from strata_setup.host.versions import title
 from strata_setup.planner import health
 from strata_setup.planner.document import document, version_value
 from strata_setup.planner.pipeline import Plan, make_plan
-from strata_setup.writer.changes import changes
+from strata_setup.writer.changes import changes, paths_of
 
 
 def check(session: Session, log: str | None) -> Exit:
     plan = make_plan(session.options)
-    pending = changes(plan)
+    pending = paths_of(changes(plan))
     logs = {log: read_log(plan, log)} if log else _default_logs(plan)
-    verdict = health.judge(plan, [change.file.path for change in pending], logs, asked=bool(log))
+    verdict = health.judge(plan, pending, logs, asked=bool(log))
     if session.json:
         extra = {"log": _log_document(next(iter(logs.values())))} if logs else {}
-        session.emit({**document(plan, verdict.findings, [change.file.path for change in pending]), **extra})
+        session.emit({**document(plan, verdict.findings, pending), **extra})
         return verdict.exit_code
     views.show_engines(session, plan)
     if verdict.host_counts:

@@ -13,7 +13,7 @@ from strata_setup.planner.document import document
 from strata_setup.planner.findings import WRITE, Finding
 from strata_setup.planner.pipeline import Plan, make_plan
 from strata_setup.writer import formats
-from strata_setup.writer.changes import Change, changes, variables_of
+from strata_setup.writer.changes import Change, changes, paths_of, variables_of
 
 
 def detect(session: Session) -> Exit:
@@ -65,7 +65,7 @@ def undo(session: Session) -> Exit:
 
     undone, findings = journal.undo(survey(session.options))
     if session.json:
-        session.emit(document(None, findings, written=[change.file.path for change in undone]))
+        session.emit(document(None, findings, written=paths_of(undone)))
     else:
         session.tell(findings)
         if undone:
@@ -93,7 +93,7 @@ def write(session: Session, plan: Plan) -> tuple[Plan, list[Change]]:
     from strata_setup.writer import journal
 
     done = journal.apply(plan)
-    session.written += [change.file.path for change in done]
+    session.written += paths_of(done)
     return plan.as_written(), done
 
 
@@ -117,9 +117,7 @@ def emit(
     session: Session, plan: Plan, pending: Iterable[Change] = (), more: Iterable[Finding] = (), **keys: object
 ) -> None:
     findings = plan.findings_with(more)
-    session.emit(
-        {**document(plan, findings, [change.file.path for change in pending], session.written), **keys}
-    )
+    session.emit({**document(plan, findings, paths_of(pending), session.written), **keys})
 
 
 def exit_code(session: Session, plan: Plan) -> Exit:

@@ -7,13 +7,13 @@ from strata_setup.host.machine import Host
 from strata_setup.planner.document import document
 from strata_setup.planner.pipeline import make_plan
 from strata_setup.writer.atomic import replace_all, replacement, validate
-from strata_setup.writer.changes import changes
+from strata_setup.writer.changes import changes, paths_of
 from strata_setup.writer.report import TOP, archive, is_report
 
 
 def report(session: Session, output: str | None) -> Exit:
     plan = make_plan(session.options)
-    shown = document(plan, plan.findings, [change.file.path for change in changes(plan)])
+    shown = document(plan, plan.findings, paths_of(changes(plan)))
     data = archive(plan.survey, shown)
     file = replacement(path := Host().locate(output or f"{TOP}.tar.gz"), data)
     if file.old and not is_report(file.old):

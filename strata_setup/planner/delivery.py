@@ -39,11 +39,8 @@ def deliver(context: Context, choices: Sequence[Choice], *, copy: bool) -> Deliv
     courier = _Courier(context, copy)
     for kind, send in ((HIPBLASLT, courier.hipblaslt), (ROCBLAS, courier.rocblas)):
         mine = [choice for choice in choices if choice.library.kind == kind]
-        files = {
-            choice.arch: (choice, choice.file) for choice in mine if choice.state == "matched" and choice.file
-        }
-        if files:
-            send(list(files.values()))
+        if parcels := [(choice, choice.file) for choice in mine if choice.state == "matched" and choice.file]:
+            send(parcels)
         elif any(
             choice.state == "missing" or (choice.state == "not-needed" and choice.record) for choice in mine
         ):
@@ -173,8 +170,8 @@ class _Courier:
     def _first_only(self, parcels: list[Parcel]) -> list[Parcel]:
         if self.mode == "auto":  # never take a working table away to serve another card
             parcels = sorted(parcels, key=lambda parcel: not parcel[0].active)
+        why = "--table-mode is single" if self.mode == "single" else self._folder_obstacle(parcels)
         for choice, file in parcels[1:]:
-            why = "--table-mode is single" if self.mode == "single" else self._folder_obstacle(parcels)
             message = f"{file.path.name} fits, but the engine gets only {parcels[0][0].arch}'s table: {why}."
             fix = f"{WRITE} --table-mode list"
             if choice.library.kind == HIPBLASLT:

@@ -123,7 +123,8 @@ def _target(context: Context) -> Target:
         arch: matching.choose(context, arch, runtime.libraries[matching.library_for(arch)], archs)
         for arch in archs
     }
-    delivery, preview = (deliver(context, list(served.values()), copy=copy) for copy in (True, False))
+    delivery = deliver(context, list(served.values()), copy=True)
+    preview = deliver(context, list(served.values()), copy=False) if delivery.copies else delivery
     for arch, choice in served.items():
         if choice.state == "matched" and arch not in delivery.paths:
             served[arch] = choice._replace(state="unserved", active=False)

@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from strata_setup import resources
 from strata_setup.catalog.table import DTYPES, ROCBLAS, Case, Geometry, Refusal, parse_case
 from strata_setup.errors import BadInput
+from strata_setup.tune.job import HEADROOM, WORKSPACE
 
-_WORKSPACE = 32 << 20
-_RUNTIME = 256 << 20  # what HIP and the libraries take for themselves
 _LOG_BUCKETS = 4
 
 
@@ -64,4 +63,4 @@ def heaviest_first(cases: Iterable[Case]) -> tuple[Case, ...]:
 
 def vram_needed(case: Case) -> int:
     """Two 16-bit inputs, and room for the result twice: the default's and a candidate's."""
-    return 2 * case.k * (case.n + case.t) + 8 * case.ldy * case.t + _WORKSPACE + _RUNTIME
+    return 2 * case.k * (case.n + case.t) + 8 * case.ldy * case.t + WORKSPACE + HEADROOM

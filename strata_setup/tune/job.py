@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 from strata_setup.catalog.table import Case, Row
 from strata_setup.errors import SetupError
 
+WORKSPACE = 32 << 20  # the engine's
+HEADROOM = 256 << 20  # of VRAM, for the libraries' own code and buffers, and for a desktop
+
 Verdict = Literal[
     "won",  # `solution` is correct and beats the default
     "lost",  # the best correct solution does not beat the default (for rocBLAS: by `min_gain`)

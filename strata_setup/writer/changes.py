@@ -1,6 +1,6 @@
 """What a plan would do to each file, worked out from the files as they are at this moment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from strata_setup.catalog.store import Entry, digest
@@ -34,6 +34,10 @@ def changes(plan: Plan) -> list[Change]:
         elif target.context.config:
             found.append(_config(target, target.context.config))
     return [change for change in found if change.file.old != change.file.new]
+
+
+def paths_of(found: Iterable[Change]) -> list[HostPath]:
+    return [change.file.path for change in found]
 
 
 def variables_of(target: Target, delivery: Delivery) -> formats.Variables:

@@ -6,7 +6,8 @@ from functools import partial
 
 from strata_setup.catalog.table import Case
 from strata_setup.tune.builtin.native import Functions, Kernel, Launch, Signatures
-from strata_setup.tune.builtin.problem import WORKSPACE, Problem
+from strata_setup.tune.builtin.problem import Problem
+from strata_setup.tune.job import WORKSPACE
 
 SIGNATURES: Signatures = {
     "hipblasLtCreate": [c_void_p],

@@ -7,12 +7,11 @@ from numpy.typing import NDArray
 
 from strata_setup.catalog.table import Case
 from strata_setup.tune.builtin.hip import TO_DEVICE, WITHIN_DEVICE, Gpu
+from strata_setup.tune.job import HEADROOM, WORKSPACE
 
 MIB = 1 << 20
-WORKSPACE = 32 * MIB  # the engine's
 GUARD = 1 << 16  # bytes on each side of an output, where no kernel may write
 MAX_COLUMN = 1 << 20  # elements; the host works on whole columns
-_HEADROOM = 256 * MIB  # for the libraries' own code and buffers, and for a desktop
 _PERIOD = 262_139  # a prime, so that no two of that many columns are alike
 
 
@@ -98,7 +97,7 @@ class Arena:
         self._address = self._size = 0
         # Ask first: Windows would rather page than refuse, and the timings would be the bus's.
         free = self._gpu.free_bytes()
-        if size + _HEADROOM > free or not (address := self._gpu.allocate(size)):
-            needed = -(-(size + _HEADROOM) // MIB)
+        if size + HEADROOM > free or not (address := self._gpu.allocate(size)):
+            needed = -(-(size + HEADROOM) // MIB)
             raise Unmeasurable(f"too little VRAM: it needs {needed} MiB, and {free // MIB} MiB are free")
         self._address, self._size = address, size
