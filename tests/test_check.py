@@ -145,3 +145,18 @@ def test_a_fix_is_completed_once(xtx, command):
     assert [each["fix"] for each in findings if each["code"] == "table-missing"] == [
         "strata-setup tune-missing --write-env  # on the machine with the card, without --root and --arch"
     ]
+
+
+@pytest.mark.parametrize("shift", [-40, 5, 400])
+def test_earlier_starts_of_a_long_log_are_not_read(shift):
+    class Counted(io.BytesIO):
+        taken = 0
+
+        def read(self, size):
+            self.taken += len(data := super().read(size))
+            return data
+
+    earlier = (START + REFUSED).ljust((20 << 20) - START.index("engine") - shift - 1) + "\n"
+    stream = Counted((earlier + START + ENABLED).encode())
+    start = last_start(stream, "log")
+    assert (len(start.enabled), start.refused, stream.taken < 4 << 20) == (1, [], True)

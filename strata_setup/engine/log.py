@@ -1,6 +1,7 @@
 """What the engine said about tables at its last start. Reads a log of any size in constant memory."""
 
 import codecs
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ _CHUNK, _MAX_LINE, _MAX_ITEMS, _MAX_TOKEN_COUNTS = 1 << 20, 2048, 1000, 64
 _OPENINGS = (
     rb"prefill gemm: |hipBLASLt tuning table: |no hipBLASLt tuning table for |engine started:|: GPU 0: "
 )
+_STARTED = b"engine started:"
 _NUMBER = r"([0-9]{1,18})"
 
 # hipBLASLt tuning enabled (26 rows, gfx1100, version 100202)
@@ -106,7 +108,7 @@ def last_start(stream: IO[bytes], name: str) -> Start:
             opening, rest = match[1].decode(), match[2].decode(errors="replace").strip()
             if opening == "prefill gemm: ":
                 start.hear(rest)
-            elif opening == "engine started:":
+            elif match[1] == _STARTED:
                 start = Start()
             elif opening == ": GPU 0: ":  # once for each start: it parts them where the server did not
                 start = Start() if start.named_gpu else start
@@ -121,8 +123,22 @@ def _blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
     chunk, rest = stream.read(_CHUNK), b""
     if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise BadInput(f"{name} is UTF-16, as PowerShell's > writes it", "save it as UTF-8")
+    if len(chunk) == _CHUNK and stream.seekable() and _skip_to_last_start(stream):
+        chunk = stream.read(_CHUNK)
     while chunk:
         lines, _, rest = (rest[-_MAX_LINE:] + chunk).replace(b"\r", b"\n").rpartition(b"\n")
         yield lines
         chunk = stream.read(_CHUNK)
     yield rest
+
+
+def _skip_to_last_start(stream: IO[bytes]) -> bool:
+    """The server appends start after start, and a pre-start hook should not pay for them all."""
+    here, end = stream.tell(), stream.seek(0, os.SEEK_END)
+    for begin in reversed(range(here, end, _CHUNK)):
+        stream.seek(begin)
+        if (at := stream.read(_CHUNK + len(_STARTED)).rfind(_STARTED)) >= 0:
+            stream.seek(begin + at)
+            return True
+    stream.seek(here)
+    return False
