@@ -246,3 +246,9 @@ def test_what_we_added_goes_when_it_is_of_no_use(host):
     (host / "opt/rocm-10.0").rename(host / "removed")
     host.rocm("/opt/rocm-10.1", rocblas="5.7.0.abc").write()
     assert (host.json()["lib_dirs"], host.json()["env"]) == (["/opt/rocm-10.1/lib", "/users"], {})
+
+
+def test_a_path_that_a_list_cannot_hold_is_named(two):
+    table = two.table("/a:b")
+    result = two.run("configure", "--tables", two / "a:b")
+    assert (result.code, f"cannot hold {table}, " in result.said("bad-input")) == (2, True)

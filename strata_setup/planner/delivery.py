@@ -72,10 +72,10 @@ class _Courier:
         paths = list(dict.fromkeys(self._place(*parcel) for parcel in parcels))
         self._name(HIPBLASLT, paths)
         if len(paths) > 1:
-            if any(self.context.host.separator in str(path) for path in paths):
-                raise BadInput(
-                    f"a list cannot hold a path with {self.context.host.separator!r} in it: {paths}"
-                )
+            separator = self.context.host.separator
+            if odd := [path for path in paths if separator in str(path)]:
+                fix = "move the table, or use --table-mode folder or single"
+                raise BadInput(f"a list of tables cannot hold {odd[0]}, which has a {separator!r} in it", fix)
             message = (
                 f"{PATHS[HIPBLASLT]} is a list of {len(paths)} tables. Only engines with Strata's "
                 "pull request 2513 read lists; any other then loses every table."

@@ -35,7 +35,11 @@ def _install_findings(context: Context, runtime: Runtime) -> Iterator[Finding]:
     winner, *others = runtime.installs
     if winner.origin == BUNDLE:
         if context.survey.rocm_path:
-            yield warning("rocm-path-ignored", "--rocm-path has no effect: this engine brings its own ROCm.")
+            yield warning(
+                "rocm-path-ignored",
+                "--rocm-path has no effect: this engine brings its own ROCm.",
+                "leave it out",
+            )
         return
     for name, path, via in runtime.loaded.values():
         if (

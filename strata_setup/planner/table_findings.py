@@ -89,7 +89,9 @@ def _reservations(context: Context, choice: Choice) -> Iterator[Finding]:
         yield warning("table-sibling", f"{message}, and its ids are unlikely to exist there.", RETUNE)
     if file.table.revision == 2:
         reads = "this one does not" if context.engine_mentions(READS_V2) is False else "check the log"
-        yield warning("table-v2", f"{file.path} is a V2 table, which only the newest engines read; {reads}.")
+        yield warning(
+            "table-v2", f"{file.path} is a V2 table, which only the newest engines read; {reads}.", RETUNE
+        )
     if choice.skipped:
         message = f"{file.path.name} lacks {len(choice.skipped)} cases that its tuning run had to skip."
         yield warning("table-incomplete", message, TUNE)

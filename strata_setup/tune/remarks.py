@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from strata_setup.planner.findings import RETUNE, Finding, error, note, warning
+from strata_setup.planner.findings import RETUNE, TUNE, Finding, error, note, warning
 from strata_setup.tune.publish import Outcome
 from strata_setup.tune.tasks import Request
 
@@ -24,7 +24,7 @@ def findings(outcome: Outcome) -> Iterator[Finding]:
     for (verdict, why), cases in noted.items():
         message = f"{', '.join(cases[:4])}{f' and {len(cases) - 4} more' if len(cases) > 4 else ''}: {why}."
         if verdict == "skipped":
-            yield warning("case-skipped", f"Not measured: {message}")
+            yield warning("case-skipped", f"Not measured: {message}", TUNE)
         elif verdict == "none" and verifying:
             yield error("row-failed", f"The table's kernel fails for {message}", RETUNE)
         else:
