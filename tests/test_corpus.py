@@ -11,8 +11,8 @@ import pytest
 from strata_setup import resources
 from strata_setup.catalog.table import Case, Refusal, parse
 from strata_setup.host import adapters, listings
-from strata_setup.tune.engine_tuner import Transcript
-from strata_setup.tune.job import Job
+from strata_setup.tuner.engine_tuner import Transcript
+from strata_setup.tuner.job import Job
 from strata_setup.writer.merge import merge, revert
 from tests.support.hosts import CONFIG, FP16, LT, NODES, RB
 from tests.support.shared import CORPUS, needs_corpus

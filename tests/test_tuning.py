@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from strata_setup.catalog.table import parse
-from strata_setup.tune import engine_tuner
+from strata_setup.tuner import engine_tuner
 from tests.support.hosts import CHECKOUT, LT, STATE
 
 TABLE = f"{STATE}/gfx1100-hipblaslt-100300.txt"

@@ -21,9 +21,9 @@ from statistics import geometric_mean, mean, median
 from typing import TypeVar
 
 from strata_setup.catalog.table import Case, Row
-from strata_setup.tune.builtin import measure
-from strata_setup.tune.cases import default_cases
-from strata_setup.tune.job import Job, Measurement
+from strata_setup.tuner.builtin import measure
+from strata_setup.tuner.cases import default_cases
+from strata_setup.tuner.job import Job, Measurement
 
 HERE = Path(__file__).parent
 LARGEST = Case("f16", 12288, 2560, 12288, 16384)

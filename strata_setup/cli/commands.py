@@ -106,8 +106,8 @@ def tune_missing(
 ) -> Exit:
     """Make a table for each selected card that has none."""
     from strata_setup.cli import tuning
-    from strata_setup.tune import cases
-    from strata_setup.tune.tasks import Request
+    from strata_setup.tuner import cases
+    from strata_setup.tuner.tasks import Request
 
     if not 1 <= min_gain <= 100:
         raise BadInput(f"--min-gain is {min_gain}, expected a ratio of 1 or more, such as 1.05")

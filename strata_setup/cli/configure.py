@@ -84,7 +84,7 @@ def tune_first(session: Session, plan: Plan, *, agreed: bool) -> Plan:
     if not (missing and agreed):
         return plan
     from strata_setup.cli import tuning
-    from strata_setup.tune.tasks import Request
+    from strata_setup.tuner.tasks import Request
 
     return tuning.tune(session, plan, Request(session.values.get("tuner")))[0]
 

@@ -15,7 +15,7 @@ from strata_setup.planner.document import document, version_value
 from strata_setup.planner.findings import WRITE, Finding, note
 from strata_setup.planner.pipeline import make_plan
 from strata_setup.planner.review import Review
-from strata_setup.tune.cases import default_cases
+from strata_setup.tuner.cases import default_cases
 from strata_setup.writer import keep
 
 _PLACES = {

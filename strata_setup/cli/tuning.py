@@ -13,12 +13,12 @@ from strata_setup.cli.session import Session
 from strata_setup.errors import BadInput, Exit, Interrupted
 from strata_setup.planner.findings import WRITE, note
 from strata_setup.planner.pipeline import Plan, make_plan
-from strata_setup.tune import remarks
-from strata_setup.tune.cases import case_argument
-from strata_setup.tune.job import Measurement
-from strata_setup.tune.publish import Outcome
-from strata_setup.tune.run import run
-from strata_setup.tune.tasks import Request, Task, tasks
+from strata_setup.tuner import remarks
+from strata_setup.tuner.cases import case_argument
+from strata_setup.tuner.job import Measurement
+from strata_setup.tuner.publish import Outcome
+from strata_setup.tuner.run import run
+from strata_setup.tuner.tasks import Request, Task, tasks
 from strata_setup.writer.changes import Change, changes
 
 UNTRIED = "The built-in tuner has not yet been run on an AMD card."

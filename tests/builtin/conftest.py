@@ -3,7 +3,7 @@ import os
 import pytest
 
 from strata_setup.catalog.table import Case
-from strata_setup.tune.job import Job
+from strata_setup.tuner.job import Job
 from tests.builtin import standin
 
 VERSIONS = {"hipblaslt": "100202", "rocblas": "5.2.0.dabb6df2b9"}

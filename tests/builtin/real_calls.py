@@ -5,8 +5,8 @@ import json
 import sys
 
 from strata_setup.catalog.table import Case
-from strata_setup.tune.builtin import hip, hipblaslt, rocblas
-from strata_setup.tune.builtin.native import Functions, load
+from strata_setup.tuner.builtin import hip, hipblaslt, rocblas
+from strata_setup.tuner.builtin.native import Functions, load
 
 paths = json.loads(sys.argv[1])
 runtime = hip.Runtime(load("amdhip64", paths))

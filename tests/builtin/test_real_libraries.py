@@ -10,8 +10,8 @@ import pytest
 
 from strata_setup.catalog.table import Case
 from strata_setup.errors import SetupError
-from strata_setup.tune.builtin import measure
-from strata_setup.tune.job import Job
+from strata_setup.tuner.builtin import measure
+from strata_setup.tuner.job import Job
 from tests.builtin.standin import LINUX
 from tests.support.shared import REAL_ROCM, REPOSITORY
 

@@ -3,7 +3,7 @@
 import pytest
 
 from strata_setup.catalog.table import Case, Row
-from strata_setup.tune.builtin import measure
+from strata_setup.tuner.builtin import measure
 from tests.builtin import standin
 
 only_hipblaslt = pytest.mark.parametrize("library", ["hipblaslt"])

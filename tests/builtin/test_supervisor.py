@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from strata_setup.errors import BadInput, SetupError
-from strata_setup.tune.builtin import measure, supervisor
-from strata_setup.tune.job import WrongTarget
+from strata_setup.tuner.builtin import measure, supervisor
+from strata_setup.tuner.job import WrongTarget
 from tests.support.shared import REPOSITORY
 
 only_hipblaslt = pytest.mark.parametrize("library", ["hipblaslt"])
@@ -95,5 +95,5 @@ def test_it_needs_no_hipblaslt_for_rocblas_and_nothing_from_the_users_folder(
 
 
 def test_only_the_worker_imports_numpy():
-    code = "import sys, strata_setup.tune.builtin; sys.exit('numpy' in sys.modules)"
+    code = "import sys, strata_setup.tuner.builtin; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY, check=True)

@@ -15,8 +15,8 @@ from strata_setup.catalog.table import HIPBLASLT, Case, Refusal, Row, parse, par
 from strata_setup.errors import SetupError
 from strata_setup.host.child import Child, ChildFailed
 from strata_setup.host.paths import MAX_FILE
-from strata_setup.tune.cases import case_argument
-from strata_setup.tune.job import Job, Measurement, WrongTarget
+from strata_setup.tuner.cases import case_argument
+from strata_setup.tuner.job import Job, Measurement, WrongTarget
 
 CASE_TIME_LIMIT = 600.0
 

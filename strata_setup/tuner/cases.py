@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from strata_setup import resources
 from strata_setup.catalog.table import DTYPES, ROCBLAS, Case, Geometry, Refusal, parse_case
 from strata_setup.errors import BadInput
-from strata_setup.tune.job import HEADROOM, WORKSPACE
+from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
 _LOG_BUCKETS = 4
 

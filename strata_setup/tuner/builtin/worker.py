@@ -6,13 +6,13 @@ import sys
 
 from strata_setup.catalog.table import HIPBLASLT
 from strata_setup.errors import SetupError
-from strata_setup.tune.builtin.hip import Gpu
-from strata_setup.tune.builtin.hipblaslt import HipblasLt
-from strata_setup.tune.builtin.native import CallFailed, load
-from strata_setup.tune.builtin.protocol import Order, Reporter
-from strata_setup.tune.builtin.rocblas import Rocblas
-from strata_setup.tune.builtin.search import Search
-from strata_setup.tune.job import Job
+from strata_setup.tuner.builtin.hip import Gpu
+from strata_setup.tuner.builtin.hipblaslt import HipblasLt
+from strata_setup.tuner.builtin.native import CallFailed, load
+from strata_setup.tuner.builtin.protocol import Order, Reporter
+from strata_setup.tuner.builtin.rocblas import Rocblas
+from strata_setup.tuner.builtin.search import Search
+from strata_setup.tuner.job import Job
 
 
 def main() -> None:

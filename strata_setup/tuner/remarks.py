@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from strata_setup.planner.findings import RETUNE, TUNE, Finding, error, note, warning
-from strata_setup.tune.publish import Outcome
-from strata_setup.tune.tasks import Request
+from strata_setup.tuner.publish import Outcome
+from strata_setup.tuner.tasks import Request
 
 
 def nothing_to_do(request: Request) -> Finding:

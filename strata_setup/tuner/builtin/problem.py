@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strata_setup.catalog.table import Case
-from strata_setup.tune.builtin.hip import TO_DEVICE, WITHIN_DEVICE, Gpu
-from strata_setup.tune.job import HEADROOM, WORKSPACE
+from strata_setup.tuner.builtin.hip import TO_DEVICE, WITHIN_DEVICE, Gpu
+from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
 MIB = 1 << 20
 GUARD = 1 << 16  # bytes on each side of an output, where no kernel may write

@@ -1,16 +1,16 @@
 """Finds the fastest correct kernel of each case: time them all first, and check only the leader."""
 
 from strata_setup.catalog.table import ROCBLAS, Case, Geometry
-from strata_setup.tune.builtin.gates import Gates
-from strata_setup.tune.builtin.hip import Gpu
-from strata_setup.tune.builtin.hipblaslt import HipblasLt
-from strata_setup.tune.builtin.native import Kernel, Refused
-from strata_setup.tune.builtin.problem import Arena, Problem, Unmeasurable
-from strata_setup.tune.builtin.protocol import Order, Reporter
-from strata_setup.tune.builtin.race import Race, Runner
-from strata_setup.tune.builtin.rocblas import Rocblas
-from strata_setup.tune.builtin.timing import Stopwatch
-from strata_setup.tune.job import Measurement
+from strata_setup.tuner.builtin.gates import Gates
+from strata_setup.tuner.builtin.hip import Gpu
+from strata_setup.tuner.builtin.hipblaslt import HipblasLt
+from strata_setup.tuner.builtin.native import Kernel, Refused
+from strata_setup.tuner.builtin.problem import Arena, Problem, Unmeasurable
+from strata_setup.tuner.builtin.protocol import Order, Reporter
+from strata_setup.tuner.builtin.race import Race, Runner
+from strata_setup.tuner.builtin.rocblas import Rocblas
+from strata_setup.tuner.builtin.timing import Stopwatch
+from strata_setup.tuner.job import Measurement
 
 _ABOVE_NOISE = 1.01  # the default is often one of the candidates, and would beat itself half of the time
 

@@ -11,10 +11,10 @@ from strata_setup.catalog.table import Case
 from strata_setup.host.child import ChildFailed
 from strata_setup.host.paths import HostPath
 from strata_setup.host.versions import build_identity
-from strata_setup.tune.job import Measurement, WrongTarget
-from strata_setup.tune.publish import Outcome, publish
-from strata_setup.tune.tasks import Task, check_ready
-from strata_setup.tune.toolbox import Tool, ready
+from strata_setup.tuner.job import Measurement, WrongTarget
+from strata_setup.tuner.publish import Outcome, publish
+from strata_setup.tuner.tasks import Task, check_ready
+from strata_setup.tuner.toolbox import Tool, ready
 from strata_setup.writer.atomic import locked, replace_all
 from strata_setup.writer.journal import stored, writing_as
 

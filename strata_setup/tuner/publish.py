@@ -13,8 +13,8 @@ from strata_setup.catalog.store import digest
 from strata_setup.catalog.table import HIPBLASLT, Case, Row, Table, render
 from strata_setup.errors import SetupError
 from strata_setup.host.paths import HostPath
-from strata_setup.tune.job import Measurement, WrongTarget
-from strata_setup.tune.tasks import Task
+from strata_setup.tuner.job import Measurement, WrongTarget
+from strata_setup.tuner.tasks import Task
 from strata_setup.writer.keep import keep
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from strata_setup.tune.builtin.hip import TO_HOST, Gpu
-from strata_setup.tune.builtin.native import Kernel, Refused, queue
-from strata_setup.tune.builtin.problem import GUARD, MIB, Problem, Unmeasurable
+from strata_setup.tuner.builtin.hip import TO_HOST, Gpu
+from strata_setup.tuner.builtin.native import Kernel, Refused, queue
+from strata_setup.tuner.builtin.problem import GUARD, MIB, Problem, Unmeasurable
 
 POISON = 0x7FD57FD5  # not a number, whether read as one FP32 or as two FP16
 _PIECE = 32 * MIB  # of one copy to the host

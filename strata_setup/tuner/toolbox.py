@@ -10,8 +10,8 @@ from strata_setup.host import rocm
 from strata_setup.host.child import output_of
 from strata_setup.host.paths import HostPath
 from strata_setup.planner.pipeline import Target
-from strata_setup.tune import builtin, engine_tuner
-from strata_setup.tune.job import Tuner
+from strata_setup.tuner import builtin, engine_tuner
+from strata_setup.tuner.job import Tuner
 
 BUILTIN = "builtin"
 _COMPILERS = ("llvm/bin", "lib/llvm/bin", "lib64/llvm/bin", "lib64/rocm/llvm/bin")

@@ -4,8 +4,8 @@ import ctypes
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from functools import partial
 
-from strata_setup.tune.builtin.native import Functions, Kernel, Launch, Signatures
-from strata_setup.tune.builtin.problem import Problem
+from strata_setup.tuner.builtin.native import Functions, Kernel, Launch, Signatures
+from strata_setup.tuner.builtin.problem import Problem
 
 _MATRIX = [c_void_p, c_int, c_int]  # address, type, leading dimension
 _GEMM = [c_void_p, *[c_int] * 5, c_void_p, *_MATRIX * 2, c_void_p, *_MATRIX * 2, c_int, c_int]

@@ -6,6 +6,6 @@ its `timing` and passes the `gates`. `hip`, `hipblaslt` and `rocblas` bind the v
 with the help of `native`.
 """
 
-from strata_setup.tune.builtin.supervisor import measure
+from strata_setup.tuner.builtin.supervisor import measure
 
 __all__ = ["measure"]

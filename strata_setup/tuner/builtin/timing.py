@@ -3,8 +3,8 @@
 import time
 from functools import partial
 
-from strata_setup.tune.builtin.hip import Gpu
-from strata_setup.tune.builtin.native import Launch, queue
+from strata_setup.tuner.builtin.hip import Gpu
+from strata_setup.tuner.builtin.native import Launch, queue
 
 _SAMPLE_MS = 0.2  # a shorter kernel is launched several times for one sample
 _MAX_LAUNCHES = 6

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
 
 from strata_setup.errors import SetupError
-from strata_setup.tune.builtin.native import Functions, Signatures
+from strata_setup.tuner.builtin.native import Functions, Signatures
 
 SIGNATURES: Signatures = {
     "hipGetDeviceCount": [c_void_p],

@@ -5,9 +5,9 @@ from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from functools import partial
 
 from strata_setup.catalog.table import Case
-from strata_setup.tune.builtin.native import Functions, Kernel, Launch, Signatures
-from strata_setup.tune.builtin.problem import Problem
-from strata_setup.tune.job import WORKSPACE
+from strata_setup.tuner.builtin.native import Functions, Kernel, Launch, Signatures
+from strata_setup.tuner.builtin.problem import Problem
+from strata_setup.tuner.job import WORKSPACE
 
 SIGNATURES: Signatures = {
     "hipblasLtCreate": [c_void_p],

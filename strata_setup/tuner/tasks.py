@@ -11,9 +11,9 @@ from strata_setup.host.visibility import HIP
 from strata_setup.planner.cards import Card
 from strata_setup.planner.matching import Choice
 from strata_setup.planner.pipeline import Plan, Target
-from strata_setup.tune.cases import case_argument, default_cases, heaviest_first, logged_cases, vram_needed
-from strata_setup.tune.job import Job
-from strata_setup.tune.toolbox import BUILTIN, Tool, choose_tool
+from strata_setup.tuner.cases import case_argument, default_cases, heaviest_first, logged_cases, vram_needed
+from strata_setup.tuner.job import Job
+from strata_setup.tuner.toolbox import BUILTIN, Tool, choose_tool
 
 
 class Request(NamedTuple):

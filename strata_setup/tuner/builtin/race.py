@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median, median_low
 
-from strata_setup.tune.builtin.native import Kernel, Launch, Refused
-from strata_setup.tune.builtin.problem import Problem
-from strata_setup.tune.builtin.protocol import Reporter
-from strata_setup.tune.builtin.timing import Stopwatch
+from strata_setup.tuner.builtin.native import Kernel, Launch, Refused
+from strata_setup.tuner.builtin.problem import Problem
+from strata_setup.tuner.builtin.protocol import Reporter
+from strata_setup.tuner.builtin.timing import Stopwatch
 
 _HOPELESS, _SLACK_MS = 1.5, 0.2  # no sample for a floor above so many times the best time, plus the slack
 _FINALISTS = 8

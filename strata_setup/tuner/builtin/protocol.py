@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any, Literal, NamedTuple
 
-from strata_setup.tune.job import Job
+from strata_setup.tuner.job import Job
 
 _MARK = "@strata-setup "  # the libraries print to the same pipe
 
