@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from strata_setup import resources
+from strata_setup.blas import BY_NAME
 from strata_setup.catalog.table import Case, Refusal, parse
 from strata_setup.host import adapters, listings
 from strata_setup.tuner.engine_tuner import Transcript
@@ -199,7 +200,7 @@ def test_logs(host, name):
 
 
 def heard(name, library, arch, version, *cases):
-    transcript = Transcript(Job(library, arch, version, cases, {}, {}))
+    transcript = Transcript(Job(BY_NAME[library], arch, version, cases, {}, {}))
     for line in (CORPUS / "logs" / name).read_text().splitlines():
         transcript.hear(line)
     return transcript

@@ -20,6 +20,7 @@ from pathlib import Path
 from statistics import geometric_mean, mean, median
 from typing import TypeVar
 
+from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.table import Case, Row
 from strata_setup.tuner.builtin import measure
 from strata_setup.tuner.cases import default_cases
@@ -47,7 +48,7 @@ def build(folder: Path) -> None:
         subprocess.run(["nvcc", HERE / f"{name}.cu", adapter, *flags, "-o", folder / name], check=True)
 
 
-def make_job(folder: Path, library: str) -> Job:
+def make_job(folder: Path, library: Blas) -> Job:
     adapter, version = str(folder / "adapter.so"), ctypes.c_int()
     ctypes.CDLL(adapter).hipblasLtGetVersion(None, ctypes.byref(version))
     libraries = dict.fromkeys(("amdhip64", "hipblaslt", "rocblas"), adapter)
@@ -113,14 +114,14 @@ def main(folder: Path) -> int:
     parser.add_argument("--json", type=Path, help="write every measurement here")
     options = parser.parse_args()
     build(folder)
-    job = make_job(folder, "hipblaslt")
+    job = make_job(folder, HIPBLASLT)
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
     print(f"cuBLASLt {job.version}, {os.cpu_count()} CPU cores")
 
     # These also bring the libraries into the page cache, for both sides.
     exercise(f"largest case, {LARGEST}", job._replace(cases=(LARGEST,)))
     print(f"peak memory of any child: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MiB")
-    exercise("rocBLAS cases", make_job(folder, "rocblas"))
+    exercise("rocBLAS cases", make_job(folder, ROCBLAS))
     results = exercise("hipBLASLt cases", job)
     rows = tuple(Row(result.case, result.solution) for result in results if result.solution is not None)
     exercise("their rows, verified", job._replace(cases=tuple(row.case for row in rows), verify=rows))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+from strata_setup.blas import BOTH
 from strata_setup.catalog import search
-from strata_setup.catalog.table import DTYPES
 from strata_setup.cli import views
 from strata_setup.cli.session import Session
 from strata_setup.errors import Exit
@@ -49,7 +49,7 @@ def list_tables(session: Session) -> Exit:
 
 def check_tables(session: Session, files: Sequence[str]) -> Exit:
     plan = make_plan(session.options)
-    whole = {library: {case.geometry for case in default_cases(library)} for library in DTYPES}
+    whole = {blas.name: {case.geometry for case in default_cases(blas)} for blas in BOTH}
     results = [
         review.lint(plan, search.load(plan.survey.host.locate(file), "option"), whole) for file in files
     ]

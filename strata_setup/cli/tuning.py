@@ -175,7 +175,7 @@ def _document(outcome: Outcome) -> dict[str, Any]:
     table = str(outcome.table) if outcome.table else None
     return {
         "arch": job.arch,
-        "library": job.library,
+        "library": job.library.name,
         "tuner": str(outcome.task.tool),
         "table": table,
         "cases": cases,

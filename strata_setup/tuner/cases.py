@@ -4,17 +4,18 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from strata_setup import resources
-from strata_setup.catalog.table import DTYPES, ROCBLAS, Case, Geometry, Refusal, parse_case
+from strata_setup.blas import BOTH, ROCBLAS, Blas
+from strata_setup.catalog.table import Case, Geometry, Refusal, parse_case
 from strata_setup.errors import BadInput
 from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
 _LOG_BUCKETS = 4
 
 
-def default_cases(library: str, tokens: Sequence[int] = ()) -> tuple[Case, ...]:
+def default_cases(library: Blas, tokens: Sequence[int] = ()) -> tuple[Case, ...]:
     return heaviest_first(
         parse_case([*geometry.split(), str(count)])
-        for group in resources.load(resources.TABLES, "shapes.yaml")[library]
+        for group in resources.load(resources.TABLES, "shapes.yaml")[library.name]
         for geometry in group["geometries"]
         for count in tokens or group["tokens"]
     )
@@ -24,8 +25,8 @@ def given_case(text: str) -> Case:
     """A `--case`, as the engine's tuners spell it: `dtype,T,N,K,ldy`, or `T,N,K,ldy` for rocBLAS."""
     fields = [field.strip() for field in text.split(",")]
     if len(fields) == 4:
-        fields.insert(0, DTYPES[ROCBLAS][0])
-    if len(fields) != 5 or not any(fields[0] in dtypes for dtypes in DTYPES.values()):
+        fields.insert(0, ROCBLAS.dtypes[0])
+    if len(fields) != 5 or not any(fields[0] in blas.dtypes for blas in BOTH):
         raise BadInput(f"--case is {text!r}, expected f16|bf16,T,N,K,ldy, or T,N,K,ldy for rocBLAS")
     dtype, t, n, k, ldy = fields
     try:

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from strata_setup.catalog.table import HIPBLASLT, Case, Refusal, Row, parse, parse_case
+from strata_setup.catalog.table import Case, Refusal, Row, parse, parse_case
 from strata_setup.errors import SetupError
 from strata_setup.host.child import Child, ChildFailed
 from strata_setup.host.paths import MAX_FILE
@@ -26,7 +26,7 @@ def measure(program: str, job: Job) -> Iterator[Measurement]:
         output = os.path.join(folder, "table.txt")
         argv = [program, "--tuning-out", output]
         argv += [word for case in job.cases for word in ("--case", case_argument(case))]
-        argv += [] if job.library == HIPBLASLT else ["--min-gain", str(job.min_gain)]
+        argv += ["--min-gain", str(job.min_gain)] if job.library.default_rows else []
         transcript = Transcript(job)
         try:
             with Child(argv, job.env, cwd=folder, terminal=True) as child:
@@ -107,7 +107,7 @@ def _split(line: str) -> tuple[str, dict[str, Any]]:
 
 
 def _solution(value: object, job: Job) -> int | None:
-    valid = re.fullmatch(r"[0-9]{1,10}" if job.library == HIPBLASLT else r"-?[0-9]{1,10}", str(value))
+    valid = re.fullmatch(r"-?[0-9]{1,10}" if job.library.signed_ids else r"[0-9]{1,10}", str(value))
     return int(valid[0]) if valid and abs(int(valid[0])) < 2**31 else None
 
 
@@ -128,7 +128,7 @@ def _written_rows(output: str, job: Job) -> dict[Case, Row]:
         raise WrongTarget(
             f"the engine would refuse the tuner's table: {cause}", "try --tuner builtin"
         ) from None
-    if table.library != job.library:
+    if str(table.library) != job.library.name:
         raise WrongTarget(
             f"the tuner made a {table.library} table, but {job.arch} needs one for {job.library}"
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from strata_setup.blas import Blas
 from strata_setup.catalog.table import Case, Row
 from strata_setup.errors import SetupError
 
@@ -18,7 +19,7 @@ Verdict = Literal[
 
 
 class Job(NamedTuple):
-    library: str
+    library: Blas
     arch: str
     version: str  # as a table's header has it
     cases: tuple[Case, ...]

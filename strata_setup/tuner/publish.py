@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 
 def publish(task: Task, measurements: Sequence[Measurement], identity: str | None) -> Outcome:
     job, choice, survey = task.job, task.choice, task.target.context.survey
-    new_rows, verdicts = _rows(job.library, measurements), {each.verdict for each in measurements}
+    new_rows, verdicts = _rows(job.library.name, measurements), {each.verdict for each in measurements}
     skipped = {each.case: each.note for each in measurements if each.verdict == "skipped"}
     if not new_rows and skipped:
         raise SetupError(
@@ -41,7 +41,7 @@ def publish(task: Task, measurements: Sequence[Measurement], identity: str | Non
     unmeasured = {row.case for row in choice.rows} - set(job.cases) if task.partial else set()
     old_rows = [row for row in choice.rows if row.case in unmeasured or row.case in skipped]
     table = Table(
-        job.library,
+        job.library.name,
         job.arch,
         job.version,
         tuple(sorted({row.case: row for row in (*old_rows, *new_rows)}.values())),
@@ -62,9 +62,9 @@ def publish(task: Task, measurements: Sequence[Measurement], identity: str | Non
     }
     record = {
         "arch": job.arch,
-        "library": job.library,
+        "library": job.library.name,
         "library_version": job.version,
-        "library_path": job.libraries.get(job.library),
+        "library_path": job.libraries.get(job.library.name),
         "identity": identity,
         "card": card,
         "tuned": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),

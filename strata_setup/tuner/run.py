@@ -64,11 +64,11 @@ def _measure(
         if task.tool.source:
             watcher.say(f"Compiling {task.tool.source}")
         try:
-            tuner = ready(task.tool, task.target, job.library, job.arch, scratch)
+            tuner = ready(task.tool, task.target, job.library.name, job.arch, scratch)
         except ChildFailed as failure:
             watcher.say(f"The engine's tuner did not compile ({failure}).")
             task = task._replace(tool=Tool())
-            tuner = ready(task.tool, task.target, job.library, job.arch, scratch)
+            tuner = ready(task.tool, task.target, job.library.name, job.arch, scratch)
         watcher.begin(task, done)
         for measurement in tuner(job):
             yield measurement

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from strata_setup.blas import BY_NAME
 from strata_setup.catalog import kernels
 from strata_setup.catalog.table import DTYPES, ROCBLAS, Case, Geometry
 from strata_setup.errors import BadInput, SetupError
@@ -79,7 +80,7 @@ def _task(target: Target, choice: Choice, request: Request) -> Task | None:
     env = {**target.runtime.env, **({HIP: str(card.ordinal)} if card else {})}
     files = {kind: loaded.path.local for kind, loaded in target.runtime.loaded.items() if loaded.path}
     version, ordered = library.version or "", heaviest_first(cases)
-    job = Job(library.kind, choice.arch, version, ordered, env, files, request.min_gain, verify)
+    job = Job(BY_NAME[library.kind], choice.arch, version, ordered, env, files, request.min_gain, verify)
     tool = choose_tool(target, library.kind, BUILTIN if request.verify else request.tuner)
     return Task(target, choice, card, job, tool, partial)
 
@@ -93,12 +94,12 @@ def _cases(choice: Choice, request: Request) -> tuple[list[Case], bool]:
         cases, whole = [*given, *_from_log(choice, request)], not choice.rows
     elif choice.state == "missing" or (request.force and takes_table):
         if not request.cases:
-            return list(default_cases(kind, request.tokens)), False
+            return list(default_cases(BY_NAME[kind], request.tokens)), False
         cases, whole = given, bool(choice.file and not choice.rows)
     else:
         cases, whole = choice.skipped, choice.other_build
     # With no rows to add to, a few new ones would make a table that is worse than a whole one.
-    return ([*cases, *default_cases(kind)], False) if cases and whole else (cases, True)
+    return ([*cases, *default_cases(BY_NAME[kind])], False) if cases and whole else (cases, True)
 
 
 def _from_log(choice: Choice, request: Request) -> list[Case]:

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from strata_setup.blas import BY_NAME
 from strata_setup.catalog.table import Case
 from strata_setup.tuner.job import Job
 from tests.builtin import standin
@@ -31,7 +32,9 @@ def make_job(libraries, library, case, tmp_path):
     def make(kernels, env=(), **fields):
         variables = {key: value for key, value in os.environ.items() if key != "HIP_VISIBLE_DEVICES"}
         variables |= {"STANDIN_KERNELS": kernels, "STANDIN_LOG": str(tmp_path / "launches"), **dict(env)}
-        return Job(library, "gfx1100", VERSIONS[library], (case,), variables, libraries)._replace(**fields)
+        return Job(BY_NAME[library], "gfx1100", VERSIONS[library], (case,), variables, libraries)._replace(
+            **fields
+        )
 
     return make
 

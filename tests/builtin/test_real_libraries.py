@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.table import Case
 from strata_setup.errors import SetupError
 from strata_setup.tuner.builtin import measure
@@ -46,6 +47,6 @@ def test_with_no_card_the_tuner_says_so(tmp_path, monkeypatch):
     python.write_text(f'#!/bin/sh\nexec {shlex.join(PYTHON)} "$@"\n')
     python.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(python))
-    job = Job("hipblaslt", "gfx1100", "100202", (Case("f16", 8, 8, 8, 8),), dict(os.environ), PATHS)
+    job = Job(HIPBLASLT, "gfx1100", "100202", (Case("f16", 8, 8, 8, 8),), dict(os.environ), PATHS)
     with pytest.raises(SetupError, match="HIP finds no card"):
         list(measure(job))

@@ -1,6 +1,6 @@
 """Finds the fastest correct kernel of each case: time them all first, and check only the leader."""
 
-from strata_setup.catalog.table import ROCBLAS, Case, Geometry
+from strata_setup.catalog.table import Case, Geometry
 from strata_setup.tuner.builtin.gates import Gates
 from strata_setup.tuner.builtin.hip import Gpu
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
@@ -23,7 +23,7 @@ class Search:
         self._reporter, self._gpu, self._rocblas, self._library = reporter, gpu, rocblas, library
         self._arena, self._gates, self._stopwatch = Arena(gpu), Gates(gpu), Stopwatch(gpu)
         self._rows = {row.case: row.solution for row in job.verify}
-        self._min_gain = 1.0 if job.verify else job.min_gain if job.library == ROCBLAS else _ABOVE_NOISE
+        self._min_gain = 1.0 if job.verify else job.min_gain if job.library.default_rows else _ABOVE_NOISE
         self._earlier: dict[tuple[Geometry, int], tuple[int, float]] = {}  # a solution's last T and time
 
     def measure(self, case: Case) -> Measurement:

@@ -4,7 +4,7 @@ import ctypes
 import pickle
 import sys
 
-from strata_setup.catalog.table import HIPBLASLT
+from strata_setup.blas import HIPBLASLT
 from strata_setup.errors import SetupError
 from strata_setup.tuner.builtin.hip import Gpu
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
