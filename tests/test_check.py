@@ -160,3 +160,15 @@ def test_earlier_starts_of_a_long_log_are_not_read(shift):
     stream = Counted((earlier + START + ENABLED).encode())
     start = last_start(stream, "log")
     assert (len(start.enabled), start.refused, stream.taken < 4 << 20) == (1, [], True)
+
+
+@pytest.mark.parametrize(("fallbacks", "level"), [(5, "note"), (6, "warning")])
+def test_more_than_one_fallback_in_twenty_launches_is_a_warning(host, fallbacks, level):
+    result = host.run("check", "--log", "-", stdin=(ENABLED + summary(100, fallbacks)).encode())
+    assert [(each["code"], each["level"]) for each in result["findings"]] == [("log-fallbacks", level)]
+
+
+def test_a_refusal_is_laid_to_the_library_that_made_it(host):
+    log = REFUSED + "prefill gemm: rocBLAS handle creation failed; its default kernels run\n"
+    refused = host.run("check", "--log", "-", stdin=log.encode())["log"]["refused"]
+    assert [each["library"] for each in refused] == ["hipblaslt", "rocblas"]

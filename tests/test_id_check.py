@@ -41,9 +41,26 @@ def test_a_misfit_says_what_its_ids_name(card, solution, named):
     assert named in said and "tune-missing" in said
 
 
-def test_the_name_of_a_shard_cannot_accept(card):
-    kernels.install(card, problem=F16 | {"groupedGemm": True})
+@pytest.mark.parametrize(
+    "field",
+    [{"groupedGemm": True}, {"dType": "Half"}, {"cType": "Half"}, {"transA": False}, {"transB": True}],
+)
+def test_the_name_of_a_shard_cannot_accept(card, field):
+    kernels.install(card, problem=F16 | field)
     assert ids(card, 100) == "misfit"
+
+
+@pytest.mark.parametrize(("solution", "expected"), [(501, "fit"), (100, "misfit")])
+def test_a_bf16_row_needs_a_bf16_kernel(card, solution, expected):
+    kernels.install(card)
+    card.put("/mine.txt", f"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100300\nbf16 48 2560 96 4096 {solution}\n")
+    assert card.run("tables check", card / "mine.txt")["files"][0]["ids"] == expected
+
+
+def test_a_mapping_that_lacks_a_shard_on_disk_is_doubted(card):
+    kernels.install(card)
+    card.put(f"{LIBRARY}/{shard_name('HS').replace('_X_', '_Y_')}.dat", shard([5]))
+    assert ids(card, 5) == "unchecked"
 
 
 def test_the_mapping_alone_can_refuse(card):

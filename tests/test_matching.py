@@ -252,3 +252,23 @@ def test_a_path_that_a_list_cannot_hold_is_named(two):
     table = two.table("/a:b")
     result = two.run("configure", "--tables", two / "a:b")
     assert (result.code, f"cannot hold {table}, " in result.said("bad-input")) == (2, True)
+
+
+def v2_table(version):
+    return f"STRATA_HIPBLASLT_TUNING_V2 gfx1100 {version}\nf16 640 2560 640 4096 7 Cijk\n"
+
+
+def test_a_v2_table_is_used_only_where_the_config_names_it(xtx):
+    xtx.rocm(hipblaslt="1.6.0").put(f"{STATE}/gfx1100-hipblaslt-100600.txt", v2_table(100600))
+    assert xtx.run("detect").states == ["missing"]
+
+
+@pytest.mark.parametrize(("installed", "made_for"), [("1.6.0", 100401), ("1.3.0", 100500)])
+def test_a_v2_table_spans_versions_only_if_both_are_new_enough(xtx, installed, made_for):
+    xtx.rocm(hipblaslt=installed).checkout(env={LT: "/v2.txt"}).put("/v2.txt", v2_table(made_for))
+    assert xtx.run("detect").states == ["missing"]
+
+
+def test_another_generation_is_no_sibling(xtx):
+    result = xtx.checkout(env={LT: xtx.table("/mine", "gfx1201")}).run("check")
+    assert (result["tables"][0]["active"], "table-stale" in result.codes) == (False, True)

@@ -139,3 +139,9 @@ def test_a_users_dead_folder_stays_however_the_config_spells_it(xtx):
     xtx.put(CONFIG, text.replace("/a/b", r"\/a\/b"))
     xtx.write()
     assert xtx.write()["lib_dirs"] == ["/opt/rocm/lib", "/größe", "/a/b"]
+
+
+def test_rocm_path_goes_ahead_of_a_wheel_that_is_gone(xtx):
+    gone = f"{WHEELS}/_rocm_sdk_devel/lib"
+    result = xtx.checkout(lib_dirs=[gone]).run("detect", "--rocm-path", xtx / "opt/rocm")
+    assert result["lib_dirs"] == ["/opt/rocm/lib", gone]

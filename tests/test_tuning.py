@@ -75,12 +75,23 @@ def test_nothing_to_gain_is_remembered_for_this_build_only(untuned):
     assert untuned.run("detect").states == ["missing"]
 
 
+def replaying(host, printed, table):
+    """The flags for a tuner that prints these lines and writes this table."""
+    host.put("printed", "\n".join(printed))
+    host.put("table", "\n".join(table))
+    return "--tuner", host.script("replay", f'cat "{host / "printed"}"; cp "{host / "table"}" "$2"')
+
+
 def test_rocblas_defaults(host, as_live):
-    host.cards("6900xt").rocm(rocblas="5.1.0.").tuner("/mine")
-    tune(host, "--tuner", host / "mine", "--tokens", "256,512", slow=[640])
-    found = rows(host, f"{STATE}/gfx1030-rocblas-5.1.0.txt")
-    assert (len(found), {row.solution for row in found}) == (28, {-77})
-    assert "512,48,2560,96" in host.calls()[0]["cases"]
+    host.cards("6900xt").rocm(rocblas="5.1.0.")
+    printed = [
+        "meta device_arch=gfx1030 rocblas_version=5.1.0.",
+        "best T=512 N=640 K=2560 ldy=640 solution=-77 ms=1 default_ms=2",
+    ]
+    winner = ["f16o 640 2560 640 256 default", "f16o 640 2560 640 512 -77"]
+    table = ["STRATA_ROCBLAS_TUNING_V1 gfx1030 5.1.0.", *winner, "f16o 128 2560 128 256 default"]
+    result = tune(host, *replaying(host, printed, table), "--tokens", "256,512")
+    assert (host / result["tuning"][0]["table"]).read_text().splitlines()[2:] == winner
 
 
 @pytest.mark.parametrize(
@@ -272,3 +283,24 @@ def test_rows_of_another_build_are_not_built_on(untuned):
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
     tune(untuned, "--from-log", "-")
     assert len(untuned.calls()[1]["cases"]) == 55
+
+
+def test_a_losing_token_count_keeps_its_row_beside_a_winning_one(untuned):
+    printed = ["meta device_arch=gfx1100 hipblaslt_version=100300"]
+    for tokens, solution, ms in (512, 5, 3), (4096, 6, 1):
+        shape = f"dtype=f16 T={tokens} N=640 K=2560 ldy=640"
+        printed += [f"case {shape} mean_ms=2", f"lt_best {shape} solution_id={solution} mean_ms={ms}"]
+    both = ["f16 640 2560 640 512 5", "f16 640 2560 640 4096 6"]
+    result = tune(untuned, *replaying(untuned, printed, ["STRATA_HIPBLASLT_TUNING_V1 gfx1100 100300", *both]))
+    assert (untuned / result["tuning"][0]["table"]).read_text().splitlines()[2:] == both
+
+
+def test_under_a_mask_the_tuner_gets_the_number_that_picks_the_card(untuned):
+    untuned.run("tune-missing", env=untuned.knobs() | {"HIP_VISIBLE_DEVICES": "1"})
+    assert untuned.calls()[0]["HIP_VISIBLE_DEVICES"] == "1"
+
+
+def test_a_table_added_after_nothing_to_gain_is_used(untuned):
+    assert tune(untuned, slow="all").states == ["not-needed"]
+    untuned.run("tables add", untuned / untuned.table("/mine", version="100300"))
+    assert untuned.run("detect").states == ["matched"]

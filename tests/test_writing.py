@@ -16,6 +16,7 @@ from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE
 from tests.support.shared import REPOSITORY
 
 TABLE = f"{STATE}/shipped/gfx1100-hipblaslt-100202.txt"
+TUNING = f"{CHECKOUT}/engine/tuning"
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 
 
@@ -286,3 +287,18 @@ def test_outputs_never_replace_what_is_not_theirs(host):
     assert host.run("report", "--output", archive).code == 2
     assert host.run("", "--save-answers", host / f"{package}/BUILD.json").code == 2
     assert host.snapshot() == before
+
+
+def test_undo_leaves_an_env_file_and_a_copy_that_the_user_edited(host):
+    host.cards("7900xtx", "r9700").rocm().checkout(exe=NEW_ENGINE).write("--output", host / "my.env")
+    edited = [host.put(path, "mine") for path in ("my.env", f"{TUNING}/gfx1100-hipblaslt-100202.txt")]
+    result = host.run("configure", "--undo", "--output", host / "my.env")
+    assert [file.read_text() for file in edited] == ["mine", "mine"]
+    assert all(file.name in result.said("undo-skipped") for file in edited)
+
+
+def test_the_newest_writes_are_the_ones_kept_for_undo(xtx):
+    for number in range(102):
+        xtx.write("--output", xtx / f"{number}.env")
+    assert xtx.run("configure", "--undo")["written"] == ["/101.env"]
+    assert xtx.run("configure", "--undo", "--output", xtx / "0.env").codes == {"nothing-to-undo"}
