@@ -4,11 +4,36 @@ The names in `__all__` are the public API; every submodule is private.
 """
 
 __version__ = "0.1.0"
-__all__ = ["Document", "Options", "Plan", "SetupError", "__version__", "apply", "detect", "plan"]
+__all__ = [
+    "Document",
+    "Options",
+    "Plan",
+    "SetupError",
+    "__version__",
+    "apply",
+    "check",
+    "detect",
+    "plan",
+    "report",
+    "tune",
+    "undo",
+]
 
 TYPE_CHECKING = False  # nothing is imported until `__main__` has taken the current folder off the path
 if TYPE_CHECKING:
-    from strata_setup.api import Document, Options, Plan, SetupError, apply, detect, plan
+    from strata_setup.api import (
+        Document,
+        Options,
+        Plan,
+        SetupError,
+        apply,
+        check,
+        detect,
+        plan,
+        report,
+        tune,
+        undo,
+    )
 else:
 
     def __getattr__(name: str) -> object:

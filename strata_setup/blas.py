@@ -15,6 +15,7 @@ class Blas(NamedTuple):
     signed_ids: bool
     row_comments: bool  # a comment may follow a row's last field
     takes_folder: bool  # its variable may name a folder, in which each card finds its own table
+    variable_takes_arch_folders: bool  # it looks in `<arch>/` below the folder of `kernel_variable`
 
     def __str__(self) -> str:
         return self.name
@@ -56,6 +57,7 @@ HIPBLASLT = Blas(
     signed_ids=False,
     row_comments=False,
     takes_folder=False,
+    variable_takes_arch_folders=False,
 )
 ROCBLAS = Blas(
     name="rocblas",
@@ -69,6 +71,7 @@ ROCBLAS = Blas(
     signed_ids=True,
     row_comments=True,
     takes_folder=True,
+    variable_takes_arch_folders=True,
 )
 BOTH = (HIPBLASLT, ROCBLAS)
 BY_NAME = {blas.name: blas for blas in BOTH}

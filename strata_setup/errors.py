@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from strata_setup.fixes import Fix
+
 
 class Exit(IntEnum):
     OK = 0
@@ -19,9 +21,10 @@ class SetupError(Exception):
     code = "failed"
     exit_code = Exit.FAILED
 
-    def __init__(self, message: str, fix: str | None = None) -> None:
+    def __init__(self, message: str, fix: Fix | None = None) -> None:
         super().__init__(message)
-        self.fix = fix
+        self.cure = fix
+        self.fix = str(fix) if fix else None
 
 
 class BadInput(SetupError):

@@ -11,7 +11,7 @@ import pytest
 
 from strata_setup import resources
 from strata_setup.cli.main import run
-from strata_setup.planner import context
+from strata_setup.facts import common
 from tests.support import live
 from tests.support.hosts import CHECKOUT, SECRET, STATE, FakeHost
 
@@ -127,7 +127,7 @@ def xtx(host):
 
 @pytest.fixture
 def as_live(monkeypatch):
-    monkeypatch.setattr(context, "Host", live.live_host)
+    monkeypatch.setattr(common, "Host", live.live_host)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from strata_setup.engine.log import last_start
+from strata_setup.engine.log_reader import last_start
 from tests.support.hosts import CHECKOUT, LT
 
 START = "[strata] 2026-01-01 10:00:00 engine started: strata\n"

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from strata_setup.catalog.table import Case, Refusal, Row, Table, mend, parse, render
 from strata_setup.engine.config import KEYS
-from strata_setup.engine.log import last_start
+from strata_setup.engine.log_reader import last_start
 from strata_setup.errors import BadInput
 from strata_setup.host import kfd, listings, versions, visibility
 from strata_setup.host.hardware import Gpu

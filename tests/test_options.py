@@ -154,7 +154,7 @@ def test_a_pre_start_hook_imports_nothing_heavy(xtx, command):
         line.split("|")[-1].strip()
         for line in subprocess.run(argv, capture_output=True, text=True).stderr.splitlines()
     }
-    assert "strata_setup.planner.pipeline" in imported
+    assert "strata_setup.planner.plan" in imported
     assert imported.isdisjoint({"numpy", "rich.console", "elftools", "msgpack", "distro"})
 
 

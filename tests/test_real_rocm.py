@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from strata_setup.catalog.fit import KernelIndex
+from strata_setup.catalog.index import KernelIndex
 from strata_setup.catalog.table import parse
 from strata_setup.host import versions
 from strata_setup.host.machine import Host

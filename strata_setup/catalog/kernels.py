@@ -1,31 +1,108 @@
 """Where a library keeps its kernels, and whether it has any for a card."""
 
+import re
 from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
+from strata_setup.blas import BOTH
+from strata_setup.host import hardware, rocm
+from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.host.versions import Library
 
+Lack = Literal[
+    "variable",  # the variable that moves the kernel folder names one without them
+    "folder",  # there is no kernel folder, though the other library has its own
+    "arch",  # the folder has kernels for other architectures only
+    "wheel-device",  # the wheel with this card's kernels is not installed
+    "wheel-link",  # it is, but the development tree that the engine loads from does not link to it
+]
+# TensileLibrary_lazy_gfx1100.dat.zlib, Kernels.so-000-gfx90a-xnack-.hsaco, ..._gfx11-generic.dat, gfx1100/
+_TARGET = re.compile(r"gfx\d+(?:-\d)?-generic|gfx[0-9]{1,2}[0-9a-f]{2}")
 
-def kernel_folder(library: Library, arch: str, env: Mapping[str, str]) -> HostPath | None:
+
+class Kernels(NamedTuple):
+    """With neither a folder nor a lack, nothing is known."""
+
+    folder: HostPath | None = None
+    lack: Lack | None = None
+    targets: tuple[str, ...] = ()  # what the folder has kernels for
+
+
+def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]) -> Kernels:
     if not library.path:
-        return None
-    if given := env.get(f"{library.kind.upper()}_TENSILE_LIBPATH"):
-        folder = library.path / given
-        return folder if folder.tree.syntax.isabs(given) and folder.is_dir() else None
-    for file in (library.path, library.path.resolve()):
-        home = file.parent / library.kind
-        # Debian puts the soname's number, or the whole version, in between: rocblas/5/library.
-        versioned = home.glob(f"{library.path.name.partition('.so.')[2].partition('.')[0]}*/library")
-        for folder in (home / "library", *versioned[-1:]):
+        return Kernels()
+    moved = env.get(library.blas.kernel_variable)
+    if moved and not host.tree.syntax.isabs(moved):  # it depends on where the engine is started
+        return Kernels()
+    top = host.path_from_env(moved) if moved else _own_folder(library.path, library.blas.name)
+    folder = top
+    if top and (not moved or library.blas.variable_takes_arch_folders):
+        folder = _arch_folder(top, arch) or top
+
+    def look() -> tuple[Lack | None, list[str]]:
+        targets = _targets(folder, folders_too=not moved) if folder else []
+        if any(hardware.serves(target, arch) for target in targets):
+            return None, targets
+        return _lack(host, library, arch, folder, bool(moved), targets), targets
+
+    lack, targets = host.observe(f"kernels {library.path} {arch} {moved}", look)
+    return Kernels(folder, lack, tuple(targets))
+
+
+def _own_folder(library: HostPath, name: str) -> HostPath | None:
+    # Debian puts the soname's number, or the whole version, in between: rocblas/5/library.
+    number = library.name.partition(".so.")[2].partition(".")[0]
+    for file in (library, library.resolve()):
+        home = file.parent / name
+        for folder in (home / "library", *home.glob(f"{number}*/library")[-1:]):
             if folder.is_dir():
-                return folder / arch if (folder / arch).is_dir() else folder
+                return folder
     return None
 
 
-def has_kernels(folder: HostPath | None, arch: str) -> bool | None:
-    """None where the folder is unknown or empty, as in a capture."""
-    if not folder:
+def _arch_folder(top: HostPath, arch: str) -> HostPath | None:
+    """Newer builds have a folder for each target, such as `gfx1100`, `gfx90a-xnack-` or `gfx11-generic`."""
+    folders = [path for path in top.glob("gfx*") if hardware.serves(path.name, arch) and path.is_dir()]
+    return min(folders, key=lambda path: not path.name.startswith(arch), default=None)
+
+
+def _targets(folder: HostPath, *, folders_too: bool) -> list[str]:
+    names = [name for name in folder.names() if folders_too or not name.startswith("gfx")]
+    indexes = [name for name in names if name.startswith("gfx") or re.search(r"\.(dat|co|yaml)\b", name)]
+    return sorted(set(_TARGET.findall(" ".join(indexes))))
+
+
+def _lack(
+    host: Host, library: Library, arch: str, folder: HostPath | None, moved: bool, targets: list[str]
+) -> Lack | None:
+    names = folder.names() if folder else []
+    names_no_target = names and not targets and not any(name.startswith("gfx") for name in names)
+    if names_no_target or (host.captured and folder and folder.is_dir() and not names):
+        return None  # one index for all targets, or a report from before we kept the answer
+    if moved:
+        return "variable"
+    assert library.path
+    if wheel_lack := _wheel_lack(library, library.path, arch, has_folder=bool(folder)):
+        return wheel_lack
+    if folder:
+        return "arch"
+    has_others = any(_own_folder(library.path, other.name) for other in BOTH)
+    return "folder" if has_others else None
+
+
+def _wheel_lack(library: Library, path: HostPath, arch: str, *, has_folder: bool) -> Lack | None:
+    """Multi-architecture wheels keep each card's kernels in a package of its own."""
+    wheel = path.parent.parent
+    if not wheel.name.startswith(rocm.WHEEL):
         return None
-    if any(folder.glob(f"*_{arch}{end}") for end in (".dat*", "-*.dat*", ".co", ".yaml")):
-        return True
-    return False if folder.glob("TensileLibrary_lazy_*") or folder.glob("gfx*") else None
+    elsewhere = (
+        _own_folder(home / path.parent.name / path.name, library.blas.name)
+        for home in rocm.wheel_siblings(wheel)
+    )
+    targets = [target for folder in elsewhere if folder for target in _targets(folder, folders_too=True)]
+    if wheel.parent.glob(f"rocm_sdk_device_{arch}*") or any(hardware.serves(each, arch) for each in targets):
+        return "wheel-link" if wheel.name.endswith("devel") else "wheel-device"
+    multi_arch = wheel.parent.glob(f"{rocm.WHEEL}libraries") or wheel.parent.glob("rocm_sdk_libraries-*")
+    per_family = wheel.parent.glob(f"{rocm.WHEEL}libraries_*")
+    return "wheel-device" if multi_arch or (has_folder and not per_family) else None

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-HIPBLASLT, ROCBLAS = "hipblaslt", "rocblas"
-DTYPES = {HIPBLASLT: ("f16", "bf16"), ROCBLAS: ("f16o",)}
+from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
+
 _HEADERS = {
     "STRATA_HIPBLASLT_TUNING_V1": (HIPBLASLT, 1),
     "STRATA_HIPBLASLT_TUNING_V2": (HIPBLASLT, 2),
@@ -53,7 +53,7 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    library: str
+    blas: Blas
     arch: str
     version: str
     rows: tuple[Row, ...]
@@ -61,21 +61,29 @@ class Table(NamedTuple):
 
     @property
     def name(self) -> str:
-        return table_name(self.arch, self.library, self.version)
+        return table_name(self.arch, self.blas, self.version)
+
+    @property
+    def shapes(self) -> frozenset[Geometry]:
+        return frozenset(row.case.geometry for row in self.rows)
 
 
 class Refusal(ValueError):
     """Why the engine's loader would refuse a table."""
 
 
-def table_name(arch: str, library: str, version: str) -> str:
+class NewerFormat(Refusal):
+    """An engine that is newer than this tool may well read it."""
+
+
+def table_name(arch: str, blas: Blas, version: str) -> str:
     """The name that the engine looks for in a folder. It drops the final dot of `5.2.0.`."""
-    return f"{arch}-{library}-{version.rstrip('.')}.txt"
+    return f"{arch}-{blas}-{version.rstrip('.')}.txt"
 
 
-def file_names(arch: str, library: str, version: str) -> tuple[str, str]:
+def file_names(arch: str, blas: Blas, version: str) -> tuple[str, str]:
     """The names under which a table is picked: the engine's, and the one that keeps that dot."""
-    return table_name(arch, library, version), f"{arch}-{library}-{version}.txt"
+    return table_name(arch, blas, version), f"{arch}-{blas}-{version}.txt"
 
 
 def parse(data: bytes) -> Table:
@@ -88,37 +96,48 @@ def parse(data: bytes) -> Table:
     for number, line in enumerate(data.split(b"\n"), 1):
         content, comment, _ = line.partition(b"#")
         fields = [field.decode("latin-1") for field in content.split()]
-        if not fields:
+        if not content.strip(b" \t\r"):
             continue
         try:
+            if not fields:
+                raise Refusal("a form feed or vertical tab, which the engine does not take for a blank line")
             if table is None:
                 table = _header(fields)
             elif (row := _row(fields, table)).case in rows:
                 raise Refusal(f"a second row for {row.case}")
             else:
                 rows[row.case] = row
-            if comment and table.library == HIPBLASLT:
+            if comment and not table.blas.row_comments:
                 raise Refusal("a comment after the last field; hipBLASLt tables take only whole-line ones")
         except Refusal as cause:
-            raise Refusal(f"line {number}: {cause}") from None
+            raise type(cause)(f"line {number}: {cause}") from None
     if table is None:
         raise Refusal("it has no header line (lines must end in LF or CRLF)")
     return table._replace(rows=tuple(rows.values()))
 
 
 def mend(data: bytes) -> bytes:
-    """Take back what editors do to a table: a BOM, and comments after a row. Lines keep their numbers."""
+    """Take back what editors do to a table: a BOM, odd blank lines, and comments after a row."""
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
         parse(data)
     except Refusal:
-        return b"".join((line.partition(b"#")[0].rstrip() or line) + b"\n" for line in data.splitlines())
+        lines = (line.partition(b"#")[0].rstrip() or line.strip() for line in data.splitlines())
+        return b"".join(line + b"\n" for line in lines)
     return data
+
+
+def mend_would_help(data: bytes) -> bool:
+    """For a table that the engine refuses."""
+    try:
+        return bool(parse(mend(data)).rows)
+    except Refusal:
+        return False
 
 
 def render(table: Table, provenance: str, notes: Iterable[str] = ()) -> bytes:
     """The header stands on line 2, the last place where Strata's own setup looks for it."""
-    word = f"STRATA_{table.library.upper()}_TUNING_V{table.revision}"
+    word = f"STRATA_{table.blas.name.upper()}_TUNING_V{table.revision}"
     lines = [_comment(provenance), f"{word} {table.arch} {table.version}", *map(_comment, notes)]
     for row in table.rows:
         solution = "default" if row.solution is None else row.solution
@@ -137,27 +156,29 @@ def parse_case(fields: Sequence[str]) -> Case:
 
 
 def _header(fields: list[str]) -> Table:
+    if fields[0] not in _HEADERS and re.fullmatch(r"STRATA_(HIPBLASLT|ROCBLAS)_TUNING_V[1-9]\d*", fields[0]):
+        raise NewerFormat(f"{fields[0]} is a newer format than this strata-setup knows")
     if fields[0] not in _HEADERS:
         found = fields[0] if HEADER_WORD.fullmatch(fields[0]) else "no header"
         raise Refusal(f"found {found}, expected STRATA_HIPBLASLT_TUNING_V1 or STRATA_ROCBLAS_TUNING_V1")
     if len(fields) != 3:
         raise Refusal(f"the header has {len(fields)} fields, expected 3: word, architecture, version")
-    library, revision = _HEADERS[fields[0]]
-    version = str(_integer(fields[2], "the version")) if library == HIPBLASLT else fields[2]
-    return Table(library, fields[1], version, (), revision)
+    blas, revision = _HEADERS[fields[0]]
+    version = str(_integer(fields[2], "the version")) if blas.numbered else fields[2]
+    return Table(blas, fields[1], version, (), revision)
 
 
 def _row(fields: list[str], table: Table) -> Row:
     columns = ["type", "N", "K", "ldy", "T", "id", "kernel"][: 5 + table.revision]
     if len(fields) != len(columns):
         raise Refusal(f"{len(fields)} fields, expected {len(columns)}: {' '.join(columns)}")
-    if fields[0] not in DTYPES[table.library]:
-        raise Refusal(f"the type must be {' or '.join(DTYPES[table.library])}")
+    if fields[0] not in table.blas.dtypes:
+        raise Refusal(f"the type must be {' or '.join(table.blas.dtypes)}")
     case = parse_case(fields[:5])
-    if table.library == ROCBLAS and fields[5] == "default":
+    if table.blas.default_rows and fields[5] == "default":
         return Row(case, None)
     solution = _integer(fields[5], "the id")
-    if table.library == HIPBLASLT and solution < 0:
+    if solution < 0 and not table.blas.signed_ids:
         raise Refusal("a hipBLASLt id cannot be negative")
     return Row(case, solution, *fields[6:])
 

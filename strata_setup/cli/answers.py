@@ -1,77 +1,110 @@
 """The answers file: YAML whose keys are spelled as the flags. Every scalar stays text, so 1.10 is not 1.1."""
 
+import contextlib
 import difflib
 import os
+from collections.abc import Iterator
 
 import yaml
 
-from strata_setup.cli.settings import SETTINGS, Values, convert
+from strata_setup.cli.settings import FALSE, SETTINGS, TRUE, Values
 from strata_setup.errors import BadInput
+from strata_setup.host import users
 from strata_setup.host.machine import Host
-from strata_setup.writer.atomic import replace_all, replacement
 
 VERSION = "1"
-MAX_SIZE, MAX_DEPTH, MAX_ALIASES = 1 << 16, 10, 100
+MAX_SIZE = 1 << 16
 _NULL = ("", "~", "null")
 
 
 def load(file: str) -> Values:
-    try:
-        data = Host().locate(file).read()
-    except OSError as error:
-        raise BadInput(f"cannot read the answers file {file}: {error.strerror}") from None
     values: Values = {}
     seen = set()
-    for key, node in _pairs(data, file):
+    for key, node in _pairs(file):
         name, where = key.value, f"{file}, line {key.start_mark.line + 1}"
         if not isinstance(key, yaml.ScalarNode) or name in seen:
             raise BadInput(f"{where}: each key must be a word, and stand once")
         seen.add(name)
-        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
         if name not in (*SETTINGS, "version"):
             close = difflib.get_close_matches(name.lower().replace("_", "-").strip("-"), SETTINGS, 1)
             fix = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(SETTINGS)}"
             raise BadInput(f"{where}: unknown key {name!r}; {fix}")
-        if not all(isinstance(item, yaml.ScalarNode) for item in items):
-            raise BadInput(f"{where}: {name} takes a value or a list of values")
-        texts = [item.value for item in items if getattr(item, "style", None) or item.value not in _NULL]
+        texts = list(_texts(node, f"{where}: {name}"))
         if name == "version" and texts != [VERSION]:
             raise BadInput(f"{where}: this strata-setup reads answers of version {VERSION}", "upgrade it")
-        if name != "version" and any(texts):
-            values[name] = convert(
-                name, texts if isinstance(node, yaml.SequenceNode) else texts[0], f"{where}: {name}"
-            )
+        if name != "version" and texts:
+            values[name] = _value(name, texts, isinstance(node, yaml.SequenceNode), f"{where}: {name}")
     return values
 
 
+def asks_for_json(file: str) -> bool:
+    """Even if something else in it is wrong: that failure is then told in JSON."""
+    with contextlib.suppress(BadInput):
+        return any(key.value == "json" and str(node.value).lower() in TRUE for key, node in _pairs(file))
+    return False
+
+
 def save(file: str, values: Values) -> None:
+    from strata_setup.writer.files import replacement
+    from strata_setup.writer.transaction import replace_all
+
+    here = Host()
     try:
-        if Host().locate(file).exists():
+        if here.locate(file).exists():
             load(file)
     except BadInput:
         raise BadInput(f"{file} exists, and is not an answers file to replace", "give another name") from None
     saved: Values = {"version": int(VERSION)}
-    for name, setting in SETTINGS.items():
-        if name in values and setting.kind == "path":
-            saved[name] = os.path.abspath(os.path.expanduser(values[name]))
-        elif name in values and setting.kind == "paths":
-            saved[name] = [os.path.abspath(os.path.expanduser(path)) for path in values[name]]
-        elif name in values:
-            saved[name] = values[name]
-    replace_all([replacement(Host().locate(file), yaml.safe_dump(saved, sort_keys=False).encode())], None)
+    saved |= {name: with_whole_paths(values)[name] for name in SETTINGS if name in values}
+    text = yaml.safe_dump(saved, sort_keys=False)
+    replace_all([replacement(here.locate(file), text.encode())], users.owner_of_new_files(here))
 
 
-def _pairs(data: bytes, file: str) -> list[tuple[yaml.Node, yaml.Node]]:
-    if len(data) > MAX_SIZE:
-        raise BadInput(f"{file} is larger than the limit of {MAX_SIZE >> 10} KiB for an answers file")
+def with_whole_paths(values: Values) -> Values:
+    """So that they hold from any folder."""
+
+    def whole(path: str) -> str:
+        return os.path.abspath(os.path.expanduser(path))
+
+    kinds = {name: SETTINGS[name].kind for name in values if name in SETTINGS}
+    paths = {name: whole(values[name]) for name, kind in kinds.items() if kind == "path"}
+    lists = {name: list(map(whole, values[name])) for name, kind in kinds.items() if kind == "paths"}
+    return values | paths | lists
+
+
+def _texts(node: yaml.Node, where: str) -> Iterator[str]:
+    for item in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+        if not isinstance(item, yaml.ScalarNode):
+            raise BadInput(f"{where} takes a value or a list of values")
+        if "\0" in item.value:
+            raise BadInput(f"{where} holds a NUL character")
+        if item.value and (item.style or item.value not in _NULL):
+            yield item.value
+
+
+def _value(name: str, texts: list[str], is_list: bool, where: str) -> object:
+    kind = SETTINGS[name].kind
+    if kind in ("words", "paths"):
+        return texts
+    if is_list and name != "gpu":
+        raise BadInput(f"{where} takes one value, not a list")
+    text = ",".join(texts)
+    if kind == "flag" and text.lower() not in (*TRUE, *FALSE):
+        raise BadInput(f"{where} is {text!r}, expected true or false")
+    return text.lower() in TRUE if kind == "flag" else text
+
+
+def _pairs(file: str) -> list[tuple[yaml.Node, yaml.Node]]:
+    """Nodes and not values: they know their lines, and an alias among them is never expanded."""
     try:
-        depth = aliases = 0
-        for event in yaml.parse(data, yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            aliases += isinstance(event, yaml.AliasEvent)
-            if depth > MAX_DEPTH or aliases > MAX_ALIASES:
-                raise BadInput(f"{file} passes the limit of {MAX_DEPTH} levels or {MAX_ALIASES} aliases")
+        data = Host().locate(file).read()
+        if len(data) > MAX_SIZE:
+            raise BadInput(f"{file} is larger than the limit of {MAX_SIZE >> 10} KiB for an answers file")
         document = yaml.compose(data, yaml.BaseLoader)
+    except OSError as error:
+        raise BadInput(f"cannot read the answers file {file}: {error.strerror}") from None
+    except RecursionError:
+        raise BadInput(f"{file} is nested beyond the limit of what can be read") from None
     except yaml.MarkedYAMLError as error:  # its own message would quote the line, which may be a secret
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{file}{line} is not valid YAML: {error.problem}") from None

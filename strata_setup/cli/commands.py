@@ -1,187 +1,193 @@
 """The commands and their own options. Each imports its work late, so that none pays for another's."""
 
-import copy
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from strata_setup import __version__
 from strata_setup.cli.session import Session
-from strata_setup.cli.shared import shared_options
 from strata_setup.errors import BadInput, Exit
 
-app = typer.Typer(name="strata-setup", context_settings={"help_option_names": ["-h", "--help"]})
-tables = typer.Typer(help="List, validate or keep tuning tables.")
 
-WriteEnv = Annotated[bool, typer.Option("--write-env", help="Write the run configs, or else an env file.")]
-
-
-def _version(asked: bool) -> None:
+def print_version(asked: bool) -> None:
     if asked:
         print(f"strata-setup {__version__}")
         raise typer.Exit
 
 
-@app.callback(invoke_without_command=True)
-@shared_options
-def root(
+def _flag(name: str, meaning: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, help=meaning)
+    return option
+
+
+def _value(metavar: str, meaning: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=meaning)
+    return option
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=print_version, is_eager=True, help="Print the version.")
+]
+WriteEnv = Annotated[bool, _flag("--write-env", "Write the run configs, or else an env file.")]
+
+
+def wizard(
     session: Session,
-    save_answers: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Save the answers, for --answers.")
-    ] = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
+    words: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
+    save_answers: Annotated[str | None, _value("FILE", "Save the answers, for --answers.")] = None,
+    version: Version = False,
 ) -> Exit:
-    """Get every AMD card of a Strata host onto a GEMM tuning table that fits.
+    """What runs with no command: the wizard on a terminal, and `configure` off one."""
+    from strata_setup.cli import answers, configure, wizard
 
-    With no command: the wizard on a terminal, and `configure` off one.
-    """
-    from strata_setup.cli import configure, wizard
-
-    if not session.on_terminal:
-        _save(session, save_answers)  # first, so that a failure is the one JSON document
-        return configure.configure(session)
-    code = wizard.wizard(session)
-    _save(session, save_answers)
-    return code
-
-
-def _save(session: Session, file: str | None) -> None:
-    if file:
-        from strata_setup.cli import answers
-
-        answers.save(file, session.values)
+    if words:
+        raise BadInput(
+            f"options come after the command, and {words[0]!r} stands behind one", "strata-setup --help"
+        )
+    if session.on_terminal:
+        code = wizard.wizard(session)
+    if save_answers:  # off a terminal first, so that a failure is the one JSON document
+        answers.save(save_answers, session.values)
+    return code if session.on_terminal else configure.configure(session)
 
 
-@app.command("detect")
-@shared_options
 def detect(session: Session) -> Exit:
-    """Show the cards, the ROCm installs and the state of each card's table."""
+    """Show the cards, ROCm, and each card's table."""
     from strata_setup.cli import configure
 
     return configure.detect(session)
 
 
-@app.command("configure")
-@shared_options
-def configure_(
+def configure(
     session: Session,
     write_env: WriteEnv = False,
-    tune: Annotated[
-        bool, typer.Option("--tune", help="With --write-env: first tune what is missing.")
-    ] = False,
-    undo: Annotated[bool, typer.Option("--undo", help="Take back the last write.")] = False,
+    tune: Annotated[bool, _flag("--tune", "With --write-env: first tune what is missing.")] = False,
+    undo: Annotated[bool, _flag("--undo", "Take back the last write.")] = False,
+    off: Annotated[bool, _flag("--off", "Run the engine with no table, until --on.")] = False,
+    on: Annotated[bool, _flag("--on", "Run it with its table again.")] = False,
 ) -> Exit:
-    """Show the plan and the change it would make; with --write-env, make it."""
+    """Show what should change; with --write-env, change it."""
     from strata_setup.cli import configure
 
-    if undo and tune:
-        raise BadInput("--undo and --tune do not go together")
+    if undo and (tune or off or on):
+        raise BadInput("--undo does not go together with --tune, --off or --on")
+    session.values |= {"off": off, "on": on}
     return configure.undo(session) if undo else configure.configure(session, write_env=write_env, tune=tune)
 
 
-@app.command("tune-missing")
-@shared_options
 def tune_missing(
     session: Session,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be tuned.")] = False,
+    dry_run: Annotated[bool, _flag("--dry-run", "Only show what would be tuned.")] = False,
     write_env: WriteEnv = False,
-    force: Annotated[bool, typer.Option("--force", help="Also tune a card that has a table.")] = False,
-    from_log: Annotated[
-        str | None, typer.Option(metavar="FILE|-", help="Add rows for what this log shows uncovered.")
-    ] = None,
-    verify: Annotated[
-        bool, typer.Option("--verify", help="Run the rows of the table in use, and judge them.")
-    ] = False,
+    force: Annotated[bool, _flag("--force", "Also tune a card that has a table.")] = False,
+    budget: Annotated[float, _value("SECONDS", "How long the built-in tuner may search further.")] = 120,
+    from_log: Annotated[str | None, _value("FILE|-", "Add rows for what this log shows uncovered.")] = None,
+    shapes: Annotated[str | None, _value("FILE", "Tune the shapes in this YAML file or table.")] = None,
+    verify: Annotated[bool, _flag("--verify", "Run the rows of the table in use, and judge them.")] = False,
     case: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[TYPE,]T,N,K,LDY", help="Tune only this; rocBLAS's have no type. Repeatable."),
+        list[str] | None, _value("[TYPE,]T,N,K,LDY", "Tune this, and add it. Repeatable.")
     ] = None,
-    tokens: Annotated[
-        str | None, typer.Option(metavar="T,T", help="The token counts to tune each shape at.")
-    ] = None,
-    min_gain: Annotated[float, typer.Option(help="What a rocBLAS solution must gain to get a row.")] = 1.05,
+    tokens: Annotated[str | None, _value("T,T", "The token counts to tune each shape at.")] = None,
+    min_gain: Annotated[float, _value("RATIO", "What a rocBLAS kernel must gain to get a row.")] = 1.05,
 ) -> Exit:
-    """Make a table for each selected card that has none."""
+    """Make a table for each card that has none."""
     from strata_setup.cli import tuning
-    from strata_setup.tuner import cases
-    from strata_setup.tuner.tasks import Request
+    from strata_setup.tuner.cases import given_case, given_tokens
+    from strata_setup.tuner.request import Request
 
-    if not 1 <= min_gain <= 100:
-        raise BadInput(f"--min-gain is {min_gain}, expected a ratio of 1 or more, such as 1.05")
-    given, counts = (
-        [cases.given_case(text) for text in case or ()],
-        cases.given_tokens(tokens) if tokens else (),
+    request = Request(
+        tuner=session.values.get("tuner"),
+        dry_run=dry_run,
+        write_env=write_env,
+        force=force,
+        verify=verify,
+        from_log=from_log,
+        shapes=shapes,
+        cases=[given_case(text) for text in case or ()],
+        tokens=given_tokens(tokens) if tokens else (),
+        min_gain=min_gain,
+        budget=budget,
     )
-    request = Request(session.values.get("tuner"), force, verify, given, counts, min_gain)
-    return tuning.tune_missing(session, request, dry_run=dry_run, write_env=write_env, log=from_log)
+    return tuning.tune_missing(session, request)
 
 
-@app.command("check")
-@shared_options
-def check_(
+def check(
     session: Session,
-    log: Annotated[
-        str | None, typer.Option(metavar="FILE|-", help="Judge the engine's last start in this log.")
-    ] = None,
+    log: Annotated[str | None, _value("FILE|-", "Judge the engine's last start in this log.")] = None,
 ) -> Exit:
-    """Is the config still right for this host? Writes nothing, and suits a pre-start hook."""
+    """Is each card still tuned? Writes nothing."""
     from strata_setup.cli import check
 
     return check.check(session, log)
 
 
-@app.command("report")
-@shared_options
-def report_(
+def bench(
     session: Session,
-    output: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Default: strata-setup-report.tar.gz.")
-    ] = None,
+    dry_run: Annotated[bool, _flag("--dry-run", "Only show what would be run.")] = False,
+    tokens: Annotated[str | None, _value("T,T", "The sizes of the prompts.")] = None,
+    runs: Annotated[int | None, _value("N", "How many prompts of each size to measure.")] = None,
+    url: Annotated[str | None, _value("URL", "Measure a server that is running already.")] = None,
+    arm: Annotated[str | None, _value("plain|table", "With --url: whether that server has a table.")] = None,
 ) -> Exit:
-    """Write a redacted copy of what was read, for a bug report."""
+    """Measure Strata's speed without and with the table."""
+    from strata_setup.cli import bench
+
+    return bench.bench(session, bench.request_of(tokens, runs, dry_run, url, arm))
+
+
+def report(
+    session: Session,
+    file: Annotated[str | None, typer.Option("--output", metavar="FILE", help="The archive's name.")] = None,
+) -> Exit:
+    """Pack a redacted copy of what was read, for a bug report."""
     from strata_setup.cli import report
 
-    return report.report(session, output)
+    return report.report(session, file)
 
 
-@tables.command("list")
-@shared_options
 def list_tables(session: Session) -> Exit:
-    """Show every table that can be found, and why it does or does not serve this host."""
-    from strata_setup.cli.tables import list_tables
+    """Show every table, and whether it serves this host."""
+    from strata_setup.cli import tables
 
-    return list_tables(session)
+    return tables.list_tables(session)
 
 
-@tables.command("check")
-@shared_options
 def check_tables(session: Session, files: Annotated[list[str], typer.Argument(metavar="FILE...")]) -> Exit:
-    """Validate tables: grammar, name against header, ids against the installed build, and gaps."""
-    from strata_setup.cli.tables import check_tables
+    """Say whether the engine would take these, and gain."""
+    from strata_setup.cli import tables
 
-    return check_tables(session, files)
-
-
-@tables.command("add")
-@shared_options
-def add_table(session: Session, file: Annotated[str, typer.Argument(metavar="FILE")]) -> Exit:
-    """Keep a valid table in the state folder, under its right name."""
-    from strata_setup.cli.tables import add_table
-
-    return add_table(session, file)
+    return tables.check_tables(session, files)
 
 
-app.add_typer(tables, name="tables")
+def add_table(
+    session: Session,
+    file: Annotated[str, typer.Argument(metavar="FILE")],
+    from_rocm: Annotated[
+        str | None, _value("DIR", "Its ids are those of this ROCm: carry it to yours.")
+    ] = None,
+) -> Exit:
+    """Keep a table in your library."""
+    from strata_setup.cli import tables
+
+    return tables.add_table(session, file, from_rocm)
 
 
-def app_for(arguments: Sequence[str]) -> typer.Typer:
-    """typer builds every command's options at each start. Where one is named, spare it the others."""
-    named = [command for command in app.registered_commands if command.name in arguments[:1]]
-    if not named:
-        return app
-    narrowed = copy.copy(app)
-    narrowed.registered_commands, narrowed.registered_groups = named, []
-    return narrowed
+def use_table(session: Session, table: Annotated[str, typer.Argument(metavar="ID|FILE")]) -> Exit:
+    """Choose a table, from the next write on."""
+    from strata_setup.cli import tables
+
+    return tables.use_table(session, table)
+
+
+def remove_table(session: Session, table: Annotated[str, typer.Argument(metavar="ID")]) -> Exit:
+    """Drop a kept table that no config uses."""
+    from strata_setup.cli import tables
+
+    return tables.remove_table(session, table)
+
+
+def export_table(session: Session, folder: Annotated[str, typer.Argument(metavar="DIR")]) -> Exit:
+    """Prepare the table in use as a contribution to Strata."""
+    from strata_setup.cli import tables
+
+    return tables.export_table(session, folder)

@@ -1,29 +1,32 @@
-"""`detect` and `configure`, and the ending that every planning command shares."""
+"""`detect` and `configure`."""
 
 import sys
-from collections.abc import Iterable, Sequence
 
-import typer
-
+from strata_setup.actions import configure as action
+from strata_setup.actions.outcome import Outcome
+from strata_setup.actions.planning import plan_for
 from strata_setup.cli import views
+from strata_setup.cli.diffs import show_changes
 from strata_setup.cli.session import Session
+from strata_setup.cli.verdicts import show_verdicts
 from strata_setup.errors import BadInput, Exit
-from strata_setup.planner.context import survey
-from strata_setup.planner.document import document
-from strata_setup.planner.findings import WRITE, Finding
-from strata_setup.planner.pipeline import Plan, make_plan
-from strata_setup.writer import formats
-from strata_setup.writer.changes import Change, changes, paths_of, variables_of
+from strata_setup.fixes import UNDO, WRITE, Command, Fix
+from strata_setup.options import completed
+from strata_setup.planner import preview
+from strata_setup.planner.plan import Plan
+from strata_setup.writer.changes import rendered
 
 
 def detect(session: Session) -> Exit:
-    plan = make_plan(session.options)
+    plan = plan_for(session.options)
+    outcome = action.preview(plan, strict=session.strict)
     if session.json:
-        emit(session, plan, changes(plan))
+        session.emit(outcome)
     else:
         views.show_host(session, plan)
-        views.show_findings(session, plan)
-    return exit_code(session, plan)
+        show_verdicts(session, plan, cards_shown=True)
+        views.show_findings(session, outcome)
+    return outcome.exit_code
 
 
 def configure(session: Session, *, write_env: bool = False, tune: bool = False) -> Exit:
@@ -35,105 +38,101 @@ def configure(session: Session, *, write_env: bool = False, tune: bool = False) 
     if options.format and session.json and not options.output and not write_env:
         raise BadInput("--format and --json both want stdout", "drop one, or add --write-env and --output")
     session.stdout_taken = bool(options.format and not options.output and not session.json)
-    plan = make_plan(options)
+    plan = action.plan_to_write(options, session) if write_env else plan_for(options)
     if session.stdout_taken:
         views.show_engines(session, plan)
     elif not session.json:
         views.show_host(session, plan)
-    done: list[Change] = []
-    if write_env and plan.choices:
-        plan, done = write(session, tune_first(session, plan, agreed=tune))
-    pending = [] if write_env else changes(plan)
-    if session.json:
-        emit(session, plan, pending)
-    elif session.stdout_taken:
-        return _print_variables(session, plan)
+    if write_env:
+        outcome = action.write(tuned_first(session, plan, agreed=tune), session, strict=session.strict)
     else:
-        views.show_findings(session, plan)
-        if write_env and plan.choices:
-            show_written(session, plan, done)
-        elif plan.choices:
-            views.show_changes(session, pending, "What --write-env would do")
-            if pending:
-                session.say()
-                session.say(plan.command(WRITE), label="To do it: ", wrap=False)
-    return exit_code(session, plan)
+        outcome = action.preview(plan, strict=session.strict)
+    if session.json:
+        session.emit(outcome)
+    elif session.stdout_taken:
+        return _print_variables(session, outcome)
+    elif write_env:
+        show_written(session, outcome, cards_shown=True)
+    else:
+        _show_preview(session, plan, outcome)
+    return outcome.exit_code
 
 
 def undo(session: Session) -> Exit:
-    from strata_setup.writer import journal
+    from strata_setup.actions.undo import undo
 
-    undone, findings = journal.undo(survey(session.options))
+    outcome = undo(session.options, session)
     if session.json:
-        session.emit(document(None, findings, written=paths_of(undone)))
-    else:
-        session.tell(findings)
-        if undone:
-            views.show_changes(session, undone, "Taken back")
-    return Exit.OK
-
-
-def tune_first(session: Session, plan: Plan, *, agreed: bool) -> Plan:
-    missing = sorted({choice.arch for choice in plan.choices if choice.state == "missing"})
-    if missing and not agreed and session.may_ask and plan.has_card:
+        session.emit(outcome)
+        return outcome.exit_code
+    session.tell(outcome.findings)
+    if outcome.done:
+        show_changes(session, outcome.done, "Taken back")
+        if outcome.plan:
+            show_verdicts(session, outcome.plan)
         session.say()
-        session.say(
-            f"No table fits {' or '.join(missing)}. Tuning makes one in a few minutes, on an idle card."
-        )
-        agreed = typer.confirm("Tune now?", default=True, err=session.stdout_taken)
-    if not (missing and agreed):
+        session.say("That holds from Strata's next start.")
+    return outcome.exit_code
+
+
+def tuned_first(session: Session, plan: Plan, *, agreed: bool) -> Plan:
+    """Tunes if the user has said so, or says so now."""
+    may_offer = session.may_ask and plan.common.has_card
+    if not (agreed or may_offer) or not any(verdict.state == "missing" for verdict in plan.verdicts):
         return plan
     from strata_setup.cli import tuning
-    from strata_setup.tuner.tasks import Request
 
-    return tuning.tune(session, plan, Request(session.values.get("tuner")))[0]
-
-
-def write(session: Session, plan: Plan) -> tuple[Plan, list[Change]]:
-    from strata_setup.writer import journal
-
-    done = journal.apply(plan)
-    session.written += paths_of(done)
-    return plan.as_written(), done
+    return tuning.tune_what_is_missing(session, plan, ask=not agreed)
 
 
-def show_written(session: Session, plan: Plan, done: Sequence[Change]) -> None:
-    views.show_changes(session, done, "Written")
-    show_ending(session, plan, bool(done))
-
-
-def show_ending(session: Session, plan: Plan, changed: bool) -> None:
-    if changed:
+def show_written(session: Session, outcome: Outcome, *, cards_shown: bool = False) -> None:
+    plan = outcome.plan
+    assert plan
+    if plan.verdicts:
+        show_changes(session, outcome.done, "Written")
+    show_verdicts(session, plan, cards_shown=cards_shown)
+    views.show_findings(session, outcome)
+    if outcome.done:
         session.say()
-        start = "Restart Strata"
-        if plan.survey.env_file:
-            start = f"Load {plan.survey.env_file} where Strata is started"
-        session.say(f"{start} to apply it.")
-        session.say(plan.command("strata-setup configure --undo"), label="To take it back: ", wrap=False)
-    views.show_verdicts(session, plan)
+        show_next_step(session, plan)
 
 
-def emit(
-    session: Session, plan: Plan, pending: Iterable[Change] = (), more: Iterable[Finding] = (), **keys: object
-) -> None:
-    findings = plan.findings_with(more)
-    session.emit({**document(plan, findings, paths_of(pending), session.written), **keys})
-
-
-def exit_code(session: Session, plan: Plan) -> Exit:
-    return plan.exit_code(strict=bool(session.values.get("strict")))
-
-
-def _print_variables(session: Session, plan: Plan) -> Exit:
-    target = plan.targets[0]
-    session.tell(finding for finding in plan.findings if finding.level != "note")
-    copies = (path for path in target.delivery.copies if path.parent != plan.survey.store.copies)
-    if unready := any(not path.exists() for path in copies):
-        message = "These variables serve every card only once the tables are copied into one folder."
-        session.say(f"{message} Add --write-env.", label="warning: ", colour="yellow")
-    if target.choices:
-        sys.stdout.buffer.write(
-            formats.render(session.options.format or "sh", variables_of(target, target.preview))
+def show_next_step(session: Session, plan: Plan) -> None:
+    env_file = plan.common.env_file
+    if not env_file:
+        session.say("Restart Strata to apply it.")
+    elif plan.configs[0].plan.wishes.choices.format == "systemd":
+        session.say("To apply it, run `systemctl daemon-reload`, and restart Strata's unit.")
+    else:
+        session.say(
+            f"Nothing loads {env_file} by itself. Load it where Strata is started, and restart Strata."
         )
+    session.advise(command(plan, UNDO), "To take it back: ")
+
+
+def command(plan: Plan, which: Command) -> Fix:
+    return completed(which, plan.common.options, has_card=plan.common.has_card)
+
+
+def _show_preview(session: Session, plan: Plan, outcome: Outcome) -> None:
+    write = command(plan, WRITE)
+    show_verdicts(session, plan, cards_shown=True)
+    views.show_findings(session, outcome, told_later=[write] if outcome.pending else [])
+    if plan.verdicts:
+        show_changes(session, outcome.pending, "What a write would do")
+    if outcome.pending:
+        session.say()
+        session.advise(write, "To do it: ")
+
+
+def _print_variables(session: Session, outcome: Outcome) -> Exit:
+    assert outcome.plan
+    plan = outcome.plan.configs[0].plan
+    session.tell(finding for finding in outcome.findings if finding.level != "note")
+    if needs_write := preview.needs_a_write(plan):
+        message = "These variables serve every card only once its table is in place. Add --write-env."
+        session.say(message, label="warning: ", colour="yellow")
+    if plan.verdicts:
+        sys.stdout.buffer.write(rendered(plan, session.options.format or "sh", preview.settings_now(plan)))
         sys.stdout.flush()
-    return Exit.UNTUNED if unready and session.values.get("strict") else exit_code(session, plan)
+    return Exit.UNTUNED if needs_write and session.strict else outcome.exit_code

@@ -6,27 +6,30 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, TextIO
 
 import typer
 
+from strata_setup.actions.listener import Listener
 from strata_setup.cli.settings import Values, options_of
+from strata_setup.findings import Finding, counted, some_of
+from strata_setup.fixes import PROGRAM, Command, Fix
 from strata_setup.options import Options
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from strata_setup.planner.findings import Finding
+    from strata_setup.actions.outcome import Outcome
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
-class Session:
-    def __init__(self, values: Values) -> None:
-        self.values = values
+class Session(Listener):
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: Values = {}
         self.stdout_taken = False  # by the variables of --format
-        self.written: list[Any] = []  # so far: a failure reports them too
 
     @property
     def options(self) -> Options:
@@ -35,6 +38,14 @@ class Session:
     @property
     def json(self) -> bool:
         return bool(self.values.get("json"))
+
+    @property
+    def strict(self) -> bool:
+        return bool(self.values.get("strict"))
+
+    @property
+    def verbose(self) -> bool:
+        return bool(self.values.get("verbose"))
 
     @property
     def on_terminal(self) -> bool:
@@ -61,31 +72,71 @@ class Session:
         shown = typer.style(label, fg=colour, bold=True) if label.strip() and self._colourful else label
         typer.echo(shown + ("\n" + " " * len(label)).join(lines), file=self.stream)
 
+    def confirm(self, question: str) -> bool:
+        """Where nobody can be asked, whoever gave the command has agreed."""
+        return not self.may_ask or typer.confirm(question, default=True, err=self.stdout_taken)
+
     def heading(self, text: str) -> None:
         self.say()
         self.say(label=plain(text))
 
-    def tell(self, findings: Iterable["Finding"]) -> None:
-        for _, level, message, fix in findings:
-            self.say(message, label=f"{level:>7}: ", colour=_COLOURS[level])
-            if fix:  # a command stays on one line, to be copied
-                self.say(fix, label="    fix: ", colour="green", wrap=not fix.startswith("strata-setup "))
+    def advise(self, fix: Fix, label: str, colour: str | None = None) -> None:
+        """A command stays on one line, to be copied."""
+        if isinstance(fix, Command):
+            self.say(fix.line(self._program), label=label, colour=colour, wrap=False)
+        else:
+            self.say(fix, label=label, colour=colour)
+
+    def tell(
+        self, findings: Iterable[Finding], *, configs: int = 1, told_later: Collection[Fix] = ()
+    ) -> None:
+        """Findings that share a fix stand together, above it. Of several `configs`, each names its own."""
+        findings = list(findings)
+        by_fix: dict[object, list[Finding]] = {}
+        for finding in (each for each in findings if self.verbose or not each.minor):
+            by_fix.setdefault(finding.fix or finding, []).append(finding)
+        for group in by_fix.values():
+            for finding in group:
+                names = some_of(map(os.path.basename, finding.configs)) + ": "
+                prefix = names if 0 < len(finding.configs) < configs else ""
+                self.say(
+                    prefix + finding.message, label=f"{finding.level:>7}: ", colour=_COLOURS[finding.level]
+                )
+            if group[0].fix and group[0].fix not in told_later:
+                self.advise(group[0].fix, "    fix: ", "green")
+        if by_fix and (hidden := len(findings) - sum(map(len, by_fix.values()))):
+            self.say(f"(--verbose shows {counted(hidden, 'more note')}.)", label=" " * 9)
 
     def console(self) -> "Console":
         from rich.console import Console
 
         width = self.width if self.stream.isatty() else 1000
-        colours: Any = "auto" if self._colourful else None
         return Console(
-            file=self.stream, width=width, markup=False, emoji=False, highlight=False, color_system=colours
+            file=self.stream,
+            width=width,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            color_system="auto" if self._colourful else None,
         )
 
-    def emit(self, document: Mapping[str, Any]) -> None:
-        print(json.dumps(document, indent=2), flush=True)
+    def emit(self, outcome: "Outcome") -> None:
+        from strata_setup.actions.document import document
+
+        print(json.dumps(document(outcome), indent=2), flush=True)
 
     @property
     def _colourful(self) -> bool:
         return self.stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+    @property
+    def _program(self) -> Sequence[str]:
+        """How someone at this terminal starts us, if that is not by our bare name."""
+        if not self.stream.isatty() or shutil.which(PROGRAM):
+            return [PROGRAM]
+        if os.path.basename(sys.argv[0]).startswith(PROGRAM):
+            return [os.path.abspath(sys.argv[0])]
+        return [sys.executable, "-m", "strata_setup"]
 
 
 def plain(text: object) -> str:

@@ -1,157 +1,115 @@
-"""A plan as people read it."""
+"""The host and its findings, as people read them."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from strata_setup.actions.outcome import Outcome
 from strata_setup.cli.session import Session, plain
-from strata_setup.planner.matching import Choice
-from strata_setup.planner.pipeline import Plan, Target
-from strata_setup.writer.changes import Change
+from strata_setup.engine.installs import Engine
+from strata_setup.facts.cards import Card
+from strata_setup.fixes import Fix
+from strata_setup.host.rocm import Install
+from strata_setup.planner.plan import Plan
 
-_COLOURS = {"matched": "green", "missing": "yellow", "unknown": "yellow", "unserved": "yellow"}
-_SOURCES = {
-    "option": "as given",
-    "library": "by its own word",
-    "manifest": "by BUILD.json",
-    "header": "by its header",
-}
-_IDS = {"fit": "ids fit this build", "unchecked": "ids unchecked"}
+_VERSION_FROM = {"option": "as you gave it", "manifest": "from BUILD.json", "header": "from its header"}
+_NAMED_BY = {"bundle": "the engine's own", "distro": "the distro's", "config": "named by the config"}
 
 
 def grid(session: Session, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.padding import Padding
     from rich.table import Column, Table
 
-    table = Table(
-        *(Column(title, overflow="fold") for title in header), box=None, pad_edge=False, header_style="dim"
-    )
+    columns = (Column(title, overflow="fold") for title in header)
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
     for row in rows:
         table.add_row(*("-" if cell is None else plain(cell) for cell in row))
     session.console().print(Padding(table, (0, 0, 0, 2), expand=False))
 
 
-def show_engine(session: Session, target: Target) -> None:
-    engine = target.context.engine
-    kind = "package" if engine and engine.packaged else "checkout" if engine and engine.checkout else "build"
-    found = f"{engine.home} ({kind})" if engine else "none found; --engine DIR names one"
-    session.say(found, label="Engine  ")
-    if target.context.config:
-        session.say(str(target.context.config.path), label="Config  ")
-
-
 def show_engines(session: Session, plan: Plan) -> None:
     """Whatever an engine or a config made us load or run, the user sees its name."""
-    for target in plan.targets:
-        if target.context.engine or target.context.config:
-            show_engine(session, target)
+    engines = (config.plan.facts.engine for config in plan.configs)
+    for text in dict.fromkeys(f"{engine.home} ({_kind(engine)})" for engine in engines if engine):
+        session.say(text, label="Engine  ")
+    names_by_folder: dict[object, list[str]] = {}
+    for config in filter(None, (each.plan.facts.config for each in plan.configs)):
+        names_by_folder.setdefault(config.path.parent, []).append(config.path.name)
+    for folder, names in names_by_folder.items():
+        session.say(f"{', '.join(names)} in {folder}", label="Config  ")
 
 
 def show_host(session: Session, plan: Plan) -> None:
-    """Configs that see the same cards and libraries share one listing of them."""
-    shown: object = None
-    for target in plan.targets:
-        if shown:
-            session.say()
-        show_engine(session, target)
-        if shown != (shown := (target.cards, target.runtime.installs, target.runtime.libraries)):
-            _show_cards(session, target)
-            _show_rocm(session, target)
-        show_tables(session, target)
+    """Once, however many configs there are."""
+    if not any(config.plan.facts.engine or config.plan.facts.config for config in plan.configs):
+        session.say("none found; --engine DIR names Strata's folder", label="Engine  ")
+    show_engines(session, plan)
+    _show_cards(session, plan)
+    _show_rocm(session, plan)
 
 
-def show_tables(session: Session, target: Target) -> None:
-    if target.choices:
-        session.heading("Tables")
-    for choice in target.choices:
-        _show_table(session, target, choice)
-
-
-def show_findings(session: Session, plan: Plan) -> None:
-    if plan.findings:
+def show_findings(session: Session, outcome: Outcome, told_later: Collection[Fix] = ()) -> None:
+    if any(session.verbose or not finding.minor for finding in outcome.findings):
         session.say()
-        session.tell(plan.findings)
+    session.tell(
+        outcome.findings, configs=len(outcome.plan.configs) if outcome.plan else 1, told_later=told_later
+    )
 
 
-def show_changes(session: Session, changes: Sequence[Change], title: str) -> None:
-    session.heading(title if changes else "Nothing needs to change.")
-    for file, entry, edits in changes:
-        verb = "create" if file.old is None else "remove" if file.new is None else "change"
-        session.say(str(file.path), label=f"  {verb} ")
-        for edit in edits:
-            for sign, value, colour in (("-", edit.old, "red"), ("+", edit.after, "green")):
-                if value not in (None, {}):
-                    text = f"{'.'.join(edit.keys)} = {json.dumps(value, ensure_ascii=False)}"
-                    session.say(text, label=f"    {sign} ", colour=colour)
-        if entry and entry["kind"] == "env":
-            for line in (file.new or b"").decode(errors="replace").splitlines():
-                session.say(line, label="    + ", colour="green", wrap=False)
+def _kind(engine: Engine) -> str:
+    if engine.packaged:
+        return "package"
+    return "checkout" if engine.checkout else "build"
 
 
-def show_verdicts(session: Session, plan: Plan) -> None:
-    """One plain line for each card."""
-    for target in (target for target in plan.targets if target.choices):
-        session.heading(f"With {target.context.file}")
-        choices = {choice.arch: choice for choice in target.choices}
-        cards = [(str(card), choices[card.arch]) for card in target.cards.selected if card.arch]
-        for name, choice in cards or choices.items():
-            colour = (
-                "yellow" if choice.state == "matched" and not choice.active else _COLOURS.get(choice.state)
-            )
-            word, why = _verdict(choice)
-            session.say(f"{name} {why}.", label=f"  {word:<8}", colour=colour)
-
-
-def _verdict(choice: Choice) -> tuple[str, str]:
-    if choice.state == "matched" and choice.file:
-        table = choice.file.path.name
-        return (
-            ("tuned", f"uses {table}") if choice.active else ("untuned", f"could use {table}, once written")
-        )
-    return {
-        "missing": ("untuned", f"has no table for {choice.library}"),
-        "off": ("off", "has its table switched off, by your choice"),
-        "unserved": ("untuned", "has a table, but the engine can take only another card's"),
-        "unknown": ("unknown", f"cannot be judged without the version of {choice.library}"),
-        "not-needed": ("fine", "needs no table"),
-    }[choice.state]
-
-
-def _show_cards(session: Session, target: Target) -> None:
-    rows = []
-    for card in target.cards.all:
-        arch = card.arch if card.arch == card.physical_arch else f"{card.arch} (is {card.physical_arch})"
-        memory = f"{card.gpu.vram_bytes / 2**30:.1f} GiB" if card.gpu.vram_bytes else None
-        use = "selected" if card in target.cards.selected else "hidden" if card.index is None else "left out"
-        rows.append((card.index, card.gpu.name, arch, memory, card.gpu.pci, use))
-    if rows:
+def _show_cards(session: Session, plan: Plan) -> None:
+    used = {card.position for config in plan.configs for card in config.plan.facts.cards.selected}
+    if cards := plan.configs[0].plan.facts.cards.all:
         session.heading("Cards")
-        grid(session, ("GPU", "Name", "Arch", "Memory", "PCI", ""), rows)
+        rows = ((card.number, card.gpu.name, _arch(card), _memory(card), _use(card, used)) for card in cards)
+        grid(session, ("GPU", "Name", "Chip", "Memory", ""), rows)
 
 
-def _show_rocm(session: Session, target: Target) -> None:
-    installs = target.runtime.installs
-    libraries = [library for library in target.runtime.libraries.values() if library.path or library.version]
+def _arch(card: Card) -> str | None:
+    return card.arch if card.arch == card.physical_arch else f"{card.arch} (is {card.physical_arch})"
+
+
+def _memory(card: Card) -> str | None:
+    return f"{card.gpu.vram_bytes / 2**30:.1f} GiB" if card.gpu.vram_bytes else None
+
+
+def _use(card: Card, used: Collection[int]) -> str:
+    if card.position in used:
+        return "selected"
+    if card.refused:
+        return "refused by ROCm"
+    return "hidden" if card.number is None else "left out"
+
+
+def _show_rocm(session: Session, plan: Plan) -> None:
+    plans = [config.plan for config in plan.configs]
+    winners = {each.winner.root for each in plans if each.winner}
+    installs = {install.root: install for each in plans for install in each.facts.installs}
+    in_play = [verdict.match.library for verdict in plan.verdicts]
+    everything = [library for each in plans for library in each.scenario.order.libraries.values()]
+    libraries = [
+        each
+        for each in dict.fromkeys(everything if session.verbose else in_play or everything)
+        if each.path or each.version
+    ]
     if installs or libraries:
         session.heading("ROCm")
-    if installs:
-        rows = (
-            (each.root, each.release, each.origin, "shadowed" if rank else "wins")
-            for rank, each in enumerate(installs)
-        )
-        grid(session, ("Install", "Release", "Found by", ""), rows)
+    for install in installs.values():
+        session.say(_described(install), label="  in use   " if install.root in winners else "  unused   ")
     for library in libraries:
-        source = _SOURCES.get(library.source or "", "version unknown")
-        session.say(f"{library}, {source}" + (f": {library.path}" if library.path else ""), label="  ")
-
-
-def _show_table(session: Session, target: Target, choice: Choice) -> None:
-    summary = f"{choice.arch} with {choice.library}"
-    if choice.file and choice.file.table:
-        summary += f": {len(choice.file.table.rows)} rows, {_IDS[choice.fit.ids]}"
-    session.say(summary, label=f"  {choice.state:<11}", colour=_COLOURS.get(choice.state))
-    if choice.file:
-        shipped = choice.file.origin == "shipped"
-        session.say(
-            f"{choice.name}, shipped with strata-setup" if shipped else str(target.table_path(choice)),
-            label=" " * 13,
+        source = (
+            _VERSION_FROM.get(library.source or "") if session.verbose or library.source == "option" else None
         )
+        note = f" (version {source})" if source else ""
+        unknown = "" if library.version else " of an unknown version"
+        session.say(
+            f"{library}{unknown}{note}" + (f": {library.path}" if library.path else ""), label="  library  "
+        )
+
+
+def _described(install: Install) -> str:
+    details = [f"release {install.release}" if install.release else None, _NAMED_BY.get(install.origin)]
+    return f"{install.root} ({', '.join(filter(None, details))})" if any(details) else str(install.root)

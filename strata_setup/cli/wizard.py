@@ -1,50 +1,79 @@
-"""The wizard: show what was found, ask only what cannot be known, preview, write, and give a verdict."""
+"""The wizard: find Strata, fix or tune, write, offer to measure, and end on what to do now."""
 
 import typer
 
+from strata_setup.actions import configure as action
+from strata_setup.actions.outcome import Outcome
+from strata_setup.actions.planning import plan_for, planned_again
 from strata_setup.cli import configure, views
+from strata_setup.cli.answers import with_whole_paths
+from strata_setup.cli.diffs import show_changes
 from strata_setup.cli.session import Session
-from strata_setup.errors import BadInput, Exit
-from strata_setup.planner.pipeline import Plan, make_plan
-from strata_setup.writer.changes import changes
-from strata_setup.writer.journal import writing_as
+from strata_setup.cli.settings import options_of
+from strata_setup.cli.verdicts import show_verdicts
+from strata_setup.errors import BadInput, Exit, Interrupted, SetupError
+from strata_setup.findings import of_failure
+from strata_setup.fixes import BENCH, WRITE
+from strata_setup.options import completed
+from strata_setup.planner.plan import Plan
+from strata_setup.writer.turn import writing_as
 
 
 def wizard(session: Session) -> Exit:
-    plan = make_plan(session.options)
+    plan = _find_strata(session, action.plan_to_write(session.options, session))
     views.show_host(session, plan)
     if session.may_ask:
         plan = _ask_for_rocm(session, _ask_for_cards(session, plan))
-    plan = configure.tune_first(session, plan, agreed=False)
-    views.show_findings(session, plan)
-    if not plan.choices:
-        return Exit.NO_GPU
-    pending = changes(plan)
-    views.show_changes(session, pending, "The change")
-    if pending:
-        writing_as(plan.survey)  # better to refuse now than after a yes
+    plan = configure.tuned_first(session, plan, agreed=False)
+    outcome = action.preview(plan, strict=session.strict)
+    show_verdicts(session, plan, cards_shown=True)
+    views.show_findings(
+        session, outcome, told_later=[configure.command(plan, WRITE)] if outcome.pending else []
+    )
+    if not plan.verdicts:
+        return outcome.exit_code
+    show_changes(session, outcome.pending, "The change")
+    if outcome.pending:
+        writing_as(plan.common)  # better to refuse now than after a yes
         session.say()
-    if pending and (not session.may_ask or typer.confirm("Write it?", default=True)):
-        plan, pending = configure.write(session, plan)
-        configure.show_ending(session, plan, changed=bool(pending))
-    else:
-        views.show_verdicts(session, plan)
-    return configure.exit_code(session, plan)
+        if not session.confirm("Write it?"):
+            session.say("Nothing was written.")
+            session.advise(configure.command(plan, WRITE), "To do it later: ")
+            return outcome.exit_code
+        outcome = _write(session, plan, outcome)
+    _end(session, outcome)
+    return outcome.exit_code
+
+
+def _find_strata(session: Session, plan: Plan) -> Plan:
+    """Without Strata's run config, all that we could write is a file that nothing loads."""
+    common = plan.common
+    if common.launchers[0].config or common.output or common.options.arch or common.options.engine:
+        return plan
+    if not session.may_ask or not plan.verdicts:
+        return plan
+    for folder in common.nearby:
+        if session.confirm(f"Strata seems to be in {folder}. Set that one up?"):
+            session.values |= {"engine": folder.local}
+            return action.plan_to_write(session.options, session)
+    if common.is_as_we_left_it(common.state.env_file):  # the user has been here, and does without
+        return plan
+    return _ask(session, plan, "engine", "No Strata was found here. Its folder (Enter for none)", "")
 
 
 def _ask_for_cards(session: Session, plan: Plan) -> Plan:
     """Which cards get used matters only if they need different tables, and no config says."""
-    target = plan.targets[0]
-    if len(target.choices) < 2 or not target.cards.selected or session.options.gpu:
+    first = plan.configs[0].plan
+    if len(first.verdicts) < 2 or not first.facts.cards.selected or session.options.gpu:
         return plan
-    if any(each.context.config and each.context.config.gpus for each in plan.targets):
+    if any(each.config and each.config.gpus for each in plan.common.launchers):
         return plan
-    default = ",".join(str(card.index) for card in target.cards.selected)
+    default = ",".join(str(card.number) for card in first.facts.cards.selected)
     return _ask(session, plan, "gpu", "These cards need different tables. Which will Strata use?", default)
 
 
 def _ask_for_rocm(session: Session, plan: Plan) -> Plan:
-    if session.options.rocm_path or not any(choice.state == "unknown" for choice in plan.choices):
+    if session.options.rocm_path or all(verdict.planned.broken != "no-version" for verdict in plan.verdicts):
         return plan
     return _ask(
         session, plan, "rocm-path", "The library's version is unknown. ROCm's folder (Enter to skip)", ""
@@ -53,15 +82,65 @@ def _ask_for_rocm(session: Session, plan: Plan) -> Plan:
 
 def _ask(session: Session, plan: Plan, setting: str, question: str, default: str) -> Plan:
     session.say()
-    before = session.values
     while (answer := typer.prompt(question, default=default, show_default=bool(default)).strip()) != default:
-        session.values = before | {setting: answer}
         try:
-            plan = make_plan(session.options)
+            plan = plan_for(options_of(session.values | {setting: answer}))
         except BadInput as problem:
-            session.values = before
             session.say(str(problem), label="  error: ", colour="red")
         else:
-            views.show_tables(session, plan.targets[0])
+            session.values |= {setting: answer}
             break
     return plan
+
+
+def _write(session: Session, plan: Plan, previewed: Outcome) -> Outcome:
+    outcome = action.write(plan, session, strict=session.strict)
+    assert outcome.plan
+    show_verdicts(session, outcome.plan, cards_shown=True)
+    told = {finding.code for finding in previewed.findings}
+    views.show_findings(
+        session, outcome._replace(findings=[each for each in outcome.findings if each.code not in told])
+    )
+    return outcome
+
+
+def _end(session: Session, outcome: Outcome) -> None:
+    plan = outcome.plan
+    assert plan
+    is_unmeasured = any(
+        each.level in ("predicted", "loaded") for config in plan.configs for each in config.evidence.values()
+    )
+    was_measured = is_unmeasured and _offer_bench(session, plan)
+    session.heading("What now")
+    if outcome.done:
+        configure.show_next_step(session, plan)
+    if is_unmeasured and not was_measured and plan.common.has_card and plan.common.launchers[0].config:
+        session.advise(configure.command(plan, BENCH), "To measure the gain: ")
+    session.say(
+        "A ROCm upgrade or Strata's own setup can undo this. "
+        "This line repairs it; put it before the command that starts Strata:"
+    )
+    engine = plan.configs[0].plan.facts.engine
+    found_here = (
+        {"engine": engine.checkout.local} if engine and engine.checkout and not session.options.config else {}
+    )
+    options = options_of(with_whole_paths(found_here | session.values))
+    session.advise(completed(WRITE.plus("--yes"), options, has_card=True), "  ")
+
+
+def _offer_bench(session: Session, plan: Plan) -> bool:
+    """Whether it measured. If it fails, the setup is done all the same."""
+    from strata_setup.actions.bench import BenchRequest, can_bench
+    from strata_setup.cli.bench import bench
+
+    if not (session.may_ask and can_bench(plan)):
+        return False
+    session.heading("Is it faster?")
+    try:
+        bench(session, BenchRequest())
+    except Interrupted:
+        return False
+    except SetupError as failure:
+        session.tell([of_failure(failure)])
+    measured = planned_again(plan).configs
+    return any(each.level == "measured" for config in measured for each in config.evidence.values())

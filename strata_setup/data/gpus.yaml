@@ -3,13 +3,47 @@
 # hipBLASLt has no kernels for these, so their tables are rocBLAS's. Patterns are shell globs.
 rocblas_only: [gfx7??, gfx8??, gfx900, gfx902, gfx904, gfx906, gfx909, gfx90c, gfx10??]
 
-integrated: [gfx902, gfx909, gfx90c, gfx1033, gfx1035, gfx1036, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153]
+integrated: [gfx902, gfx909, gfx90c, gfx1033, gfx1035, gfx1036, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153,
+  gfx117?]
 
 # Integrated, but planned for even beside a discrete card (Strix Halo).
 always_selected: [gfx1151]
 
 # An engine with the STRATA_HIPBLASLT_TABLE switch uses its own table for these without being told to.
 table_on_by_default: [gfx1151]
+
+# And so does the newest engine for these, unless STRATA_GFX11_DEFAULTS=0.
+table_on_in_newest: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150]
+
+# Current engines take the FP16 prompt route on these without being told to; the second list on Linux only.
+fp16_by_default: [gfx1030, gfx1031, gfx1032]
+fp16_by_default_on_linux: [gfx1103]
+
+# Strata's own build for these has no loader for either library's tables. Some forks add one.
+stock_build_takes_no_table: [gfx900, gfx906]
+
+# These run gfx1030's code, under HSA_OVERRIDE_GFX_VERSION=10.3.0.
+like_gfx1030: [gfx1031, gfx1032, gfx1033, gfx1034, gfx1035, gfx1036]
+
+# The newest engine loads a hipBLASLt table of any architecture in the card's family.
+families: [gfx1100 gfx1101 gfx1102, gfx1150 gfx1151 gfx1152 gfx1153, gfx1200 gfx1201]
+
+# In some releases the default kernels are as fast here as tuned ones, so no table is carried to another unasked.
+defaults_catch_up: [gfx12??]
+
+# What owners have reported of a table, each on one machine. The sources are in tables/README.md.
+reported_gains:
+  gfx1030: 1 to 18% less time for short prompts, and little for long ones
+  gfx1100: prompts 1.3 to 1.8 times as fast
+  gfx1101: prompts 1.5 to 1.7 times as fast
+  gfx1103: prompts 2.1 times as fast
+  gfx1150: prompts 1.7 times as fast
+  gfx1151: prompts 1.3 to 1.9 times as fast
+  gfx1200: prompts 1.5 to 2 times as fast with hipBLASLt 1.2.2, but 0 to 6% faster with later versions
+  gfx1201: prompts 1.8 times as fast with hipBLASLt 1.2.2, but 0 to 4% faster with other versions
+
+# Older than Vega, for kernels that do not give the doorbell type.
+legacy: [gfx7??, gfx8??]
 
 # A hipBLASLt table can reset these under Linux while the driver's CWSR is on.
 cwsr_unsafe: [gfx1103]

@@ -1,50 +1,101 @@
 """What an engine can do with tables. No manifest says, so we look for strings in its executable."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from strata_setup.blas import BY_NAME, HIPBLASLT, Blas
+from strata_setup.host import rocm
+from strata_setup.host.elf import read_dynamic
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
-_CHUNK = 1 << 18
-
 
 class Abilities(NamedTuple):
-    hipblaslt: bool
-    rocblas: bool
-    switch: bool
+    """What its executable shows. Of one that is not `recognised`, an absent ability proves nothing."""
 
-    def lacks_loader(self, library: str) -> bool:
-        """Only the other library's string shows that this engine words its messages as we expect."""
-        if library == "rocblas":
-            return self.hipblaslt and not self.rocblas
-        return self.rocblas and not (self.hipblaslt or self.switch)
-
-
-_MARKS = ("hipBLASLt tuning enabled (", "rocBLAS tuning enabled (", "STRATA_HIPBLASLT_TABLE")
-# These seldom matter, and an engine that lacks one must be read to its end: see `mentions`.
-READS_V2 = "STRATA_HIPBLASLT_TUNING_V2"
-FP16_BY_DEFAULT = "STRATA_HIP_PROMPT_F16=0 keeps the old route"
+    readable: bool = False
+    recognised: bool = False
+    loaders: frozenset[Blas] = frozenset()  # the libraries whose tables it reads
+    switch: bool = False  # it looks in `tuning/` when told to
+    v2: bool = False
+    fp16_by_default: bool = False
+    gfx11_defaults: bool = False
+    built_without_hipblaslt: bool = False
 
 
-def read_abilities(host: Host, exe: HostPath) -> Abilities | None:
-    """None where there is no executable to read."""
-    found = host.observe(f"abilities {exe}", lambda: _scan(exe, _MARKS))
-    return Abilities(*found) if found else None
+_MARKS = {
+    "hipblaslt": "hipBLASLt tuning enabled (",
+    "rocblas": "rocBLAS tuning enabled (",
+    "switch": "STRATA_HIPBLASLT_TABLE",
+    "v2": "STRATA_HIPBLASLT_TUNING_V2",
+    "fp16": "STRATA_HIP_PROMPT_F16=0 keeps the old route",
+    "gfx11": "STRATA_GFX11_DEFAULTS",
+}
+_VERSION = re.compile(rb"engine=[0-9]+\.[0-9]+\.[0-9.]+\n")
+_CHUNK, _OVERLAP = 1 << 18, 64
 
 
-def mentions(host: Host, exe: HostPath, mark: str) -> bool | None:
-    found = host.observe(f"mentions {exe} {mark}", lambda: _scan(exe, [mark]))
-    return found[0] if found else None
+def read_abilities(host: Host, exe: HostPath, checkout: HostPath | None) -> Abilities:
+    found = host.observe(f"marks {exe}", lambda: _in_first_reports(host, exe) or _scan(exe))
+    marks = set(found or ())
+    without_hipblaslt = _built_without_hipblaslt(host, exe, checkout, marks)
+    loaders = {blas for name, blas in BY_NAME.items() if name in marks}
+    if "switch" in marks:
+        loaders.add(HIPBLASLT)
+    if without_hipblaslt:
+        loaders.discard(HIPBLASLT)
+    return Abilities(
+        readable=found is not None,
+        recognised=bool(marks),
+        loaders=frozenset(loaders),
+        switch="switch" in marks,
+        v2="v2" in marks,
+        fp16_by_default="fp16" in marks,
+        gfx11_defaults="gfx11" in marks,
+        built_without_hipblaslt=without_hipblaslt,
+    )
 
 
-def _scan(exe: HostPath, marks: Sequence[str]) -> list[bool] | None:
-    wanted, window = set(marks), b""
+def _built_without_hipblaslt(host: Host, exe: HostPath, checkout: HostPath | None, marks: set[str]) -> bool:
+    """A source build leaves the loader out, in silence, where hipBLASLt's development files are absent."""
+    dynamic = read_dynamic(host, exe)
+    linked = set(filter(None, map(rocm.library_kind, dynamic.needed))) if dynamic else set()
+    if HIPBLASLT.name in linked:
+        return False
+    cache = (checkout or exe.parent.parent) / "build-hip/CMakeCache.txt"
+    not_found = host.observe(f"cmake {cache}", lambda: "hipblaslt_DIR-NOTFOUND" in cache.peek())
+    if "hipblaslt" in marks:  # a cache may be left over from an earlier build
+        return not_found and bool(dynamic)
+    return not_found or bool(linked) or ("rocblas" in marks and "switch" not in marks)
+
+
+def _scan(exe: HostPath) -> list[str] | None:
+    """The names of the marks in a file; None where it cannot be read, or is empty."""
+    found: set[str] | None = None
     try:
-        with exe.open() as file:
-            while wanted and (chunk := file.read(_CHUNK)):
-                window = window[-64:] + chunk
-                wanted = {mark for mark in wanted if mark.encode() not in window}
+        for window in _windows(exe):
+            found = found or set()
+            if b"STRATA_" in window or b" tuning enabled (" in window:
+                found |= {name for name, mark in _MARKS.items() if mark.encode() in window}
+        if found == set() and any(map(_VERSION.search, _windows(exe))):
+            found = {"version"}
     except OSError:
         return None
-    return [mark not in wanted for mark in marks] if window else None
+    return None if found is None else sorted(found)
+
+
+def _windows(exe: HostPath) -> Iterator[bytes]:
+    with exe.open() as file:
+        tail = b""
+        while chunk := file.read(_CHUNK):
+            yield tail + chunk
+            tail = chunk[-_OVERLAP:]
+
+
+def _in_first_reports(host: Host, exe: HostPath) -> list[str]:
+    """The first release kept three answers in one list, and the others one by one."""
+    answers = dict(zip(_MARKS, host.observations.get(f"abilities {exe}") or (), strict=False))
+    for name, mark in _MARKS.items():
+        answers.setdefault(name, any(host.observations.get(f"mentions {exe} {mark}") or ()))
+    return [name for name, found in answers.items() if found]

@@ -1,9 +1,11 @@
 """Finding the engine and its run configs: where the user points, else here, else in the app's store."""
 
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import NamedTuple
 
-from strata_setup.engine import installs
-from strata_setup.engine.config import RunConfig, configs_in, read_config
+from strata_setup.engine import installs, packages, store
+from strata_setup.engine.config import RunConfig, config_files, read_config
 from strata_setup.engine.installs import Engine
 from strata_setup.errors import BadInput
 from strata_setup.host import rocm, users
@@ -11,38 +13,82 @@ from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
 
-class Setup(NamedTuple):
-    """One way that the engine gets started. With no config, it is by hand, from an env file."""
+class Launcher(NamedTuple):
+    """One way that the engine gets started: from a run config, or without one by hand, from an env file."""
 
     config: RunConfig | None
     engine: Engine | None
 
 
-def find_setups(
-    host: Host, engine: HostPath | None, config: HostPath | None, cwd: HostPath | None
-) -> tuple[list[Setup], list[str]]:
-    """At least one setup, and the reason for each config that was passed over."""
-    if engine and not engine.is_dir():
-        raise BadInput(f"--engine {engine} is not a folder")
-    home = engine or (cwd if cwd and not config and _is_engine(_inner(cwd)) else None)
-    home = _inner(home) if home else None
+class Launchers(NamedTuple):
+    found: list[Launcher]  # at least one
+    skipped: list[str]  # why each other config was passed over
+    broken: list[BadInput]  # files named as run configs that cannot be read
+
+
+class Places(NamedTuple):
+    """Where to look."""
+
+    engine: HostPath | None
+    config: HostPath | None
+    cwd: HostPath | None
+
+
+def find_launchers(host: Host, places: Places, cards: Callable[[], Collection[str]]) -> Launchers:
+    """`cards` gives the architectures by which the server chooses among packages."""
+    home = _home(places)
     package = home if home and installs.is_package(home) else None
-    setups, skipped = [], []
-    for found in [_named_config(host, config)] if config else _configs(host, home, package):
-        setup = Setup(found, _engine_of(host, found, home, package))
-        if package and not config and not (setup.engine and setup.engine.folder.same(package)):
+
+    @cache
+    def engine_at(exe: HostPath, *homes: HostPath) -> Engine:
+        return installs.read_engine(host, exe, list(homes))
+
+    def engine_of(config: RunConfig) -> Engine | None:
+        if not config.is_component:
+            exe = host.path(config.exe or "strata", config.cwd)
+            return engine_at(exe, *filter(None, [home]), config.cwd, config.path.parent)
+        beside = config.path.parent.parent / "components"
+        named = package if config.exe == packages.MAIN else None
+        folder = named or _picked(host, [beside, store.components(host)], cards(), config.exe)
+        return engine_at(installs.executable_in(host, folder)) if folder else None
+
+    configs, broken = _read_configs(host, places.config, home, package)
+    found, skipped = [], []
+    for config in configs:
+        engine = engine_of(config)
+        if package and not places.config and not (engine and engine.folder.same(package)):
             continue
-        if objection := _objection(host, found, setup.engine):
-            skipped.append(f"{found.path} {objection}")
+        if objection := _objection(host, config, engine):
+            skipped.append(f"{config.path} {objection}")
         else:
-            setups.append(setup)
-    if config and skipped:
+            found.append(Launcher(config, engine))
+    if places.config and skipped:
         raise BadInput(skipped[0])
-    if setups:
-        return setups, skipped
-    folder = package or (home / "engine" if home else installs.current_package(host, _components(host)))
-    bare = installs.read_engine(host, installs.executable_in(host, folder), []) if folder else None
-    return [Setup(None, bare)], skipped
+    if not found:
+        folder = package or (home / "engine" if home else _picked(host, [store.components(host)], cards()))
+        found = [Launcher(None, engine_at(installs.executable_in(host, folder)) if folder else None)]
+    return Launchers(found, skipped, broken)
+
+
+def checkouts_nearby(host: Host, cwd: HostPath | None) -> list[HostPath]:
+    """Where people keep Strata. These are only ever offered, since nobody has pointed at them."""
+
+    def look() -> list[str]:
+        parents = [*filter(None, [cwd, users.home_dir(host)]), host.path("/opt"), host.path("/srv")]
+        folders = dict.fromkeys(folder for parent in parents for folder in parent.glob("*[Ss]trata*"))
+        return [str(folder) for folder in folders if _has_config(_inner(folder))]
+
+    return [host.path(text) for text in host.observe("nearby", look)]
+
+
+def _home(places: Places) -> HostPath | None:
+    if places.engine:
+        places.engine.require_folder("--engine")
+        if (split := places.engine / "terminal").is_dir():
+            split.require_folder("the engine's folder")
+        return _inner(places.engine)
+    here = _inner(places.cwd) if places.cwd and not places.config else None
+    return here if here and _is_engine(here) else None
 
 
 def _inner(folder: HostPath) -> HostPath:
@@ -52,66 +98,48 @@ def _inner(folder: HostPath) -> HostPath:
 
 
 def _is_engine(folder: HostPath) -> bool:
-    if (
-        (folder / "tools/hip").is_dir()
-        or installs.is_package(folder)
-        or installs.is_package(folder / "engine")
-    ):
-        return True
+    is_checkout = (folder / "tools/hip").is_dir() or installs.is_package(folder / "engine")
+    return is_checkout or installs.is_package(folder) or _has_config(folder)
+
+
+def _has_config(folder: HostPath) -> bool:
     return any("exe" in file.peek_json() for file in folder.glob("strata-*.json"))
 
 
-def _named_config(host: Host, path: HostPath) -> RunConfig:
-    if not (config := read_config(host, path)):
-        raise BadInput(f'{path} is not a run config: expected an object with "exe" and a list "args"')
-    return config
+def _read_configs(
+    host: Host, named: HostPath | None, home: HostPath | None, package: HostPath | None
+) -> tuple[list[RunConfig], list[BadInput]]:
+    configs, broken = [], []
+    for file in [named] if named else _config_files(host, home, package):
+        try:
+            config = read_config(host, file)
+        except BadInput as error:  # it may be the very config that the user means
+            broken.append(BadInput(str(error), error.fix or "repair it, or name another with --config"))
+            continue
+        if config:
+            configs.append(config)
+        elif named:
+            raise BadInput(f'{file} is not a run config: expected an object with "exe" and a list "args"')
+    return configs, broken
 
 
-def _configs(host: Host, home: HostPath | None, package: HostPath | None) -> list[RunConfig]:
-    if package:  # its configs lie in a checkout around it, or in the store
-        folders = [package, package.parent, package.parent.parent.parent / "install", *_store_folders(host)]
+def _config_files(host: Host, home: HostPath | None, package: HostPath | None) -> list[HostPath]:
+    if home and not package:
+        folders = [home, home / "install"]
     else:
-        folders = [home, home / "install"] if home else _store_folders(host)
-    found = {config.path.resolve(): config for folder in folders for config in configs_in(host, folder)}
-    return list(found.values())
+        folders = [_inner(folder) for folder in store.config_folders(host)]
+    if package:  # its configs lie in a checkout around it, or in the store
+        folders = [package, package.parent, package.parent.parent.parent / "install", *folders]
+    files = {file.resolve(): file for folder in folders for file in config_files(folder)}
+    return list(files.values())
 
 
-def _store_folders(host: Host) -> list[HostPath]:
-    """In the order in which the app itself looks."""
-    if only := _moved(host, "STRATA_INSTALL_DIR"):
-        return [only]
-    data, store = _moved(host, "STRATA_DATA_DIR"), _components(host).parent
-    settings = _moved(host, "STRATA_SETTINGS_FILE") or users.config_dir(host, _app(host)) / "settings.json"
-    first = [data / "install"] if data else []
-    return [*first, *_listed(host, settings), store / "install", *_listed(host, store / "app-settings.json")]
-
-
-def _listed(host: Host, settings: HostPath) -> list[HostPath]:
-    entries = settings.peek_json().get("installs")
-    return [_inner(host.path(entry)) for entry in installs.items_of(entries, str)]
-
-
-def _components(host: Host) -> HostPath:
-    return _moved(host, "STRATA_COMPONENTS_DIR") or users.data_dir(host, _app(host)) / "components"
-
-
-def _app(host: Host) -> str:
-    return "Strata" if host.windows else "strata"
-
-
-def _moved(host: Host, variable: str) -> HostPath | None:
-    return host.path_from_env(host.env[variable]) if host.env.get(variable) else None
-
-
-def _engine_of(
-    host: Host, config: RunConfig, home: HostPath | None, package: HostPath | None
-) -> Engine | None:
-    if not config.is_component:
-        homes = [*filter(None, [home]), config.cwd, config.path.parent]
-        return installs.read_engine(host, host.path(config.exe or "strata", config.cwd), homes)
-    stores = (config.path.parent.parent / "components", _components(host))
-    folder = package or next(filter(None, (installs.current_package(host, store) for store in stores)), None)
-    return installs.read_engine(host, installs.executable_in(host, folder), []) if folder else None
+def _picked(
+    host: Host, stores: list[HostPath], cards: Collection[str], reference: str = packages.MAIN
+) -> HostPath | None:
+    return next(
+        filter(None, (packages.current_package(host, each, cards, reference) for each in stores)), None
+    )
 
 
 def _objection(host: Host, config: RunConfig, engine: Engine | None) -> str | None:
@@ -119,7 +147,7 @@ def _objection(host: Host, config: RunConfig, engine: Engine | None) -> str | No
         return "was written for another operating system"
     if backend := config.backend or (engine and engine.backend):
         return None if backend == "hip" else "is not for AMD cards: its backend is not hip"
-    for_hip = engine and (engine.folder.name == "build-hip" or any(engine.abilities or ()))
+    for_hip = engine and (engine.folder.name == "build-hip" or engine.abilities.loaders)
     names_rocm = any(
         "rocm" in entry.lower() or rocm.is_rocm_dir(host.path(entry, config.cwd)) for entry in config.lib_dirs
     )

@@ -1,11 +1,11 @@
 """An installed engine: a checkout in either layout, or a package with its own ROCm."""
 
+import re
 from typing import Any, NamedTuple
 
 from strata_setup.engine.abilities import Abilities, read_abilities
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
-from strata_setup.host.rocm import sortable
 
 BUILD, MANIFEST = "BUILD.json", "engine-component.json"
 
@@ -15,10 +15,12 @@ class Engine(NamedTuple):
     checkout: HostPath | None  # the folder that holds tools/hip
     packaged: bool
     backend: str | None
+    version: str | None
+    archs: tuple[str, ...]  # that it was built for; none: unknown
     lib_dirs: tuple[HostPath, ...]  # BUILD.json's
     hipblaslt_version: str | None
     listed: frozenset[HostPath]  # by the manifest: the engine refuses to start if one of these changes
-    abilities: Abilities | None
+    abilities: Abilities
 
     @property
     def folder(self) -> HostPath:
@@ -36,12 +38,17 @@ class Engine(NamedTuple):
     @property
     def table_folders(self) -> list[HostPath]:
         inside = ("engine/tuning", "tools/hip")
-        return [self.tuning, *(self.checkout / name for name in inside if self.checkout)]
+        return list(dict.fromkeys([self.tuning, *(self.checkout / name for name in inside if self.checkout)]))
 
     @property
     def bundle(self) -> list[HostPath]:
         """Where a package's own libraries may lie."""
         return [self.folder, *self.lib_dirs, self.folder / "rocm/bin"] if self.packaged else []
+
+    @property
+    def has_other_shapes(self) -> bool:
+        """Whether it is one of the store's engines for other models, whose products we do not know."""
+        return self.packaged and self.folder.parent.parent.parent.name == "shapes"
 
 
 def read_engine(host: Host, exe: HostPath, homes: list[HostPath]) -> Engine:
@@ -49,48 +56,43 @@ def read_engine(host: Host, exe: HostPath, homes: list[HostPath]) -> Engine:
     if not exe.resolve().parent.same(exe.parent):  # it finds its files from where it really lies
         exe = exe.resolve()
     folder = exe.parent
-    build, manifest = (folder / BUILD).peek_json(), (folder / MANIFEST).peek_json()
-    version = build.get("hipblaslt_version")
-    backend = manifest.get("backend") or build.get("backend")
-    listed = (entry.get("path") for entry in items_of(manifest.get("files"), dict))
-    packaged = bool(manifest) or build.get("source") == "prebuilt"
-    checkouts = (home for home in (*homes, folder.parent) if (home / "tools/hip").is_dir())
+    facts = package_facts(folder)
+    packaged = (folder / MANIFEST).is_file() or facts.get("source") == "prebuilt"
+    checkout = next((home for home in (*homes, folder.parent) if (home / "tools/hip").is_dir()), None)
+    backend = facts.get("backend") or ("hip" if facts.get("source") == "local-hip" else None)
+    bundled_version = str(facts.get("hipblaslt_version"))
+    listed = (entry.get("path") for entry in items_of(facts.get("files"), dict))
     return Engine(
         exe=exe,
-        checkout=next(checkouts, None),
+        checkout=checkout,
         packaged=packaged,
-        backend=str(backend) if backend else "hip" if build.get("source") == "local-hip" else None,
-        lib_dirs=tuple(host.path(entry, folder) for entry in items_of(build.get("lib_dirs"), str)),
-        hipblaslt_version=str(version) if packaged and str(version).isdecimal() else None,
+        backend=str(backend) if backend else None,
+        version=str(facts["version"]) if facts.get("version") else None,
+        archs=archs_of(facts),
+        lib_dirs=tuple(host.path(entry, folder) for entry in items_of(facts.get("lib_dirs"), str)),
+        hipblaslt_version=bundled_version if packaged and bundled_version.isdecimal() else None,
         listed=frozenset(folder / name.replace("\\", "/") for name in listed if isinstance(name, str)),
-        abilities=read_abilities(host, exe),
+        abilities=read_abilities(host, exe, None if packaged else checkout),
     )
 
 
+def package_facts(folder: HostPath) -> dict[str, Any]:
+    """What its two manifests say. Every key is optional."""
+    return (folder / BUILD).peek_json() | (folder / MANIFEST).peek_json()
+
+
+def archs_of(facts: dict[str, Any]) -> tuple[str, ...]:
+    """A list, or CMake's `gfx1100;gfx1101`."""
+    return tuple(re.findall(r"gfx[\w-]+", str(facts.get("archs"))))
+
+
 def executable_in(host: Host, folder: HostPath) -> HostPath:
-    entrypoint = (folder / MANIFEST).peek_json().get("entrypoint")
+    entrypoint = package_facts(folder).get("entrypoint")
     return folder / (entrypoint if isinstance(entrypoint, str) else "strata" + ".exe" * host.windows)
 
 
 def is_package(folder: HostPath) -> bool:
     return (folder / MANIFEST).is_file() or ((folder / BUILD).is_file() and bool(folder.glob("strata*")))
-
-
-def current_package(host: Host, components: HostPath) -> HostPath | None:
-    """The HIP package that `component:strata-engine` stands for: the pinned one, else the newest."""
-    state = (components / ".updates/state.json").peek_json().get("engine")
-    pinned = state.get("pinned") if isinstance(state, dict) else None
-    ranked = []
-    for folder in filter(is_package, components.glob("engine/[!.]*")):
-        facts = (folder / BUILD).peek_json() | (folder / MANIFEST).peek_json()
-        version = str(facts.get("version") or folder.name.partition("-")[0])
-        for_windows = str(facts.get("platform") or folder.name.partition("-")[2]).startswith("win")
-        if (
-            facts.get("backend", "hip" if "-hip" in folder.name else None) == "hip"
-            and for_windows == host.windows
-        ):
-            ranked.append(((pinned in (version, folder.name), sortable(version)), folder))
-    return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
 def items_of(value: object, kind: type) -> list[Any]:

@@ -1,144 +1,165 @@
-"""What the engine said about tables at its last start. Reads a log of any size in constant memory."""
+"""What the engine said at its last start."""
 
-import codecs
-import os
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import IO, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from strata_setup.catalog.table import HIPBLASLT, ROCBLAS, Geometry, Refusal, parse_case
-from strata_setup.errors import BadInput
+from strata_setup.blas import BY_NAME, HIPBLASLT, ROCBLAS, Blas
+from strata_setup.catalog.table import Geometry, Refusal, parse_case
 
 T = TypeVar("T")
-_CHUNK, _MAX_LINE, _MAX_ITEMS, _MAX_TOKEN_COUNTS = 1 << 20, 2048, 1000, 64
-_OPENINGS = (
-    rb"prefill gemm: |hipBLASLt tuning table: |no hipBLASLt tuning table for |engine started:|: GPU 0: "
-)
-_STARTED = b"engine started:"
+STARTED = "engine started:"
+_MAX_ITEMS, _MAX_TOKEN_COUNTS = 1000, 64
+_LONG_PAUSE_MS = 1000  # a shorter one between requests shows in healthy runs too
 _NUMBER = r"([0-9]{1,18})"
 
 # hipBLASLt tuning enabled (26 rows, gfx1100, version 100202)
 # rocBLAS tuning enabled (80 rows, 67 with a solution, gfx906, rocBLAS 5.5.0.cd957402309)
-_ENABLED = re.compile(rf"(hipBLASLt|rocBLAS) tuning enabled \({_NUMBER} rows,.* (\S+), \w+ (\S+)\)")
+_ENABLED = rf"(hipBLASLt|rocBLAS) tuning enabled \({_NUMBER} rows,.* (\S+), \w+ (\S+)\)"
 # hipBLASLt version mismatch: file=100401 runtime=100500; using hipBLASEx
-_REFUSED = re.compile(r"(.*); (using hipBLASEx|(?:rocBLAS's|its) default kernels run)")
+_REFUSED = r"(.*); (using hipBLASEx|(?:rocBLAS's|its) default kernels run)"
 # Lt fallback; no calibration for dtype=bf16 T=4162 N=256 K=2560 ldy=256
-_UNCOVERED = re.compile(
-    r".*; no (?:calibration|row) for (?:dtype=(b?f16) )?T=(\d+) N=(\d+) K=(\d+) ldy=(\d+)"
-)
+_UNCOVERED = r".*; no (?:calibration|row) for (?:dtype=(b?f16) )?T=(\d+) N=(\d+) K=(\d+) ldy=(\d+)"
 # rocBLAS tuning summary tuned_launches=4415 fallbacks=1
-_SUMMARY = re.compile(rf"(hipBLASLt|rocBLAS) .*summary \w*launches={_NUMBER} fallbacks={_NUMBER}")
-_TROUBLE = re.compile(r"Lt fallback; solution|hipBLASLt launch failed|rocBLAS solution \S+ refused")
+_SUMMARY = rf"(hipBLASLt|rocBLAS) .*summary \w*launches={_NUMBER} fallbacks={_NUMBER}"
+_TROUBLE = r"Lt fallback; solution|hipBLASLt launch failed|rocBLAS solution \S+ refused"
+# tuning architecture mismatch: file=gfx1201 runtime=gfx1100, or (/tables/gfx1100-rocblas-5.2.0.txt)
+_REFUSING_CARD = r"runtime=(gfx\w+)|cannot open rocBLAS .*(gfx\w+)-rocblas-"
+# GPU 0: AMD Radeon AI PRO R9700 (gfx1201)
+_CARD = r"GPU (\d+): (?:.*\((gfx\w+)\))?"
+# HIP device 0 gfx1030 - tip: STRATA_HIP_PROMPT_F16=1 ...
+_ROUTE = r"HIP device \d+ (gfx\w+) - (tip: STRATA_HIP_PROMPT_F16=1|.*run FP16 in and out)"
+# the graphics driver paused the GPU for 145 ms between requests while Linux moved memory the GPU uses
+_PAUSE = rf"the graphics driver paused the GPU for {_NUMBER} ms (during|between)"
+# PCIe probe: 6.4 GB/s host->device (best of 6.4 6.4 6.3 6.3) -> pcie_frac 0.15 (default 0.55)
+_PCIE = r".*PCIe probe: ([0-9]{1,6}\.?[0-9]*) GB/s"
 
 
 class Enabled(NamedTuple):
-    library: str
+    blas: Blas
     arch: str
     version: str
     rows: int
 
 
 class Refused(NamedTuple):
-    library: str
+    blas: Blas
     reason: str
+    arch: str | None = None  # of the card, where the line tells
 
 
-@dataclass
 class Start:
     """One start of the engine. Silence means untuned; no summary means unknown, not zero."""
 
-    enabled: list[Enabled] = field(default_factory=list)  # one for each card
-    refused: list[Refused] = field(default_factory=list)
-    uncovered: dict[Geometry, set[int]] = field(default_factory=dict)  # with the token counts met
-    launches: int | None = None
-    idle: set[str] = field(default_factory=set)  # libraries with a card that launched no tuned kernel
-    stopped: bool = False  # a failed launch ended the engine
-    fallbacks: int | None = None
-    trouble: Counter[str] = field(default_factory=Counter)  # calls that a row's kernel did not serve
-    announced: str | None = None  # what the server or Strata's setup predicted; only the engine proves
-    named_gpu: bool = False
+    def __init__(self, mark: str = "") -> None:
+        self.mark = mark  # tells this start from the others in its log
+        self.lines: list[str] = []  # those that told us something, for a report
+        self.happened = False  # the log has lines of the engine's at all
+        self.cut = False  # a pager has cut the engine's lines short
+        self.cards: dict[int, str | None] = {}  # the architecture of each GPU that it names
+        self.enabled: list[Enabled] = []  # once or twice for each card
+        self.refused: list[Refused] = []
+        self.announced: str | None = None  # what the server or Strata's setup predicted
+        self.fp16_route: dict[str, bool] = {}  # by architecture
+        self.uncovered: dict[Geometry, set[int]] = {}  # with the token counts met
+        self.launches: int | None = None
+        self.fallbacks: int | None = None
+        self.idle: set[Blas] = set()  # libraries with a card that launched no tuned kernel
+        self.busy: set[Blas] = set()  # and those with a card that did
+        self.stopped = False  # a failed launch ended the engine
+        self.trouble: Counter[str] = Counter()  # calls that a row's kernel did not serve
+        self.library_errors: list[str] = []
+        self.pauses: list[int] = []  # by the driver, in milliseconds
+        self.pcie_speeds: list[float] = []  # GB/s
 
-    def hear(self, message: str) -> None:
-        if found := _ENABLED.match(message):
-            _keep(self.enabled, Enabled(found[1].lower(), found[3], found[4], int(found[2])))
-        elif found := _UNCOVERED.match(message):
-            self._uncover(*found.groups("f16o"))
-        elif found := _SUMMARY.match(message):
+    @property
+    def archs(self) -> set[str]:
+        """Of the cards that its lines name."""
+        named = [
+            *self.cards.values(),
+            *(line.arch for line in self.enabled),
+            *(line.arch for line in self.refused),
+        ]
+        return set(filter(None, named))
+
+    @property
+    def idle_in_earnest(self) -> set[Blas]:
+        """With cards of both kinds, each also sums up the library that it does not use."""
+        has_both_kinds = len({line.blas for line in self.enabled}) > 1
+        return self.idle - self.busy if has_both_kinds else self.idle
+
+    def hear(self, opening: str, message: str) -> None:
+        """One line, from the words that mark it as the engine's, the server's or a library's."""
+        self.happened = True
+        self.cut = self.cut or message.endswith((">", "…"))
+        if opening == "prefill gemm: ":
+            news = self._hear_gemm(message)
+        elif opening.startswith("strata "):
+            news = self._hear_engine(message)
+        elif "tuning table" in opening:
+            self.announced, news = opening + message, True
+        else:
+            news = _keep(self.library_errors, f"{opening}{message}", once=True)
+        if news and len(self.lines) < 4 * _MAX_ITEMS:
+            self.lines.append(opening + message)
+
+    def _hear_gemm(self, message: str) -> bool:
+        if found := re.match(_UNCOVERED, message):
+            return self._uncover(*found.groups("f16o"))
+        if found := re.match(_ENABLED, message):
+            blas = BY_NAME[found[1].lower()]
+            return _keep(self.enabled, Enabled(blas, arch=found[3], version=found[4], rows=int(found[2])))
+        if found := re.match(_SUMMARY, message):
             self.launches = (self.launches or 0) + int(found[2])
-            self.idle |= set() if int(found[2]) else {found[1].lower()}
             self.fallbacks = (self.fallbacks or 0) + int(found[3])
-        elif message.startswith("refusing a fallback"):
+            (self.busy if int(found[2]) else self.idle).add(BY_NAME[found[1].lower()])
+            return True
+        if message.startswith("refusing a fallback"):
             self.stopped = True
-        elif _TROUBLE.match(message):
+            return True
+        if re.match(_TROUBLE, message):
             kind = re.sub(r"(?<=solution )-?\d+ |(?<=needs )\d+ |,? (for |actual |have ).*", "", message)
             if kind in self.trouble or len(self.trouble) < _MAX_ITEMS:
                 self.trouble[kind] += 1
-        elif found := _REFUSED.match(message):
-            _keep(self.refused, Refused(HIPBLASLT if "hipBLASEx" in found[2] else ROCBLAS, found[1]))
-        elif "tuning table skipped" in message:
-            _keep(self.refused, Refused(HIPBLASLT, message))
+            return self.trouble.total() < _MAX_ITEMS
+        if found := re.match(_REFUSED, message):
+            card = re.search(_REFUSING_CARD, found[1])
+            blas = HIPBLASLT if "hipBLASEx" in found[2] else ROCBLAS
+            return _keep(self.refused, Refused(blas, found[1], card and (card[1] or card[2])))
+        if "tuning table skipped" in message:
+            return _keep(self.refused, Refused(HIPBLASLT, message))
+        self.cut = self.cut or "tuning enabled" in message
+        return False
 
-    def _uncover(self, dtype: str, t: str, *sizes: str) -> None:
+    def _hear_engine(self, message: str) -> bool:
+        if found := re.match(_CARD, message):
+            self.cards[int(found[1][:4])] = found[2]
+        elif found := re.match(_ROUTE, message):
+            self.fp16_route[found[1]] = not found[2].startswith("tip")
+        elif found := re.match(_PAUSE, message):
+            is_harmless = found[2] == "between" and int(found[1]) < _LONG_PAUSE_MS
+            return not is_harmless and _keep(self.pauses, int(found[1]))
+        elif found := re.match(_PCIE, message):
+            return _keep(self.pcie_speeds, float(found[1]))
+        return bool(found)
+
+    def _uncover(self, dtype: str, t: str, *sizes: str) -> bool:
         try:
             case = parse_case([dtype, *sizes, t])
         except Refusal:
-            return
-        if case.geometry in self.uncovered or len(self.uncovered) < _MAX_ITEMS:
-            counts = self.uncovered.setdefault(case.geometry, set())
-            counts.add(case.t)
-            if len(counts) > _MAX_TOKEN_COUNTS:
-                counts.remove(sorted(counts)[len(counts) // 2])
+            return False
+        is_new = case.geometry not in self.uncovered
+        if is_new and len(self.uncovered) >= _MAX_ITEMS:
+            return False
+        counts = self.uncovered.setdefault(case.geometry, set())
+        counts.add(case.t)
+        if len(counts) > _MAX_TOKEN_COUNTS:
+            counts.remove(sorted(counts)[len(counts) // 2])
+        return is_new
 
 
-def _keep(items: list[T], item: T) -> None:
-    if len(items) < _MAX_ITEMS:
-        items.append(item)
-
-
-def last_start(stream: IO[bytes], name: str) -> Start:
-    start = Start()
-    # A verbose log is mostly lines for calls that went well, which say nothing new.
-    wanted = re.compile(
-        rb"(%s)(?!Lt solution=|rocBLAS solution -?\d+ for)([^\r\n]{0,%d})" % (_OPENINGS, _MAX_LINE)
-    )
-    for block in _blocks(stream, name):
-        for match in wanted.finditer(block):
-            opening, rest = match[1].decode(), match[2].decode(errors="replace").strip()
-            if opening == "prefill gemm: ":
-                start.hear(rest)
-            elif match[1] == _STARTED:
-                start = Start()
-            elif opening == ": GPU 0: ":  # once for each start: it parts them where the server did not
-                start = Start() if start.named_gpu else start
-                start.named_gpu = True
-            else:
-                start.announced = opening + rest
-    return start
-
-
-def _blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
-    """Runs of whole lines. Of an endless line only the end is carried on."""
-    chunk, rest = stream.read(_CHUNK), b""
-    if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise BadInput(f"{name} is UTF-16, as PowerShell's > writes it", "save it as UTF-8")
-    if len(chunk) == _CHUNK and stream.seekable() and _skip_to_last_start(stream):
-        chunk = stream.read(_CHUNK)
-    while chunk:
-        lines, _, rest = (rest[-_MAX_LINE:] + chunk).replace(b"\r", b"\n").rpartition(b"\n")
-        yield lines
-        chunk = stream.read(_CHUNK)
-    yield rest
-
-
-def _skip_to_last_start(stream: IO[bytes]) -> bool:
-    """The server appends start after start, and a pre-start hook should not pay for them all."""
-    here, end = stream.tell(), stream.seek(0, os.SEEK_END)
-    for begin in reversed(range(here, end, _CHUNK)):
-        stream.seek(begin)
-        if (at := stream.read(_CHUNK + len(_STARTED)).rfind(_STARTED)) >= 0:
-            stream.seek(begin + at)
-            return True
-    stream.seek(here)
-    return False
+def _keep(items: list[T], item: T, *, once: bool = False) -> bool:
+    if len(items) >= _MAX_ITEMS or (once and item in items):
+        return False
+    items.append(item)
+    return True

@@ -1,32 +1,38 @@
-"""The install command for this host's distro."""
+"""The install command for this host's distro and release."""
 
 import os
+from typing import Literal
 
 from strata_setup import resources
 from strata_setup.host.machine import Host
 
 
-def install_hint(host: Host, what: str) -> str:
-    """`what` is "rocm" or "driver"."""
+def install_hint(host: Host, what: Literal["rocm", "driver"]) -> str:
     hints: dict[str, dict[str, str]] = resources.load(resources.DATA, "distros.yaml")
     names = ["windows"] if host.windows else host.observe("distro", lambda: _names(host))
-    return next(hints[name][what] for name in [*names, "other"] if name in hints)
+    return next(hints[name][what] for name in [*names, "other"] if what in hints.get(name, ()))
 
 
 def _names(host: Host) -> list[str]:
+    """The keys of `distros.yaml` to try, the most exact first."""
     import distro
 
-    for release in map(host.path, ("/etc/os-release", "/usr/lib/os-release")):
-        if release.is_file():
-            found = distro.LinuxDistribution(
-                include_lsb=False,
-                include_uname=False,
-                include_oslevel=False,
-                os_release_file=release.local,
-                distro_release_file=os.devnull,
-            )
-            try:
-                return [found.id(), *found.like().split()]
-            except (OSError, ValueError):
-                break
-    return []
+    releases = map(host.path, ("/etc/os-release", "/usr/lib/os-release"))
+    release = next((file for file in releases if file.is_file()), None)
+    if not release:
+        return []
+    found = distro.LinuxDistribution(
+        include_lsb=False,
+        include_uname=False,
+        include_oslevel=False,
+        os_release_file=release.local,
+        distro_release_file=os.devnull,
+    )
+    try:
+        family = [found.id(), *found.like().split()]
+    except (OSError, ValueError):
+        return []
+    if host.path("/run/ostree-booted").exists():  # the system is an image, which dnf cannot change
+        return [*(f"{name} ostree" for name in family), "ostree"]
+    rolling = not found.os_release_attr("version_id")
+    return [f"{found.id()} unnumbered", *family] if rolling else family

@@ -1,13 +1,19 @@
-"""What an ELF file asks of the loader, read without running it."""
+"""What an ELF file asks of the loader, read without running it.
+
+pyelftools can do this, but importing it takes a third of the time that `check` may take in all.
+"""
 
 import os
-from functools import cache
+import struct
 from itertools import takewhile
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
+_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian: ROCm runs on nothing else
+_LOAD, _DYNAMIC = 1, 2  # kinds of segment
+_NEEDED, _STRINGS, _RPATH, _RUNPATH = 1, 5, 15, 29  # tags of the dynamic segment
 _MAX_TAGS = 1000
 
 
@@ -17,60 +23,46 @@ class Dynamic(NamedTuple):
     runpath: list[str]
 
 
+class _Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    size: int
+
+
 def read_dynamic(host: Host, path: HostPath) -> Dynamic | None:
     """None for anything but a readable, dynamically linked ELF file."""
 
     def read() -> Dynamic | None:
         try:
             with path.open() as file:
-                return _parse(file) if file.read(4) == b"\x7fELF" else None
-        except OSError:
+                return _parse(file) if file.read(len(_MAGIC)) == _MAGIC else None
+        except (OSError, ValueError, OverflowError, LookupError, StopIteration, struct.error):
             return None
 
     found = host.observe(f"elf {path}", read)
     return Dynamic(*found) if found else None
 
 
-def _parse(file: IO[bytes]) -> Dynamic | None:
-    try:
-        file.seek(4)
-        structs = _structs(*file.read(2))
-        file.seek(0)
-        header = structs.Elf_Ehdr.parse_stream(file)
-        file.seek(header.e_phoff)
-        segments = [structs.Elf_Phdr.parse_stream(file) for _ in range(header.e_phnum)]
-        file.seek(next(each.p_offset for each in segments if each.p_type == "PT_DYNAMIC"))
-        entries = (structs.Elf_Dyn.parse_stream(file) for _ in range(_MAX_TAGS))
-        tags = list(takewhile(lambda tag: tag.d_tag != "DT_NULL", entries))
-        address = next(tag.d_val for tag in tags if tag.d_tag == "DT_STRTAB")
-        holders = (each for each in segments if each.p_type == "PT_LOAD")
-        holder = next(each for each in holders if 0 <= address - each.p_vaddr < each.p_filesz)
-        strings = address - holder.p_vaddr + holder.p_offset
-        needed, rpath, runpath = (
-            [
-                entry
-                for tag in tags
-                if tag.d_tag == kind
-                for entry in _string(file, strings + tag.d_val).split(":")
-            ]
-            for kind in ("DT_NEEDED", "DT_RPATH", "DT_RUNPATH")
-        )
-    except Exception:  # a static program has no such segment, and a damaged file can raise nearly anything
-        return None
-    return Dynamic(needed, [] if runpath else rpath, runpath)  # the loader ignores RPATH beside a RUNPATH
+def _parse(file: IO[bytes]) -> Dynamic:
+    def read_at(offset: int, size: int) -> bytes:
+        file.seek(offset)
+        return file.read(size)
 
+    table_offset, count = struct.unpack("<32xQ16xH6x", read_at(0, 64))
+    rows = struct.iter_unpack("<I4xQQ8xQ16x", read_at(table_offset, 56 * count))
+    segments = [_Segment(*row) for row in rows]
+    dynamic = next(each for each in segments if each.kind == _DYNAMIC)
+    pairs = struct.iter_unpack("<qQ", read_at(dynamic.offset, min(dynamic.size, 16 * _MAX_TAGS)))
+    tags = list(takewhile(lambda pair: pair[0], pairs))
+    address = dict(tags)[_STRINGS]
+    holder = next(each for each in segments if each.kind == _LOAD and 0 <= address - each.address < each.size)
+    strings = address - holder.address + holder.offset
 
-@cache
-def _structs(elf_class: int, byte_order: int) -> Any:
-    """pyelftools' record layouts. Its `ELFFile` imports all of DWARF, which is slow at every start."""
-    from elftools.elf.structs import ELFStructs
+    def entries(wanted: int) -> list[str]:
+        texts = (read_at(strings + at, 1 << 15).partition(b"\0")[0] for tag, at in tags if tag == wanted)
+        return [entry for text in texts for entry in os.fsdecode(text).split(":")]
 
-    structs = ELFStructs(little_endian=byte_order == 1, elfclass=32 * elf_class)
-    structs.create_basic_structs()
-    structs.create_advanced_structs()
-    return structs
-
-
-def _string(file: IO[bytes], offset: int) -> str:
-    file.seek(offset)
-    return os.fsdecode(file.read(1 << 15).partition(b"\0")[0])
+    runpath = entries(_RUNPATH)
+    rpath = [] if runpath else entries(_RPATH)  # the loader ignores RPATH beside a RUNPATH
+    return Dynamic(entries(_NEEDED), rpath, runpath)

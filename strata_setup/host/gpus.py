@@ -25,10 +25,21 @@ def list_gpus(
     tried = "; ".join(failures) or "there is no HIP runtime to ask"
     if not host.windows:
         return Inventory(obstacles=(Obstacle("wsl-no-gpu", detail=tried),))
-    found = (adapters.adapter_gpu(*each) for each in host.probe("adapters", adapters.present_adapters) or ())
-    present = sorted(filter(None, found), key=lambda gpu: not gpu.integrated)  # as HIP usually has them
+    present = sorted(_adapters(host), key=lambda gpu: not gpu.integrated)  # as HIP usually has them
     obstacle = Obstacle("hip-order-unknown" if present else "no-driver", detail=tried)
     return Inventory(tuple(present), "adapters", (obstacle,))
+
+
+def main_archs(host: Host) -> list[str]:
+    """Of the discrete cards, else of all, as far as they are known before there is a HIP to ask."""
+    gpus = _adapters(host) if host.windows else kfd.read_topology(host).gpus
+    discrete = [gpu for gpu in gpus if not gpu.integrated and not gpu.legacy]
+    return list(dict.fromkeys(gpu.arch for gpu in discrete or gpus if gpu.arch))
+
+
+def _adapters(host: Host) -> list[Gpu]:
+    present = host.probe("adapters", adapters.present_adapters) or ()
+    return list(filter(None, (adapters.adapter_gpu(*each) for each in present)))
 
 
 def _listings(

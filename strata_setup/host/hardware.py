@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any, NamedTuple
 
 from strata_setup import resources
@@ -19,6 +20,7 @@ class Gpu(NamedTuple):
     uuid: str | None = None
     node: int | None = None  # as HSA_OVERRIDE_GFX_VERSION_<n> counts; None if `arch` has the override in it
     render_minor: int | None = None
+    legacy: bool = False  # older than Vega: ROCm 7 refuses it
 
 
 class Obstacle(NamedTuple):
@@ -34,14 +36,44 @@ class Inventory(NamedTuple):
     source: str | None = None
     obstacles: tuple[Obstacle, ...] = ()
 
+    @property
+    def is_blocked(self) -> bool:
+        """The runtime gives up on every card without /dev/kfd, or if a file mode denies it just one."""
+        return any(each.kind == "no-permission" or each.path == "/dev/kfd" for each in self.obstacles)
+
 
 def _known(key: str) -> Any:
     return resources.load(resources.DATA, "gpus.yaml")[key]
 
 
+@cache
 def is_listed(arch: str | None, trait: str) -> bool:
     """Whether one of the data file's lists, such as "integrated", has this architecture."""
     return any(fnmatchcase(arch or "", pattern) for pattern in _known(trait))
+
+
+def reported_gain(arch: str) -> str | None:
+    """What a table did for other owners of such a card."""
+    gains: dict[str, str] = _known("reported_gains")
+    return gains.get(arch)
+
+
+def is_main(gpu: Gpu) -> bool:
+    """Whether the engine would use it even beside a discrete card."""
+    return not gpu.integrated or is_listed(gpu.chip or gpu.arch, "always_selected")
+
+
+def are_family(one: str, other: str) -> bool:
+    return any({one, other} <= set(family.split()) for family in _known("families"))
+
+
+def serves(target: str, arch: str) -> bool:
+    """Whether code built for a target runs on a chip: `gfx11-generic` and `gfx110X` cover gfx1100."""
+    generic = re.fullmatch(r"gfx(\d+)(?:-(\d))?-generic", target)
+    if generic:
+        return fnmatchcase(arch, f"gfx{generic[1]}{generic[2] or '?'}?")
+    number = re.split("[-:]", target)[0].lower().removeprefix("gfx")
+    return fnmatchcase(arch, "gfx" + number.replace("x", "?"))
 
 
 def arch_name(major: int, minor: int, stepping: int) -> str:

@@ -58,6 +58,32 @@ def memory(host: Host, gpu: Gpu) -> tuple[int, int] | None:
     return total, total - used
 
 
+def default_gtt_limit(host: Host, gpu: Gpu) -> tuple[int, int] | None:
+    """The shared memory that an integrated card may use, and the RAM, if the limit is Linux's own half."""
+    limit = _number(_device(host, gpu.render_minor) / "mem_info_gtt_total") if gpu.integrated else None
+    ram = re.search(r"MemTotal:\s*([0-9]{1,15}) kB", host.path("/proc/meminfo").peek()) if limit else None
+    if not (limit and ram) or re.search(r"ttm\.pages_limit=|amdgpu\.gttsize=", _boot_line(host)):
+        return None
+    ram_bytes = int(ram[1]) << 10
+    return (limit, ram_bytes) if 0.45 < limit / ram_bytes < 0.55 else None
+
+
+def cwsr_is_on(host: Host) -> bool:
+    """Whether the driver may suspend a running kernel, which is its default."""
+    parameter = host.path("/sys/module/amdgpu/parameters/cwsr_enable").peek()
+    return not host.windows and parameter != "0" and "amdgpu.cwsr_enable=0" not in _boot_line(host).split()
+
+
+def _boot_line(host: Host) -> str:
+    """The kernel's parameters that concern the driver. The others name disks, and stay out of a report."""
+
+    def read() -> str:
+        words = host.path("/proc/cmdline").peek().split()
+        return " ".join(word for word in words if word.startswith(("amdgpu.", "ttm.", "amdttm.")))
+
+    return host.observe("boot line", read)
+
+
 def _gpu(host: Host, node: HostPath, properties: dict[str, int], names: str) -> Gpu:
     device_id, target = properties.get("device_id", 0), properties.get("gfx_target_version")
     if target:
@@ -79,7 +105,15 @@ def _gpu(host: Host, node: HostPath, properties: dict[str, int], names: str) -> 
         integrated=hardware.is_listed(arch, "integrated"),
         uuid=f"GPU-{unique:016x}" if unique else None,
         render_minor=minor,
+        legacy=_is_legacy(arch, properties.get("capability")),
     )
+
+
+def _is_legacy(arch: str | None, capability: int | None) -> bool:
+    """ROCm 7 goes by the doorbell type, in bits 12 and 13."""
+    if not capability:
+        return hardware.is_listed(arch, "legacy")
+    return capability >> 12 & 3 != 2
 
 
 def _device(host: Host, minor: int | None) -> HostPath:

@@ -23,14 +23,15 @@ class Host:
     def __init__(self, root: StrPath | None = None, outside: Iterable[StrPath | None] = ()) -> None:
         self.here = Tree(None, sys.platform == "win32")
         self.root = os.path.realpath(root) if root else None
-        if self.root and not os.path.isdir(self.root):
-            raise BadInput(f"--root {root} is not a folder")
+        if self.root:
+            HostPath(self.here, self.root).require_folder("--root")
         capture = self._capture()
         self.live = self.root is None
         self.captured = bool(capture)
         self.windows: bool = capture.get("windows", self.live and sys.platform == "win32")
         self.env: Mapping[str, str] = capture.get("env", dict(os.environ))
         self.observations: dict[str, Any] = capture.get("observations", {})
+        self.probed: dict[str, Any] = {}  # those observations that no write of ours can change
         self.tree = self.here if self.live else Tree(self.root, self.windows)
         self.separator = ";" if self.windows else ":"
         self.loader_variable = "PATH" if self.windows else "LD_LIBRARY_PATH"
@@ -84,7 +85,10 @@ class Host:
 
     def probe(self, key: str, ask: Callable[[], T]) -> T | None:
         """As `observe`, for what takes running something. Under a root, only a capture can answer."""
-        return self.observe(key, ask) if self.live or key in self.observations else None
+        if not self.live and key not in self.observations:
+            return None
+        self.probed[key] = self.observe(key, ask)
+        return cast(T, self.probed[key])
 
     def _capture(self) -> dict[str, Any]:
         file = HostPath(self.here, os.path.join(self.root or "", CAPTURE))

@@ -134,19 +134,36 @@ class HostPath:
         self.tree.seen.setdefault(self._text, None)
         return mode
 
+    def names(self) -> list[str]:
+        """What a folder holds; nothing where we cannot look."""
+        try:
+            return os.listdir(self.local)
+        except (OSError, ValueError):
+            return []
+
     def glob(self, pattern: str) -> "list[HostPath]":
         """The sorted matches of a pattern whose parts are joined by `/`; none where we cannot look."""
         first, _, rest = pattern.partition("/")
-        try:
-            names = sorted(fnmatch.filter(os.listdir(self.local), first))
-        except (OSError, ValueError):
-            return []
+        names = sorted(fnmatch.filter(self.names(), first))
         matches = [HostPath(self.tree, self.tree.syntax.join(self._text, name)) for name in names]
         if rest:
             return [path for match in matches for path in match.glob(rest)]
         for match in matches:
             self.tree.seen.setdefault(str(match), None)
         return matches
+
+    def require_folder(self, what: str) -> None:
+        """For a folder that counts: one that cannot be listed must not pass for an empty one."""
+        try:
+            os.scandir(self.local).close()
+        except PermissionError as error:
+            raise BadInput(f"cannot read {what} {self}: {error.strerror}", "run as a user who may") from None
+        except (OSError, ValueError):
+            raise BadInput(f"{what} {self} is not a folder") from None
+
+    def modified(self) -> float:
+        """The time of its last change; 0 for no file."""
+        return os.stat(self.local).st_mtime if self.exists() else 0
 
     def open(self) -> IO[bytes]:
         """Open a regular file. A FIFO or a device, which could block for ever, is an `OSError`."""
@@ -192,6 +209,12 @@ class HostPath:
         except BadInput:
             return {}
         return document if isinstance(document, dict) else {}
+
+
+def digest(data: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(data).hexdigest()
 
 
 def parse_json(text: str, source: object) -> Any:

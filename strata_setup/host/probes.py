@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
+K = TypeVar("K")
 T = TypeVar("T")
 TIME_LIMIT = 10.0
 
@@ -45,7 +46,7 @@ def ask_program(host: Host, program: HostPath, arguments: list[str], env: Mappin
     return Answer(*host.probe(key, lambda: _run([program.local, *arguments], env)) or ())
 
 
-def side_by_side(host: Host, ask: Callable[[str], T], kinds: Sequence[str]) -> dict[str, T]:
+def side_by_side(host: Host, ask: Callable[[K], T], kinds: Sequence[K]) -> dict[K, T]:
     """Probes mostly wait, so on a live host they run at once."""
     if not host.live:
         return {kind: ask(kind) for kind in kinds}

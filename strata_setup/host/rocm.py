@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from strata_setup.blas import BY_NAME
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
 if TYPE_CHECKING:
     from packaging.version import Version
 
-BLAS = ("hipblaslt", "rocblas")
+BLAS = tuple(BY_NAME)
 LIBRARIES = (*BLAS, "hipblas", "amdhip64")
 _MULTIARCH = ("lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
 SYSTEM_DIRS = tuple(f"{top}/{lib}" for lib in (*_MULTIARCH, "lib64", "lib") for top in ("/usr", ""))

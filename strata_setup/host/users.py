@@ -1,14 +1,13 @@
 """Whose folders we use. For root they are the config's owner's: the engine cannot read in root's."""
 
 import os
+import stat
 import sys
 from typing import NamedTuple
 
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
-
-_DATA = ".local/share", "XDG_DATA_HOME", "LOCALAPPDATA"
-_SETTINGS = ".config", "XDG_CONFIG_HOME", "APPDATA"
+from strata_setup.options import SYSTEM_STATE
 
 
 class Owner(NamedTuple):
@@ -16,9 +15,19 @@ class Owner(NamedTuple):
     gid: int
 
 
-def owner_of_new_files(host: Host, config: HostPath | None) -> Owner | None:
+class _UserFolder(NamedTuple):
+    below_home: str
+    xdg_variable: str
+    windows_variable: str
+
+
+_DATA = _UserFolder(".local/share", "XDG_DATA_HOME", "LOCALAPPDATA")
+_SETTINGS = _UserFolder(".config", "XDG_CONFIG_HOME", "APPDATA")
+
+
+def owner_of_new_files(host: Host, config: HostPath | None = None) -> Owner | None:
     """The config's owner, else whoever called sudo. Only root can give files away."""
-    if sys.platform == "win32" or os.geteuid() != 0:
+    if not is_root():
         return None
     if config and (status := os.stat(config.local)).st_uid != 0:
         return Owner(status.st_uid, status.st_gid)
@@ -26,43 +35,76 @@ def owner_of_new_files(host: Host, config: HostPath | None) -> Owner | None:
     return Owner(*map(int, ids)) if host.live and all(map(str.isdecimal, ids)) else None
 
 
-def can_enter(owner: Owner, folder: HostPath) -> bool:
-    """By the modes of the folder and its parents, as far as they exist."""
-    while folder != folder.parent:
-        if folder.is_dir():
-            status = os.stat(folder.local)
-            shift = 6 if status.st_uid == owner.uid else 3 if status.st_gid == owner.gid else 0
-            if not status.st_mode >> shift & 1:
-                return False
-        folder = folder.parent
-    return True
+def is_root() -> bool:
+    return sys.platform != "win32" and os.geteuid() == 0
 
 
-def data_dir(host: Host, name: str, config: HostPath | None = None) -> HostPath:
-    return _user_dir(host, name, roaming=False, config=config)
+def barrier(owner: Owner, file: HostPath) -> HostPath | None:
+    """The file or folder whose mode keeps a user from reading a file, as far as they exist yet."""
+    groups = _groups(owner)
+    path = file.resolve()
+    while path != path.parent:
+        if path.exists():
+            status = os.stat(path.local)
+            needed = stat.S_IXOTH if path.is_dir() else stat.S_IROTH
+            if status.st_uid == owner.uid:
+                needed <<= 6
+            elif status.st_gid in groups:
+                needed <<= 3
+            if not status.st_mode & needed:
+                return path
+        path = path.parent
+    return None
+
+
+def state_dir(host: Host, config: HostPath | None) -> HostPath:
+    """Ours. An account without a home of its own, as services have, gets a system folder."""
+    owner = owner_of_new_files(host, config)
+    usual = _user_dir(host, "strata-setup", _DATA, owner)
+    homeless = host.probe("homeless", lambda: not usual.exists() and _is_homeless(host, owner))
+    return host.path("/" + SYSTEM_STATE) if homeless else usual
+
+
+def data_dir(host: Host, name: str) -> HostPath:
+    return _user_dir(host, name, _DATA, owner_of_new_files(host))
 
 
 def config_dir(host: Host, name: str) -> HostPath:
-    return _user_dir(host, name, roaming=True, config=None)
+    return _user_dir(host, name, _SETTINGS, owner_of_new_files(host))
 
 
-def _user_dir(host: Host, name: str, *, roaming: bool, config: HostPath | None) -> HostPath:
-    in_home, xdg, windows = _SETTINGS if roaming else _DATA
+def home_dir(host: Host) -> HostPath | None:
+    home = _home(owner_of_new_files(host)) or host.env.get("USERPROFILE" if host.windows else "HOME")
+    return host.path_from_env(home) if home else None
 
+
+def _user_dir(host: Host, name: str, folder: _UserFolder, owner: Owner | None) -> HostPath:
     def find() -> str:
         import platformdirs
 
-        if host.windows and host.env.get(windows):  # Strata goes by the variable; platformdirs does not
-            return f"{host.env[windows]}/{name}"
-        if host.live and not host.env.get(xdg) and (home := _home(owner_of_new_files(host, config))):
-            return f"{home}/{in_home}/{name}"
-        dirs = platformdirs.PlatformDirs(name, appauthor=False, roaming=roaming)
+        if host.windows and host.env.get(folder.windows_variable):  # Strata goes by it; platformdirs does not
+            return f"{host.env[folder.windows_variable]}/{name}"
+        if host.live and not host.env.get(folder.xdg_variable) and (home := _home(owner)):
+            return f"{home}/{folder.below_home}/{name}"
+        dirs = platformdirs.PlatformDirs(name, appauthor=False, roaming=folder is _SETTINGS)
         try:
-            return str(host.path_from_env(dirs.user_config_dir if roaming else dirs.user_data_dir))
+            return str(host.path_from_env(dirs.user_data_dir if folder is _DATA else dirs.user_config_dir))
         except RuntimeError:  # a container's user may have no home at all, and reading needs none
             return f"/nonexistent/{name}"
 
-    return host.path(host.observe(f"folder {in_home}/{name.lower()}", find))
+    return host.path(host.observe(f"folder {folder.below_home}/{name.lower()}", find))
+
+
+def _is_homeless(host: Host, owner: Owner | None) -> bool:
+    if sys.platform == "win32" or host.env.get(_DATA.xdg_variable):
+        return False
+    home = _home(owner or Owner(os.geteuid(), os.getegid()))
+    if not owner and host.env.get("HOME", home) != home:  # the user has named another
+        return False
+    folder = host.path(home or "/nonexistent")
+    if not folder.is_dir():
+        return True
+    return os.stat(folder.local).st_uid != owner.uid if owner else not os.access(folder.local, os.W_OK)
 
 
 def _home(owner: Owner | None) -> str | None:
@@ -74,3 +116,14 @@ def _home(owner: Owner | None) -> str | None:
         return pwd.getpwuid(owner.uid).pw_dir
     except KeyError:
         return None
+
+
+def _groups(owner: Owner) -> list[int]:
+    if sys.platform == "win32":
+        return []
+    import pwd
+
+    try:
+        return os.getgrouplist(pwd.getpwuid(owner.uid).pw_name, owner.gid)
+    except KeyError:
+        return [owner.gid]

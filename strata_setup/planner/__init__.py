@@ -1,1 +1,1 @@
-"""Every decision: cards, library order, tables, variables and findings. Nothing here writes."""
+"""Every decision about a host, from gathered facts. Nothing here runs a program or writes a file."""

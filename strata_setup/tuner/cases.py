@@ -3,22 +3,24 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from strata_setup import resources
-from strata_setup.blas import BOTH, ROCBLAS, Blas
+from strata_setup.blas import BOTH, ROCBLAS
 from strata_setup.catalog.table import Case, Geometry, Refusal, parse_case
 from strata_setup.errors import BadInput
 from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
+USUAL_CHUNK = 8192  # the most tokens that the engine multiplies at once, unless `--prefill` says more
 _LOG_BUCKETS = 4
 
 
-def default_cases(library: Blas, tokens: Sequence[int] = ()) -> tuple[Case, ...]:
-    return heaviest_first(
-        parse_case([*geometry.split(), str(count)])
-        for group in resources.load(resources.TABLES, "shapes.yaml")[library.name]
-        for geometry in group["geometries"]
-        for count in tokens or group["tokens"]
-    )
+def at_counts(cases: Sequence[Case], tokens: Sequence[int], chunk: int | None) -> list[Case]:
+    """At the counts of `--tokens`. Else as they are, and those of the usual chunk also up to a larger one."""
+    if tokens:
+        return [case._replace(t=count) for case in cases for count in tokens]
+    larger, count = [], USUAL_CHUNK
+    while chunk and count < chunk:
+        count = min(2 * count, chunk)
+        larger.append(count)
+    return [*cases, *(case._replace(t=count) for case in cases if case.t == USUAL_CHUNK for count in larger)]
 
 
 def given_case(text: str) -> Case:
@@ -49,7 +51,7 @@ def logged_cases(uncovered: Mapping[Geometry, Collection[int]], tokens: Sequence
     """A few token counts for each geometry, spread over what the engine met, and their neighbours."""
     cases = []
     for geometry, met in uncovered.items():
-        counts = sorted({*met, max(1, min(met) // 4), max(*met, min(2 * max(met), 8192))})
+        counts = sorted({*met, max(1, min(met) // 4), max(*met, min(2 * max(met), USUAL_CHUNK))})
         spread = {
             counts[round(step * (len(counts) - 1) / (_LOG_BUCKETS - 1))] for step in range(_LOG_BUCKETS)
         }

@@ -4,15 +4,19 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from strata_setup.blas import Blas
-from strata_setup.catalog.table import Case, Row
+from strata_setup.catalog.table import Case, Geometry, Row
 from strata_setup.errors import SetupError
 
 WORKSPACE = 32 << 20  # the engine's
 HEADROOM = 256 << 20  # of VRAM, for the libraries' own code and buffers, and for a desktop
+MIN_GAIN = 1.01  # less is noise: the default is often one of the candidates, and would beat itself
+
+# Where a row has one of these ids, the engine runs a kernel of its own in its place, which is so much faster.
+_FAST_PATHS = {("gfx1151", Geometry("bf16", 320, 10240, 320)): {1176: 1.018, 1177: 1.018}}
 
 Verdict = Literal[
     "won",  # `solution` is correct and beats the default
-    "lost",  # the best correct solution does not beat the default (for rocBLAS: by `min_gain`)
+    "lost",  # the best correct solution does not beat the default beyond noise (rocBLAS: by `min_gain`)
     "none",  # no candidate was correct, or there was none
     "skipped",  # not measured, as for want of VRAM; a later run tries again
 ]
@@ -27,6 +31,12 @@ class Job(NamedTuple):
     libraries: Mapping[str, str]  # the files that the engine loads, of "amdhip64", "hipblaslt" and "rocblas"
     min_gain: float = 1.05
     verify: tuple[Row, ...] = ()  # try just these solutions for their cases, instead of searching
+    budget: float = 0  # seconds for which the built-in tuner may widen its search after the first pass
+    known: tuple["Measurement", ...] = ()  # of other cases, from an earlier run: they are only widened
+
+    def bonus(self, case: Case, solution: int) -> float:
+        """By what factor a solution is worth more to the engine than its time shows. Nearly always 1."""
+        return _FAST_PATHS.get((self.arch, case.geometry), {}).get(solution, 1.0)
 
     def confirm(self, arch: str, version: str) -> None:
         """Stop unless the tuner runs on the card and the library that the table is meant for."""
@@ -49,7 +59,7 @@ class WrongTarget(SetupError):
 class Measurement(NamedTuple):
     case: Case
     verdict: Verdict
-    solution: int | None = None  # a table gets a row for every hipBLASLt measurement that has one
+    solution: int | None = None  # also where it lost, if the library's tables cannot say `default`
     default_ms: float | None = None
     best_ms: float | None = None
     kernel: str | None = None  # its name, where the library tells
@@ -60,5 +70,6 @@ class Measurement(NamedTuple):
         return self.default_ms / self.best_ms if self.default_ms and self.best_ms else None
 
 
-# Yields each case as soon as it is measured, and raises `SetupError` when it cannot go on.
+# Yields each case as soon as it is measured, and again whenever it knows better: the last one counts.
+# Raises `SetupError` when it cannot go on.
 Tuner = Callable[[Job], Iterator[Measurement]]

@@ -1,106 +1,128 @@
-"""From measurements to a stored table and its record."""
+"""From measurements to a kept table and its record."""
 
-import contextlib
-import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from strata_setup import __version__
-from strata_setup.catalog import kernels
-from strata_setup.catalog.fit import KernelIndex
-from strata_setup.catalog.shards import Doubt
-from strata_setup.catalog.store import digest
-from strata_setup.catalog.table import HIPBLASLT, Case, Row, Table, render
+from strata_setup.blas import Blas
+from strata_setup.catalog.files import TableFile, from_bytes
+from strata_setup.catalog.table import Geometry, Row, Table, render
 from strata_setup.errors import SetupError
+from strata_setup.facts.common import CommonFacts
 from strata_setup.host.paths import HostPath
+from strata_setup.state.journal import read_ledger
+from strata_setup.state.kept import Record, Timing, place_of
 from strata_setup.tuner.job import Measurement, WrongTarget
 from strata_setup.tuner.tasks import Task
-from strata_setup.writer.keep import keep
+from strata_setup.writer.files import Replacement, stored
+from strata_setup.writer.keep import keeping, now, with_kernel_names
+from strata_setup.writer.turn import take_turn
 
 
-class Outcome(NamedTuple):
+class Result(NamedTuple):
     task: Task
-    measurements: Sequence[Measurement]
-    table: HostPath | None = None  # none after --verify, or where nothing beat the default
-    rows: int = 0
-    written: Sequence[HostPath] = ()
+    measurements: Sequence[Measurement] = ()
+    table: TableFile | None = None  # none after --verify, or where nothing beat the default
+    was_cut_short: bool = False  # by Ctrl-C, once every case had a result
 
 
-def publish(task: Task, measurements: Sequence[Measurement], identity: str | None) -> Outcome:
-    job, choice, survey = task.job, task.choice, task.target.context.survey
-    new_rows, verdicts = _rows(job.library.name, measurements), {each.verdict for each in measurements}
-    skipped = {each.case: each.note for each in measurements if each.verdict == "skipped"}
-    if not new_rows and skipped:
-        raise SetupError(
-            f"tuning {job.arch} gave no rows, and cases were skipped: {next(iter(skipped.values()))}"
-        )
-    if not new_rows and "lost" not in verdicts and not (task.partial and choice.rows):
-        raise WrongTarget(
-            f"the tuner found no valid solution for {job.arch} in any case, so there is no table"
-        )
-    unmeasured = {row.case for row in choice.rows} - set(job.cases) if task.partial else set()
-    old_rows = [row for row in choice.rows if row.case in unmeasured or row.case in skipped]
-    table = Table(
-        job.library.name,
-        job.arch,
-        job.version,
-        tuple(sorted({row.case: row for row in (*old_rows, *new_rows)}.values())),
-    )
+def publish(
+    task: Task, measurements: Sequence[Measurement], wrote: Callable[[Sequence[HostPath]], None]
+) -> Result:
+    """A run that found nothing faster is kept too, as a table without rows, so that it is not repeated."""
+    job, common = task.job, task.plan.facts.common
+    inherited = _inherited_rows(task, measurements)
+    measured = _rows(job.library, measurements, {row.case.geometry for row in inherited})
+    if not measured:
+        _require_true_loss(task, measurements)
     if (
-        task.partial and not table.rows and not choice.file
-    ):  # a few shapes cannot show that no table would pay
-        return Outcome(task, measurements)
-    card = (task.card.gpu.name if task.card else None) or job.arch
-    notes = [f"{len(old_rows)} rows are those of an earlier table."] if old_rows else []
-    data = render(table, f"Tuned by strata-setup {__version__} on {card}.", notes) if table.rows else None
-    names = _kernel_names(task, table)
-    named = [each._replace(kernel=names.get(each.solution) or each.kernel)._asdict() for each in measurements]
-    earlier = choice.record.measurements if task.partial and choice.local and choice.record else []
-    replaces = {
-        *(choice.record.replaces if choice.record else ()),
-        *([digest(choice.file.data)] if choice.file else ()),
-    }
-    record = {
-        "arch": job.arch,
-        "library": job.library.name,
-        "library_version": job.version,
-        "library_path": job.libraries.get(job.library.name),
-        "identity": identity,
-        "card": card,
-        "tuned": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
-        "rows": len(table.rows),
-        "sha256": digest(data) if data else None,
-        "replaces": sorted(replaces),
-        "measurements": [each for each in earlier if Case(*each["case"]) not in job.cases] + named,
-    }
-    written = keep(survey, table.name, data, record)
-    return Outcome(
-        task, measurements, survey.store.folder / table.name if data else None, len(table.rows), written
+        not measured and task.partial and not task.verdict.offer
+    ):  # a few shapes cannot show that no table pays
+        return Result(task, measurements)
+    rows = {row.case: row for row in (*inherited, *measured)} if measured or task.partial else {}
+    table = Table(job.library, job.arch, job.version, tuple(sorted(rows.values())))
+    card, when = (task.card and task.card.gpu.name) or job.arch, now()
+    notes = [f"{len(inherited)} rows are those of an earlier table."] if inherited and rows else []
+    file = from_bytes(
+        common.state.kept, render(table, f"Tuned by strata-setup {__version__} on {card}, {when}.", notes)
     )
+    file = file._replace(path=place_of(common.state, file))
+    record = replace(_record(task, file, measurements), card=card, tuned=when)
+    with take_turn(common) as turn:
+        turn.replace_all([*keeping(common.state, file, record), *_without_choice(common, job.arch)])
+        wrote([file.path])
+    return Result(task, measurements, file if rows else None)
 
 
-def _rows(library: str, measurements: Sequence[Measurement]) -> list[Row]:
-    """A geometry that never beats the default gets no row.
+def _inherited_rows(task: Task, measurements: Sequence[Measurement]) -> list[Row]:
+    """Those of the table in use that this run says nothing about."""
+    measured = {each.case for each in measurements if each.verdict != "skipped"}
+    skipped = {each.case for each in measurements} - measured
+    replaced_shapes = set() if task.partial else {case.geometry for case in task.job.cases}
+    return [
+        row
+        for row in task.verdict.rows
+        if row.case in skipped or (row.case not in measured and row.case.geometry not in replaced_shapes)
+    ]
 
-    Beside a winner, a hipBLASLt bucket that loses stays if it has a solution: that format has no `default`,
-    and without its row another bucket's kernel, unmeasured there, would take its calls.
+
+def _rows(blas: Blas, measurements: Sequence[Measurement], with_rows: set[Geometry]) -> list[Row]:
+    """A shape that never beats the default gets no row. Any other gets one at each count that was measured.
+
+    The engine takes the nearest row, so a hole would run another count's kernel, unmeasured there.
     """
-    winning = {each.case.geometry for each in measurements if each.verdict == "won"}
+    kept_shapes = with_rows | {each.case.geometry for each in measurements if each.verdict == "won"}
     rows = []
-    for each in (each for each in measurements if each.case.geometry in winning):
-        if each.verdict == "won" or (library == HIPBLASLT and each.solution is not None):
-            rows.append(Row(each.case, each.solution))
-        elif library != HIPBLASLT and each.verdict != "skipped":
+    for each in measurements:
+        if each.case.geometry not in kept_shapes or each.verdict == "skipped":
+            continue
+        if blas.default_rows and each.verdict != "won":
             rows.append(Row(each.case, None))
+        elif each.solution is not None:
+            rows.append(Row(each.case, each.solution))
     return rows
 
 
-def _kernel_names(task: Task, table: Table) -> dict[int | None, str | None]:
-    """From the library's own index: with them, a table can be carried to a build that numbers differently."""
-    folder = kernels.kernel_folder(task.choice.library, table.arch, task.target.context.env)
-    if not folder:
-        return {}
-    index = KernelIndex(folder, table.arch)
-    with contextlib.suppress(Doubt):
-        index.misfits(table)
-    return {at if table.library == HIPBLASLT else -at - 11: name for at, name in index.names.items()}
+def _require_true_loss(task: Task, measurements: Sequence[Measurement]) -> None:
+    """No rows may mean that the default is best, or that tuning did not work."""
+    if skipped := [each for each in measurements if each.verdict == "skipped"]:
+        raise SetupError(f"tuning {task.job.arch} gave no rows, and cases were skipped: {skipped[0].note}")
+    adds_to_a_table = task.partial and task.verdict.rows
+    if not adds_to_a_table and not any(each.verdict == "lost" for each in measurements):
+        raise WrongTarget(
+            f"the tuner found no valid solution for {task.job.arch} in any case, so there is no table"
+        )
+
+
+def _record(task: Task, file: TableFile, measurements: Sequence[Measurement]) -> Record:
+    offer = task.verdict.offer or task.verdict.match.found_nothing
+    earlier = offer.record if offer else None
+    record = Record(
+        rows=len(file.table.rows) if file.table else 0,
+        sha256=file.sha256,
+        tuner="built-in" if not task.tool.program else (task.tool.source or task.tool.program).name,
+        library_path=task.job.libraries.get(task.job.library.name),
+        identity=task.build.identity,
+        replaces=sorted({*(earlier.replaces if earlier else ()), *([offer.file.sha256] if offer else ())}),
+        own_shapes=task.own_shapes or bool(task.partial and earlier and earlier.own_shapes),
+    )
+    record = with_kernel_names(record, file, task.build)
+    named = (
+        each._replace(kernel=record.kernels.get(str(each.solution), each.kernel)) for each in measurements
+    )
+    still_true = earlier.measurements if earlier and task.partial and task.verdict.rows else []
+    timings = [each for each in still_true if each.case not in task.job.cases]
+    return replace(record, measurements=[*timings, *(Timing(**each._asdict()) for each in named)])
+
+
+def _without_choice(common: CommonFacts, arch: str) -> Iterator[Replacement]:
+    """Whoever tunes wants the result, and no longer the table that they chose with `tables use`."""
+    if not any(arch in line.choices.tables for line in common.ledger.files.values()):
+        return
+    ledger, lines = read_ledger(common.host, common.state), {}
+    for name, line in ledger.files.items():
+        others = {other: table_id for other, table_id in line.choices.tables.items() if other != arch}
+        lines[name] = replace(line, choices=replace(line.choices, tables=others))
+    yield stored(common.state.ledger, ledger.updated(lines))

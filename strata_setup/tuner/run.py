@@ -1,84 +1,91 @@
 """One tuning run: under a lock, from where the last one stopped, and with each finished case kept."""
 
 import contextlib
-import os
 import tempfile
-from collections.abc import Generator, Iterable
-from typing import Any, Protocol
+from collections.abc import Generator, Iterable, Sequence
+from typing import Protocol
 
-from strata_setup.catalog.store import read_stored
+from msgspec.structs import asdict
+
 from strata_setup.catalog.table import Case
 from strata_setup.host.child import ChildFailed
 from strata_setup.host.paths import HostPath
-from strata_setup.host.versions import build_identity
+from strata_setup.state.checkpoints import Checkpoint, Terms, checkpoint_file, finished_cases
+from strata_setup.state.kept import Timing
 from strata_setup.tuner.job import Measurement, WrongTarget
-from strata_setup.tuner.publish import Outcome, publish
-from strata_setup.tuner.tasks import Task, check_ready
+from strata_setup.tuner.publish import Result, publish
+from strata_setup.tuner.tasks import Task, require_free_card
 from strata_setup.tuner.toolbox import Tool, ready
-from strata_setup.writer.atomic import locked, replace_all
-from strata_setup.writer.journal import stored, writing_as
+from strata_setup.writer.files import replacement, stored
+from strata_setup.writer.locks import locked
+from strata_setup.writer.transaction import replace_all
+from strata_setup.writer.turn import writing_as
 
 
 class Watcher(Protocol):
     def say(self, text: str) -> None: ...
+    def wrote(self, paths: Sequence[HostPath]) -> None: ...
     def begin(self, task: Task, resumed: Iterable[Case]) -> None: ...
     def measured(self, measurement: Measurement) -> None: ...
 
 
-def run(task: Task, watcher: Watcher) -> Outcome:
-    survey = task.target.context.survey
-    owner = writing_as(survey)
-    check_ready(task)
-    with locked(survey.store.work, owner, wait=0):
+def run(task: Task, watcher: Watcher) -> Result:
+    """Ctrl-C is raised only while some case has no result. After that, it just ends the search."""
+    common = task.plan.facts.common
+    owner = writing_as(common)
+    require_free_card(task)
+    with locked(common.state.checkpoints, owner, wait=0):
         if task.job.verify:
-            return Outcome(task, list(_measure(task, {}, watcher)))
-        checkpoint = survey.store.work / survey.store.record_file(task.choice.name).name
-        identity = build_identity(survey.host, task.choice.library)
-        terms = {"identity": identity, "min_gain": task.job.min_gain}
-        saved = read_stored(checkpoint, {"measurements": list}) or {}
-        earlier = map(_revive, saved["measurements"] if saved.get("terms") == terms else ())
-        done = {
-            each.case: each for each in earlier if each.verdict != "skipped" and each.case in task.job.cases
-        }
+            return Result(task, list(_measure(task, {}, watcher)))
+        checkpoint = checkpoint_file(common.state, task.verdict.match.name)
+        terms = Terms(identity=task.build.identity, min_gain=task.job.min_gain)
+        earlier = (Measurement(**asdict(each)) for each in finished_cases(checkpoint, terms))
+        done = {each.case: each for each in earlier if each.case in task.job.cases}
+        was_cut_short = False
         try:
-            with contextlib.closing(_measure(task, done, watcher)) as measuring:
-                for measurement in measuring:
-                    done[measurement.case] = measurement
-                    progress = {"terms": terms, "measurements": [each._asdict() for each in done.values()]}
-                    replace_all([stored(checkpoint, progress)], owner)
-            outcome = publish(task, sorted(done.values()), identity)
+            try:
+                with contextlib.closing(_measure(task, done, watcher)) as measuring:
+                    for measurement in measuring:
+                        done[measurement.case] = measurement
+                        timings = [Timing(**each._asdict()) for each in done.values()]
+                        replace_all(
+                            [stored(checkpoint, Checkpoint(terms=terms, measurements=timings))], owner
+                        )
+            except KeyboardInterrupt:
+                if not done.keys() >= set(task.job.cases):
+                    raise
+                was_cut_short = True
+            result = publish(task, sorted(done.values()), watcher.wrote)
         except WrongTarget:  # what this tuner measured counts for nothing
             _discard(checkpoint)
             raise
         _discard(checkpoint)
-        return outcome
+        return result._replace(was_cut_short=was_cut_short)
 
 
 def _measure(
     task: Task, done: dict[Case, Measurement], watcher: Watcher
 ) -> Generator[Measurement, None, None]:
-    job = task.job._replace(cases=tuple(case for case in task.job.cases if case not in done))
-    if not job.cases:
+    job = task.job._replace(
+        cases=tuple(case for case in task.job.cases if case not in done), known=tuple(done.values())
+    )
+    if not job.cases and (task.tool.program or not job.budget):
         return
     with tempfile.TemporaryDirectory(prefix="strata-setup-") as scratch:
         if task.tool.source:
             watcher.say(f"Compiling {task.tool.source}")
         try:
-            tuner = ready(task.tool, task.target, job.library.name, job.arch, scratch)
+            tuner = ready(task.tool, task.plan, job, scratch)
         except ChildFailed as failure:
             watcher.say(f"The engine's tuner did not compile ({failure}).")
             task = task._replace(tool=Tool())
-            tuner = ready(task.tool, task.target, job.library.name, job.arch, scratch)
+            tuner = ready(task.tool, task.plan, job, scratch)
         watcher.begin(task, done)
         for measurement in tuner(job):
             yield measurement
             watcher.measured(measurement)
 
 
-def _revive(saved: dict[str, Any]) -> Measurement:
-    return Measurement(**saved)._replace(case=Case(*saved["case"]))
-
-
 def _discard(checkpoint: HostPath) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(checkpoint.local)
+    if checkpoint.exists():
+        replace_all([replacement(checkpoint, None)], None)

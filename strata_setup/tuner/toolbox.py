@@ -4,14 +4,15 @@ import os
 from functools import partial
 from typing import NamedTuple
 
-from strata_setup.catalog.table import HIPBLASLT
+from strata_setup.blas import Blas
 from strata_setup.errors import BadInput
 from strata_setup.host import rocm
 from strata_setup.host.child import output_of
+from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
-from strata_setup.planner.pipeline import Target
+from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.tuner import builtin, engine_tuner
-from strata_setup.tuner.job import Tuner
+from strata_setup.tuner.job import Job, Tuner
 
 BUILTIN = "builtin"
 _COMPILERS = ("llvm/bin", "lib/llvm/bin", "lib64/llvm/bin", "lib64/rocm/llvm/bin")
@@ -28,42 +29,33 @@ class Tool(NamedTuple):
         return f"{self.source}, compiled with {self.program}" if self.source else str(self.program or BUILTIN)
 
 
-def choose_tool(target: Target, library: str, given: str | None) -> Tool:
-    host, engine, name = target.context.host, target.context.engine, f"tune_{library}"
+def choose_tool(plan: ConfigPlan, blas: Blas, given: str | None) -> Tool:
+    host, engine, name = plan.facts.common.host, plan.facts.engine, f"tune_{blas}"
     on_path = host.search_path(host.env.get("PATH", ""))
-    if given == BUILTIN:
-        return Tool()
     if given:
-        program = host.program(given, on_path) if os.path.basename(given) == given else None
-        program = program or host.locate(given)
-        if not program.is_file() or (host.live and not os.access(program.local, os.X_OK)):
-            raise BadInput(
-                f"--tuner {given} is not a program", f"give the path of {name}, or the word builtin"
-            )
-        return Tool(program)
+        return Tool() if given == BUILTIN else Tool(_given_program(host, given, on_path, name))
     checkout = engine.checkout if engine else None
-    folders = [
-        *([checkout / "build-hip"] if checkout else []),
-        *([engine.folder] if engine else []),
-        *on_path,
-    ]
-    if program := host.program(name, folders):
+    folders = [checkout / "build-hip"] if checkout else []
+    folders += [engine.folder] if engine else []
+    if program := host.program(name, [*folders, *on_path]):
         return Tool(program)
-    homes = [home for install in target.runtime.installs[:1] for home in rocm.wheel_siblings(install.root)]
+    homes = rocm.wheel_siblings(plan.winner.root) if plan.winner else []
     compiler = host.program("clang++", (home / folder for home in homes for folder in _COMPILERS))
     source = checkout / f"tools/hip/{name}.cpp" if checkout else None
     return Tool(compiler, source) if compiler and source and source.is_file() else Tool()
 
 
-def ready(tool: Tool, target: Target, library: str, arch: str, scratch: str) -> Tuner:
+def ready(tool: Tool, plan: ConfigPlan, job: Job, scratch: str) -> Tuner:
     """Raises `ChildFailed` if the engine's tuner does not compile."""
     if not tool.program:
         return builtin.measure
-    if not tool.source:
+    if not (tool.source and plan.winner):
         return partial(engine_tuner.measure, tool.program.local)
-    install, program = target.runtime.installs[0], os.path.join(scratch, f"tune_{library}")
-    root = rocm.wheel_siblings(install.root)[0].local
-    argv = [tool.program.local, "-std=c++20", "-O2", f"--offload-arch={arch}", f"--rocm-path={root}"]
+    program, root = (
+        os.path.join(scratch, f"tune_{job.library}"),
+        rocm.wheel_siblings(plan.winner.root)[0].local,
+    )
+    argv = [tool.program.local, "-std=c++20", "-O2", f"--offload-arch={job.arch}", f"--rocm-path={root}"]
     argv += [
         f"-I{root}/include",
         "-DROCBLAS_BETA_FEATURES_API",
@@ -74,9 +66,17 @@ def ready(tool: Tool, target: Target, library: str, arch: str, scratch: str) -> 
         program,
     ]
     # No RPATH: it is to load just what the engine's library order gives it.
-    argv += [f"-L{folder.local}" for folder in install.lib_dirs]
-    argv += (
-        ["-lhipblaslt", "-lhipblas", "-lamdhip64"] if library == HIPBLASLT else ["-lrocblas", "-lamdhip64"]
-    )
-    output_of(argv, target.runtime.env, _COMPILE_TIME_LIMIT)
+    argv += [f"-L{folder.local}" for folder in plan.winner.lib_dirs]
+    argv += [f"-l{name}" for name in job.library.links]
+    output_of(argv, plan.scenario.order.env, _COMPILE_TIME_LIMIT)
     return partial(engine_tuner.measure, program)
+
+
+def _given_program(host: Host, given: str, on_path: list[HostPath], usual_name: str) -> HostPath:
+    program = host.program(given, on_path) if os.path.basename(given) == given else None
+    program = program or host.locate(given)
+    if not program.is_file() or (host.live and not os.access(program.local, os.X_OK)):
+        raise BadInput(
+            f"--tuner {given} is not a program", f"give the path of {usual_name}, or the word builtin"
+        )
+    return program

@@ -5,15 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from strata_setup.state.journal import Spot
+
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _DECODER = json.JSONDecoder()
-
-
-class Spot(NamedTuple):
-    """A member's value as the text spells it, and its place among its siblings."""
-
-    raw: str
-    position: int
 
 
 class _Member(NamedTuple):

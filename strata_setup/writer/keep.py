@@ -1,46 +1,56 @@
-"""Keeping a tuned or added table in the state folder."""
+"""Putting a table into the user's library."""
 
-import re
-from typing import Any
+from collections.abc import Iterator
+from datetime import datetime, timezone
 
-from strata_setup.catalog.table import Refusal, mend, parse
-from strata_setup.errors import BadInput
-from strata_setup.host.paths import HostPath
-from strata_setup.options import ARCH
-from strata_setup.planner.context import Survey
-from strata_setup.writer.atomic import locked, replace_all, replacement
-from strata_setup.writer.journal import stored, writing_as
+from msgspec.structs import replace
 
-
-def keep(
-    survey: Survey, name: str, data: bytes | None, record: dict[str, Any] | None = None
-) -> list[HostPath]:
-    """Store a table, or with no `data` retire it. What is replaced stays beside it as `.previous`."""
-    store, owner = survey.store, writing_as(survey)
-    with locked(store.folder, owner):
-        files = [] if record is None else [stored(store.record_file(name), record)]
-        files.append(replacement(store.folder / name, data))
-        files = [file for file in files if file.old != file.new]
-        earlier = [
-            replacement(store.folder / f"{file.path.name}.previous", file.old) for file in files if file.old
-        ]
-        replace_all([*earlier, *files], owner)
-    return [file.path for file in files]
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.ids import Build
+from strata_setup.errors import SetupError
+from strata_setup.state.folder import StateFolder
+from strata_setup.state.kept import RECORD, Record, place_of
+from strata_setup.state.stored import read_stored
+from strata_setup.writer.files import OTHER_STATE_DIR, Replacement, replacement, stored
 
 
-def add(survey: Survey, source: HostPath) -> tuple[HostPath, bool, list[HostPath]]:
-    """Keep a table under its right name. Returns that path, whether it was mended, and what changed."""
+def keeping(state: StateFolder, file: TableFile, record: Record) -> Iterator[Replacement]:
+    """Its record, then the table. One that is kept already only learns its kernels' names or a new date."""
+    table = replacement(place_of(state, file), file.data)._replace(fix=OTHER_STATE_DIR)
+    if table.old not in (None, table.new):
+        raise SetupError(
+            f"{table.path} has been edited, and we never write over a kept table", "move it away"
+        )
+    record_file = table.path.parent / RECORD
+    earlier = read_stored(record_file, Record, "its table then counts as an added one")
+    if earlier and not record.measurements:
+        news = {
+            name: getattr(record, name) or getattr(earlier, name) for name in ("chosen", "kernels", "words")
+        }
+        is_adopted = record.provenance == "added" and earlier.provenance not in ("tuned", "carried")
+        record = replace(earlier, **news, provenance="added" if is_adopted else earlier.provenance)
+    assert file.table
+    header = {"arch": file.table.arch, "library": file.table.blas.name, "library_version": file.table.version}
+    yield stored(record_file, replace(record, **header))
+    yield table
+
+
+def with_kernel_names(record: Record, file: TableFile, build: Build) -> Record:
+    """They can be read only while the table fits the installed build, and let it be carried to the next."""
+    from strata_setup.catalog.carry import NotCarried, names_in
+
+    table = file.table
+    is_for_build = table and table.blas is HIPBLASLT and table.version == build.library.version
+    if not (table and table.rows and is_for_build) or build.host.captured or build.check(file).ids != "fit":
+        return record
     try:
-        original = source.read()
-        table = parse(data := mend(original))
-    except OSError as error:
-        raise BadInput(f"cannot read {source}: {error.strerror}") from None
-    except Refusal as cause:
-        raise BadInput(f"the engine would refuse {source}: {cause}") from None
-    if not table.rows:
-        raise BadInput(f"{source} has no rows")
-    if table.revision != 1:
-        raise BadInput(f"{source} is a V2 table, which is never picked", "name it in the config yourself")
-    if not re.fullmatch(rf"{ARCH}-[\w.+-]{{1,120}}", table.name, re.ASCII):
-        raise BadInput(f"the header of {source} does not name an architecture and a version")
-    return survey.store.folder / table.name, data != original, keep(survey, table.name, data)
+        kernels, words = names_in(build.index, table)
+    except NotCarried:
+        return record
+    return replace(record, kernels={str(number): name for number, name in kernels.items()}, words=list(words))
+
+
+def now() -> str:
+    """As records spell a time. Two tables may be added within one second, and the later one counts."""
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")

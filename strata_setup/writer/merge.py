@@ -2,20 +2,10 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from strata_setup.state.journal import Edit
 from strata_setup.writer import jsonedit
-from strata_setup.writer.jsonedit import Spot
-
-
-class Edit(NamedTuple):
-    keys: Sequence[str]  # ["lib_dirs"], or ["env", NAME]
-    before: Spot | None
-    after: Any  # None: removed
-
-    @property
-    def old(self) -> Any:
-        return json.loads(self.before.raw) if self.before else None
 
 
 def merge(text: str, lib_dirs: Sequence[str], env: Mapping[str, str | None]) -> tuple[str, list[Edit]]:
@@ -25,18 +15,13 @@ def merge(text: str, lib_dirs: Sequence[str], env: Mapping[str, str | None]) -> 
     wanted: list[tuple[list[str], Any]] = []
     if list(lib_dirs) != (document.get("lib_dirs") or []):
         wanted.append((["lib_dirs"], list(lib_dirs)))
-    # An empty value is as good as none, and may be there to silence the shell's.
-    changed = {
-        name: value
-        for name, value in env.items()
-        if value != present.get(name) and (value, present.get(name)) != (None, "")
-    }
+    changed = {name: value for name, value in env.items() if value != present.get(name)}
     if changed and not present:
         wanted.append((["env"], {}))
     wanted += [(["env", name], value) for name, value in changed.items()]
     edits = []
     for keys, value in wanted:
-        edits.append(Edit(keys, jsonedit.find(text, keys), value))
+        edits.append(Edit(keys=keys, before=jsonedit.find(text, keys), after=value))
         text = jsonedit.remove(text, keys) if value is None else jsonedit.assign(text, keys, value)
     return text, edits
 
@@ -48,11 +33,8 @@ def revert(text: str, edits: Sequence[Edit]) -> tuple[str, list[Edit]]:
         holder = json.loads(text.removeprefix("\ufeff"))
         for key in edit.keys[:-1]:
             holder = holder.get(key)
-        if isinstance(holder, dict) and holder.get(edit.keys[-1]) == edit.after:
-            text = (
-                jsonedit.put(text, edit.keys, edit.before)
-                if edit.before
-                else jsonedit.remove(text, edit.keys)
-            )
-            reverted.append(edit)
+        if not isinstance(holder, dict) or holder.get(edit.keys[-1]) != edit.after:
+            continue
+        text = jsonedit.put(text, edit.keys, edit.before) if edit.before else jsonedit.remove(text, edit.keys)
+        reverted.append(edit)
     return text, reverted[::-1]

@@ -4,8 +4,8 @@ As a script: live.py ARGUMENTS..., with the host given by --root.
 """
 
 from strata_setup.cli.main import main
+from strata_setup.facts import common
 from strata_setup.host.machine import Host
-from strata_setup.planner import context
 
 
 def live_host(*arguments):
@@ -15,5 +15,5 @@ def live_host(*arguments):
 
 
 if __name__ == "__main__":
-    context.Host = live_host
+    common.Host = live_host
     main()

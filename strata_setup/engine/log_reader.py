@@ -1,0 +1,102 @@
+"""Finds the last start in a log of any size, in constant memory."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from strata_setup.engine.log import STARTED, Start
+from strata_setup.errors import BadInput
+from strata_setup.host.paths import HostPath
+
+_CHUNK, _MAX_LINE = 1 << 20, 2048
+_OPENINGS = (
+    rb"prefill gemm: |strata (?:generate|serve|prefill): |hipBLASLt tuning table: "
+    rb"|no hipBLASLt tuning table for |engine started:"
+    rb"|rocBLAS error: |rocblaslt error: |hipBLASLt error: |hipModuleLoad failed: "
+)
+# A verbose log is mostly lines for calls that went well, which say nothing new.
+_LINE = rb"(%s)(?!Lt solution=|rocBLAS solution -?\d+ for)([^\n]{0,%d})" % (_OPENINGS, _MAX_LINE)
+_PACKED = {b"\x1f\x8b": "zcat", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": "zstdcat", b"BZh": "bzcat"}
+
+
+class NoStart(BadInput):
+    def __init__(self, name: str, why: str, fix: str) -> None:
+        super().__init__(f"no start of the engine was found in {name}: {why}", fix)
+
+
+def read_log(path: HostPath) -> Start:
+    try:
+        with path.open() as stream:
+            return last_start(stream, str(path))
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", "for a pipe, give - as the name") from None
+
+
+def last_start(stream: IO[bytes], name: str) -> Start:
+    """Raises `NoStart` for a log that shows none, and so proves nothing either way."""
+    head = stream.read(_CHUNK)
+    _refuse_other_encodings(head, name)
+    start, count = Start(), 0
+    for block in _blocks(stream, head):
+        for match in re.finditer(_LINE, block):
+            opening, message = match[1].decode(), match[2].decode(errors="replace").strip()
+            # Older servers do not mark a start, but the engine names its first GPU once in each.
+            if opening == STARTED or (message.startswith("GPU 0: ") and 0 in start.cards):
+                count += 1
+                before = block[max(0, match.start() - 40) : match.start()].rpartition(b"\n")[2]
+                start = Start(f"{count} {before.decode(errors='replace')}")
+            if opening == STARTED:  # the rest of the line is the command, which may hold a key
+                start.happened = True
+            else:
+                start.hear(opening, message)
+    if not start.happened:
+        raise NoStart(name, _why_none(head), 'start Strata, and give the file that its config names as "log"')
+    if start.cut and not start.enabled:
+        raise NoStart(name, "its lines are cut short, as by a pager", "use journalctl --no-pager --full")
+    return start
+
+
+def _refuse_other_encodings(head: bytes, name: str) -> None:
+    for magic, program in _PACKED.items():
+        if head.startswith(magic):
+            why = "it is compressed (gzip or the like)"
+            raise NoStart(name, why, f"unpack it, or pipe it through {program} into --log -")
+    has_bom = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if has_bom or re.match(rb"\0?(?:[\t-~]\0){8}", head):
+        raise NoStart(name, "it is UTF-16, as PowerShell's > writes it", "save it as UTF-8")
+
+
+def _why_none(head: bytes) -> str:
+    if not head.removeprefix(codecs.BOM_UTF8).strip():
+        return "it is empty"
+    if b"-- No entries --" in head:
+        return "the journal has no entries for that unit"
+    if re.search(rb">\s*$", head[:4096], re.MULTILINE):
+        return "its lines are cut short, as by a pager"
+    return "it has none of the engine's lines"
+
+
+def _blocks(stream: IO[bytes], chunk: bytes) -> Iterator[bytes]:
+    """Runs of whole lines. Of an endless line only the end is carried on."""
+    rest = b""
+    if len(chunk) == _CHUNK and stream.seekable() and _skip_to_last_start(stream):
+        chunk = stream.read(_CHUNK)
+    while chunk:
+        lines, _, rest = (rest[-_MAX_LINE:] + chunk).replace(b"\r", b"\n").rpartition(b"\n")
+        yield lines
+        chunk = stream.read(_CHUNK)
+    yield rest
+
+
+def _skip_to_last_start(stream: IO[bytes]) -> bool:
+    """The server appends start after start, and a pre-start hook should not pay for them all."""
+    here, end = stream.tell(), stream.seek(0, os.SEEK_END)
+    for begin in reversed(range(here, end, _CHUNK)):
+        stream.seek(begin)
+        if (at := stream.read(_CHUNK + len(STARTED)).rfind(STARTED.encode())) >= 0:
+            stream.seek(begin + at - 40)  # with its date
+            return True
+    stream.seek(here)
+    return False

@@ -1,0 +1,110 @@
+"""Which cards there are, as HIP will number and name them for the engine, and which of them count."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from strata_setup.engine.config import RunConfig
+from strata_setup.errors import BadInput
+from strata_setup.host import hardware, visibility
+from strata_setup.host.hardware import Gpu, Inventory
+from strata_setup.host.visibility import CUDA, HIP, ROCR
+
+
+class Card(NamedTuple):
+    gpu: Gpu
+    arch: str | None  # what HIP reports, and so what a table must be for
+    position: int  # in the driver's list
+    ordinal: int | None  # the value of HIP_VISIBLE_DEVICES that picks it
+    number: int | None  # HIP's; None if it is hidden or refused
+    refused: bool = False  # by ROCm, for its age
+
+    @property
+    def physical_arch(self) -> str | None:
+        return self.gpu.chip or self.gpu.arch
+
+    def __str__(self) -> str:
+        label = "A GPU" if self.number is None else f"GPU {self.number}"
+        return f"{label} ({self.gpu.name or self.physical_arch or 'unknown'})"
+
+
+class Cards(NamedTuple):
+    inventory: Inventory = Inventory()
+    all: Sequence[Card] = ()
+    selected: Sequence[Card] = ()  # to plan and tune for
+    used: Sequence[Card] = ()  # by the config, whatever --gpu says
+    named: Sequence[int] = ()  # by the config, where that decides
+
+    @property
+    def are_elsewhere(self) -> bool:
+        """Whether --gpu selects only cards that the config keeps the engine from."""
+        return bool(self.named and self.selected) and not set(self.selected) & set(self.used)
+
+
+def archs_of(cards: Iterable[Card]) -> list[str]:
+    return list(dict.fromkeys(card.arch for card in cards if card.arch))
+
+
+def number(
+    inventory: Inventory, env: Mapping[str, str], config: RunConfig | None, *, windows: bool, rocm7: bool
+) -> Cards:
+    """Where ROCm 7 starts at all beside a card that it refuses, it leaves that card out of its count."""
+    if inventory.source == "adapters":  # with HIP's order unknown, the config's numbers name no card
+        config = None
+    gpus, named = inventory.gpus, _named_by(config, env)
+    refused = [position for position, gpu in enumerate(gpus) if gpu.legacy and rocm7]
+    after_rocr = [
+        at for at in visibility.rocr_mask(None if windows else env.get(ROCR), gpus) if at not in refused
+    ]
+    mask = None if named else env.get(HIP, env.get(CUDA))
+    after_hip = visibility.hip_mask(mask, [gpus[position] for position in after_rocr], windows)
+    ordinals = {position: ordinal for ordinal, position in enumerate(after_rocr)}
+    numbers = {after_rocr[ordinal]: hip_number for hip_number, ordinal in enumerate(after_hip)}
+    cards = [
+        Card(gpu, _reported_arch(gpu, env), at, ordinals.get(at), numbers.get(at), refused=at in refused)
+        for at, gpu in enumerate(gpus)
+    ]
+    cards.sort(key=lambda card: (card.number is None, card.number or 0))
+    return Cards(inventory, cards, named=named)
+
+
+def select(cards: Cards, wanted: str | None, config: RunConfig | None) -> Cards:
+    """`wanted` is `--gpu`."""
+    if cards.inventory.is_blocked:
+        return cards
+    usable = {card.number: card for card in cards.all if card.number is not None and card.arch}
+    if cards.named:
+        used = [usable[hip_number] for hip_number in cards.named if hip_number in usable]
+    else:
+        used = _default_cards(list(usable.values()), config)
+    if not wanted or not usable:
+        return cards._replace(selected=used, used=used)
+    numbers = usable if wanted == "all" else dict.fromkeys(map(int, wanted.split(",")))
+    if absent := [hip_number for hip_number in numbers if hip_number not in usable]:
+        raise BadInput(
+            f"--gpu names card {absent[0]}, but HIP has only {', '.join(map(str, usable.values()))}"
+        )
+    return cards._replace(selected=[usable[hip_number] for hip_number in numbers], used=used)
+
+
+def _default_cards(usable: list[Card], config: RunConfig | None) -> list[Card]:
+    if config and config.gpus_off:
+        switched_on = [card for card in usable if card.number not in config.gpus_off]
+        usable = switched_on if switched_on or config.may_use_no_gpu else usable
+    return [card for card in usable if hardware.is_main(card.gpu)] or usable
+
+
+def _reported_arch(gpu: Gpu, env: Mapping[str, str]) -> str | None:
+    variable = visibility.override_variable(gpu, env)
+    overridden = visibility.overridden_arch(env[variable]) if variable else None
+    return overridden or gpu.arch
+
+
+def _named_by(config: RunConfig | None, env: Mapping[str, str]) -> Sequence[int]:
+    """The server turns `gpu` into a mask that replaces the shell's, though the config's `env` beats it.
+
+    Without a backend it sets only CUDA's variable, which HIP reads if its own is unset.
+    """
+    if not config:
+        return ()
+    is_beaten = HIP in config.env if config.backend else HIP in env or CUDA in config.env
+    return () if is_beaten else config.gpus

@@ -1,0 +1,103 @@
+"""The plan for one run config, or for the env file: libraries, then tables, then how they are delivered."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from strata_setup.engine import model
+from strata_setup.engine.model import Launch
+from strata_setup.facts.config import ConfigFacts, Scenario
+from strata_setup.facts.offers import Offer
+from strata_setup.host.paths import HostPath
+from strata_setup.host.rocm import Install
+from strata_setup.planner.delivery import Delivery, Parcel, Situation, deliver, launch_after
+from strata_setup.planner.matching import match
+from strata_setup.planner.verdicts import Verdict, is_worse, verdict_on
+from strata_setup.planner.wishes import Wishes, wishes_for
+
+
+class ConfigPlan(NamedTuple):
+    facts: ConfigFacts
+    wishes: Wishes
+    scenario: Scenario  # the order of libraries that the plan goes with
+    delivery: Delivery
+    launch: Launch  # once it is written
+    verdicts: Sequence[Verdict]  # one for each selected architecture
+    spared: Sequence[str]  # the architectures for whose sake the settings stay as they are
+
+    @property
+    def changes_tables(self) -> bool:
+        """Whether a write would change which tables the engine gets."""
+        return (
+            not all(map(self.is_in_place, self.delivery.parcels))
+            or self.delivery.settings != self.facts.settings
+        )
+
+    def is_in_place(self, parcel: Parcel) -> bool:
+        there = self.scenario.shelf.places.get(parcel.place)
+        return not parcel.is_copy or bool(there and there.data == parcel.offer.file.data)
+
+    @property
+    def changes_something(self) -> bool:
+        lib_dirs = self.scenario.order.lib_dirs, self.facts.today.order.lib_dirs
+        return bool(self.verdicts) and (self.changes_tables or list(lib_dirs[0]) != list(lib_dirs[1]))
+
+    @property
+    def keeps_other_rocm(self) -> bool:
+        """Whether the best install stays behind, since a card is better off with today's libraries."""
+        return self.scenario.order.libraries != self.facts.reordered.order.libraries
+
+    @property
+    def winner(self) -> Install | None:
+        """The install whose libraries the engine is to load."""
+        paths = [library.path for library in self.scenario.order.libraries.values() if library.path]
+        holders = (
+            each for each in self.facts.installs if not self.keeps_other_rocm or any(map(each.holds, paths))
+        )
+        return next(holders, None)
+
+
+def plan_config(facts: ConfigFacts, claimed: Mapping[HostPath, Offer]) -> ConfigPlan:
+    wishes = wishes_for(facts)
+    before = _launch(facts, facts.today, wishes)
+    scenario = _scenario(facts, wishes, before)
+    situation = Situation(facts, wishes, scenario.shelf, _launch(facts, scenario, wishes), claimed)
+    matches = [match(facts, scenario, wishes, situation.launch, arch) for arch in wishes.served]
+    offered = deliver(situation, matches)
+    retired = [each.arch for each in matches if each.found_nothing]
+    losers = _losers(wishes, before, launch_after(situation, offered))
+    spared = [] if _is_asked_for(facts, wishes) else [arch for arch in losers if arch not in retired]
+    delivery = Delivery(wishes.settings) if spared else offered
+    after = launch_after(situation, delivery)
+    today, by_arch = facts.today.shelf.launch, {each.arch: each for each in matches}
+    verdicts = [
+        verdict_on(situation, by_arch[arch], delivery, model.predict(today, arch), model.predict(after, arch))
+        for arch in wishes.selected
+    ]
+    return ConfigPlan(facts, wishes, scenario, delivery, after, verdicts, spared)
+
+
+def _launch(facts: ConfigFacts, scenario: Scenario, wishes: Wishes) -> Launch:
+    return scenario.shelf.launch._replace(env=facts.env_with(wishes.settings))
+
+
+def _scenario(facts: ConfigFacts, wishes: Wishes, before: Launch) -> Scenario:
+    """Libraries with which a table works today are the engine's own, wherever they lie."""
+    if wishes.choices.off:
+        return facts.today
+    costs_a_card = _losers(wishes, before, _launch(facts, facts.reordered, wishes))
+    return facts.today if costs_a_card and not facts.common.rocm_path else facts.reordered
+
+
+def _losers(wishes: Wishes, before: Launch, after: Launch) -> list[str]:
+    return [
+        arch for arch in wishes.affected if is_worse(model.predict(before, arch), model.predict(after, arch))
+    ]
+
+
+def _is_asked_for(facts: ConfigFacts, wishes: Wishes) -> bool:
+    """Only the user may trade a card's table away."""
+    options = facts.common.options
+    narrowed_to_arch = bool(options.arch) and not facts.config
+    return bool(
+        wishes.choices.off or wishes.choices.table_mode == "single" or options.rocm_path or narrowed_to_arch
+    )

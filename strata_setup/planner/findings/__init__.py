@@ -1,0 +1,1 @@
+"""What to tell the user, one module for each subject."""

@@ -1,0 +1,250 @@
+"""Findings on one start of the engine, held against the model where there is a plan."""
+
+from collections.abc import Iterator, Sequence
+
+from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
+from strata_setup.catalog.table import Geometry
+from strata_setup.engine import model
+from strata_setup.engine.log import Enabled, Refused, Start
+from strata_setup.engine.variables import FP16_ROUTE
+from strata_setup.facts.logs import Log
+from strata_setup.findings import Finding, counted, note, some_of, warning
+from strata_setup.fixes import RETUNE, TUNE, WRITE, Fix
+from strata_setup.host import hardware
+from strata_setup.planner.config_plan import ConfigPlan
+from strata_setup.planner.evidence import expected_line, tells_of
+from strata_setup.planner.findings import advice
+from strata_setup.planner.verdicts import Verdict
+
+UNTUNED = (
+    "log-untuned",
+    "log-table-not-used",
+    "log-refused",
+    "log-differs",
+    "log-bypassed",
+    "log-no-launches",
+    "log-engine-stopped",
+    "log-library-error",
+)
+_HARMLESS = 20  # tuned launches for each fallback
+_RESTART = "restart Strata; if the log still says so, Strata is started from another config"
+_OTHER_LIBRARY = (
+    "restart Strata; if the log still says so, it loads another library: name its ROCm with --rocm-path"
+)
+_ELSEWHERE = "run `strata-setup configure` on the machine and in the folder where Strata runs"
+
+
+def findings(plan: ConfigPlan | None, log: Log) -> Iterator[Finding]:
+    """With no plan, the log alone is judged."""
+    start = log.start
+    if not start:
+        yield note("log-no-start", f"The config's log proves nothing: {log.problem}.", minor=True)
+        return
+    refusals = [each for each in dict.fromkeys(start.refused) if not _is_for_another_card(plan, start, each)]
+    yield from (_refusal(plan, each) for each in refusals)
+    yield from _library_errors(start)
+    if not refusals and not start.library_errors:
+        yield from _silence(plan, start)
+    if plan:
+        yield from _differences(plan, start)
+    yield from _routes(plan, start)
+    retune = RETUNE if plan else "tune again on that machine"
+    if start.stopped:
+        yield warning(
+            "log-engine-stopped", "A tuned kernel failed to launch, and that ended the engine.", retune
+        )
+    for blas in sorted(start.idle_in_earnest):
+        message = f"A card ran no product on a tuned {blas.title} kernel."
+        yield warning("log-no-launches", message, None if refusals else retune, minor=bool(refusals))
+    uncovered = _uncovered(plan, start)
+    if uncovered:
+        fix = (
+            TUNE.plus("--from-log", log.name)
+            if log.path
+            else "save the log, and give it to tune-missing --from-log"
+        )
+        yield warning(
+            "log-uncovered", f"The table has no row for (type N K ldy): {some_of(uncovered, 8)}.", fix
+        )
+    yield from _fallbacks(start, None if start.uncovered else retune)
+    cards = plan.facts.cards.selected if plan else ()
+    yield from advice.on_log(
+        start, only_integrated=bool(cards) and all(card.gpu.integrated for card in cards)
+    )
+
+
+def settled_shapes(verdict: Verdict) -> set[Geometry]:
+    """Those that have a row, as rocBLAS's `default` rows are logged as none, or that were tuned in vain."""
+    tried = verdict.offer or verdict.match.found_nothing
+    in_vain = tried.record.cases("lost", "none") if tried and tried.record else ()
+    return {case.geometry for case in (*(row.case for row in verdict.rows), *in_vain)}
+
+
+def _blas_of(plan: ConfigPlan | None, start: Start, arch: str) -> Blas:
+    if plan and arch in plan.wishes.affected:
+        return model.blas_for(plan.facts.today.shelf.launch, arch)
+    uses_rocblas = hardware.is_listed(arch, "rocblas_only") or start.fp16_route.get(arch)
+    return ROCBLAS if uses_rocblas else HIPBLASLT
+
+
+def _archs(plan: ConfigPlan | None, start: Start) -> set[str]:
+    planned = [arch for arch in plan.wishes.selected if tells_of(start, plan, arch)] if plan else []
+    return {*start.archs, *planned}
+
+
+def _is_for_another_card(plan: ConfigPlan | None, start: Start, refusal: Refused) -> bool:
+    """Each card tries both libraries' tables, and refuses the one that is not meant for it."""
+    if refusal.arch:
+        return _blas_of(plan, start, refusal.arch) is not refusal.blas
+    users = {arch for arch in _archs(plan, start) if _blas_of(plan, start, arch) is refusal.blas}
+    served = {line.arch for line in start.enabled if line.blas is refusal.blas}
+    return bool(_archs(plan, start) - users) and users <= served
+
+
+def _cure(plan: ConfigPlan | None, verdicts: Sequence[Verdict]) -> Fix | None:
+    """For a start without a table: something that changes something."""
+    if not plan:
+        return _ELSEWHERE
+    if plan.changes_something:
+        return WRITE
+    if any(verdict.state == "missing" for verdict in verdicts):
+        return TUNE
+    return _RESTART if any(verdict.active for verdict in verdicts) else None
+
+
+def _refusal(plan: ConfigPlan | None, refused: Refused) -> Finding:
+    message = f"The engine refused a {refused.blas.title} table: {refused.reason}."
+    verdicts = [each for each in plan.verdicts if refused.arch in (None, each.arch)] if plan else []
+    fix = _cure(plan, verdicts)
+    if refused.blas is HIPBLASLT and "cannot open" in refused.reason:
+        if not plan:
+            message += " If it was given a list of tables, it does not read lists: use another --table-mode."
+        elif len(model.entries(plan.facts.today.shelf.launch, HIPBLASLT)) > 1:
+            message += " It was given a list of tables, and does not read lists."
+            can_switch = plan.launch.abilities.switch and plan.scenario.shelf.tuning_is_writable
+            fix = WRITE.plus("--table-mode", "folder" if can_switch else "single")
+    elif "architecture mismatch" in refused.reason:
+        message += " That card runs untuned."
+    elif "version mismatch" in refused.reason and fix == _RESTART:
+        fix = _OTHER_LIBRARY
+    return warning("log-refused", message, fix)
+
+
+def _library_errors(start: Start) -> Iterator[Finding]:
+    if not start.library_errors:
+        return
+    said = start.library_errors[0]
+    fix = "see what `strata-setup detect` says of the library, and reinstall it"
+    if any("Cannot read" in line or "Could not load" in line for line in start.library_errors):
+        fix = "install a ROCm that has kernels for this card"
+        if any(hardware.is_listed(word, "like_gfx1030") for word in said.split()):
+            fix += ", or set HSA_OVERRIDE_GFX_VERSION=10.3.0 and use an engine built for gfx1030"
+    others = "".join(f" And: {line}" for line in start.library_errors[1:3])
+    yield warning("log-library-error", f"A library failed: {said}{others}", fix)
+
+
+def _silence(plan: ConfigPlan | None, start: Start) -> Iterator[Finding]:
+    loaded = {
+        line.arch for line in start.enabled if line.rows and line.blas is _blas_of(plan, start, line.arch)
+    }
+    wanting = [each for each in plan.verdicts if each.state not in ("off", "not-needed")] if plan else []
+    silent = [
+        each for each in wanting if plan and each.arch not in loaded and tells_of(start, plan, each.arch)
+    ]
+    if plan and (not silent or loaded - set(plan.wishes.affected)):
+        return
+    fix = _cure(plan, silent)
+    is_news = not plan or any(verdict.active for verdict in silent)  # else the verdict says as much
+    if not loaded and "not used" in (start.announced or ""):
+        yield warning("log-table-not-used", f"The server said: {start.announced}", fix, minor=not is_news)
+    elif not loaded:
+        said = f" It says only: {start.announced}" if start.announced else ""
+        yield warning(
+            "log-untuned", f"The last start loaded no table with rows.{said}", fix, minor=not is_news
+        )
+    elif archs := [each.arch for each in silent] if plan else sorted(_archs(None, start) - loaded):
+        message = f"The last start loaded no table for {some_of(archs)}, though it did for another card."
+        yield warning("log-untuned", message, fix, minor=not is_news)
+
+
+def _differences(plan: ConfigPlan, start: Start) -> Iterator[Finding]:
+    launch = plan.facts.today.shelf.launch
+    for line in dict.fromkeys(start.enabled):
+        loaded = f"The last start loaded {_described(line)}"
+        if line.arch not in plan.wishes.affected:
+            fix = f'{_RESTART}, or on another card than "gpu" names'
+            yield warning(
+                "log-differs", f"{loaded}, but the plan is for {some_of(plan.wishes.selected)}.", fix
+            )
+            continue
+        card = model.predict(launch, line.arch)
+        expected = expected_line(plan, card)
+        if line.blas is not card.blas or line == expected:
+            continue
+        fix = "restart Strata; if the log still says so, a table is set elsewhere, as in a unit"
+        if line.version != launch.libraries[card.blas].version:
+            message = f"{loaded}, but the engine should load {launch.libraries[card.blas]}."
+            fix = _OTHER_LIBRARY
+        elif expected:
+            message = f"{loaded}, but today's table has {counted(expected.rows, 'row')}."
+        else:
+            message = f"{loaded}, but these settings give it none. A write would override that table."
+        yield warning("log-differs", message, fix)
+
+
+def _described(line: Enabled) -> str:
+    return f"a table of {counted(line.rows, 'row')} for {line.arch} with {line.blas.label(line.version)}"
+
+
+def _routes(plan: ConfigPlan | None, start: Start) -> Iterator[Finding]:
+    for arch, is_fp16 in start.fp16_route.items():
+        loaded = {line.blas for line in start.enabled if line.arch == arch}
+        verdicts = [each for each in plan.verdicts if each.arch == arch] if plan else []
+        if is_fp16 and loaded == {HIPBLASLT}:
+            message = f"{arch} loaded its hipBLASLt table, but took the FP16 route, which bypasses it."
+            yield warning(
+                "log-bypassed", message, f"remove {FP16_ROUTE} wherever it is set, and restart Strata"
+            )
+        elif not is_fp16 and ROCBLAS in loaded:
+            message = f"{arch} loaded its rocBLAS table, but that is idle without {FP16_ROUTE}=1."
+            yield warning("log-bypassed", message, _cure(plan, verdicts))
+        elif not is_fp16 and not plan:
+            message = f"{arch} did not take the FP16 route, which alone read prompts up to 1.9x as fast."
+            yield warning("fp16-route-off", message, f'add "{FP16_ROUTE}": "1" to the config\'s "env"')
+
+
+def _uncovered(plan: ConfigPlan | None, start: Start) -> list[Geometry]:
+    logged = {line.arch for line in start.enabled}
+    verdicts = [each for each in plan.verdicts if each.arch in logged or not logged] if plan else []
+
+    def is_open(shape: Geometry) -> bool:
+        users = [each for each in verdicts if shape.dtype in each.match.library.blas.dtypes]
+        return not plan or any(shape not in settled_shapes(each) for each in users)
+
+    return list(filter(is_open, start.uncovered))
+
+
+def _fallbacks(start: Start, fix: Fix | None) -> Iterator[Finding]:
+    """Without a fix, they are calls for shapes that have no row, on purpose or as another finding tells."""
+    if start.fallbacks:
+        message = (
+            f"Fallbacks to the default kernel: {start.fallbacks}, against {start.launches} tuned launches."
+        )
+        if start.fallbacks * _HARMLESS <= (start.launches or 0):
+            yield note("log-fallbacks", f"{message} That is harmless.", minor=True)
+        elif fix or start.trouble:
+            yield warning("log-fallbacks", message, fix)
+        else:
+            yield note("log-fallbacks", f"{message} They are for shapes that have no row.", minor=True)
+    elif start.fallbacks is None and start.enabled:
+        fix = (
+            "run the engine with STRATA_HIPBLASLT_VERBOSE=1 or STRATA_ROCBLAS_VERBOSE=1, and stop it cleanly"
+        )
+        yield note(
+            "log-no-summary",
+            "The log has no summary, so the number of fallbacks is unknown.",
+            fix,
+            minor=True,
+        )
+    for kind, count in start.trouble.most_common(5):
+        yield note("log-kernel-refused", f"The engine said ({count}x): {kind}", minor=True)

@@ -1,0 +1,207 @@
+"""Findings on an architecture's table, and on those that were passed over."""
+
+from collections.abc import Iterator
+
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.table import mend_would_help
+from strata_setup.engine import model, variables
+from strata_setup.facts.offers import Offer
+from strata_setup.findings import Finding, counted, note, warning
+from strata_setup.fixes import ADD, RETUNE, TUNE, USE, WRITE
+from strata_setup.planner.config_plan import ConfigPlan
+from strata_setup.planner.findings.common import bad_state
+from strata_setup.planner.matching import Miss, fullness
+from strata_setup.planner.verdicts import Verdict
+from strata_setup.planner.wording import where_set, whose
+
+STALE = ("version", "arch", "library")  # the host has moved on
+
+
+def findings(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
+    match = verdict.match
+    if verdict.state == "missing":
+        yield _missing(plan, verdict)
+        yield from _near_misses(plan, verdict)
+    elif verdict.state == "off":
+        yield _switched_off(plan, verdict)
+    elif verdict.state == "not-needed" and match.found_nothing:
+        message = f"Tuning {match.arch} on this build of {match.library} found nothing faster."
+        yield note("nothing-to-gain", message, minor=True)
+    elif verdict.state == "matched" and verdict.offer:
+        yield from _reservations(plan, verdict, verdict.offer)
+    for miss in match.misses:
+        is_told_as_a_setting = miss.offer.origin == "config" and miss.objection.cause in (
+            *STALE,
+            "unreadable",
+        )
+        if not is_told_as_a_setting:
+            yield _passed_over(plan, verdict, miss)
+    offers = plan.scenario.shelf.offers[match.library.blas, match.arch]
+    yield from (bad_state(offer.kept.trouble) for offer in offers if offer.kept and offer.kept.trouble)
+
+
+def why_missing(plan: ConfigPlan, verdict: Verdict) -> str:
+    match, fallbacks = verdict.match, plan.scenario.fallbacks_for(verdict.arch)
+    reasons = [
+        f"There is {miss.offer.file.path.name} ({whose(miss.offer)}), but {miss.objection.reason}."
+        for miss in match.misses[:1]
+        if miss.objection.cause != "unreadable"
+    ]
+    if not reasons and _other_versions(plan, verdict):
+        reasons.append("Those that are published for this card are for other versions.")
+    reasons += [f"Its kernels cannot be carried over: {each.why_not}." for each in fallbacks.attempts[:1]]
+    return " ".join(reasons) or "None has been published for this card."
+
+
+def _missing(plan: ConfigPlan, verdict: Verdict) -> Finding:
+    match = verdict.match
+    message = f"No table fits {match.arch} with {match.library}. {why_missing(plan, verdict)}"
+    fitting = _fitting(plan, verdict) if match.hands_off else None
+    if fitting:
+        message = f"{match.arch} has no table for the engine's shapes. {why_missing(plan, verdict)}"
+        return warning("table-missing", message, USE.plus(fitting.file.id))
+    return warning("table-missing", f"{message} Without {match.name}, prompts may be read more slowly.", TUNE)
+
+
+def _fitting(plan: ConfigPlan, verdict: Verdict) -> Offer | None:
+    """The fullest table that would serve."""
+    blas = verdict.match.library.blas
+    offers = [offer for offer in plan.scenario.shelf.offers[blas, verdict.arch] if offer.may_be_picked]
+    fitting = (offer for offer in offers if not model.judge(plan.launch, offer.file, blas, verdict.arch))
+    return max(fitting, key=fullness, default=None)
+
+
+def _passed_over(plan: ConfigPlan, verdict: Verdict, miss: Miss) -> Finding:
+    offer, (cause, reason) = miss
+    is_configured = offer.origin == "config"
+    message = f"{offer.file.path} is not used: {reason}."
+    # The verdict tells of a card without a table, and nobody need act on a table that another stands in for.
+    minor = verdict.state == "missing" or not (
+        is_configured or offer.is_users_work or offer.origin == "option"
+    )
+    cure = WRITE if is_configured and plan.changes_tables and verdict.offer else None
+    if cause == "misfit":
+        detail = plan.scenario.shelf.fit(offer, verdict.arch).detail
+        if minor:
+            return warning(
+                "table-misfit", f"{message} There, {detail}.", None if verdict.offer else TUNE, minor=True
+            )
+        return warning("table-misfit", message, cure, minor=not cure)
+    if cause == "newer":
+        message = f"{offer.file.path} is left alone: {reason}."
+        return warning("table-newer", message, "upgrade strata-setup")
+    if cause == "grammar":
+        can_mend = mend_would_help(offer.file.data or b"")
+        fix = ADD.plus(offer.file.path.local) if can_mend and not offer.kept else "correct that line"
+        return warning("table-refused", message, fix)
+    if cause == "shapes":
+        is_pinned = offer.file.id in plan.wishes.choices.tables.values()
+        fix = USE.plus(offer.file.path.local)._replace(remark="only if you run the model that it is for")
+        return warning(
+            "table-other-shapes", message, None if is_pinned else fix, minor=bool(verdict.match.offer)
+        )
+    if cause == "sibling" and is_configured:
+        return warning("table-sibling", message, cure, minor=minor)
+    if cause == "v2":
+        return warning("table-v2", message, cure, minor=minor)
+    return note("table-near-miss", message, cure, minor=not cure)
+
+
+def _other_versions(plan: ConfigPlan, verdict: Verdict) -> list[str]:
+    library, others = verdict.match.library, plan.scenario.fallbacks_for(verdict.arch).others
+    tables = [(offer.file.path.name, offer.file.table) for offer in others if offer.file.table]
+    return sorted(
+        {
+            name
+            for name, table in tables
+            if (table.arch, table.blas) == (verdict.arch, library.blas) and table.version != library.version
+        }
+    )
+
+
+def _near_misses(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
+    match, fallbacks = verdict.match, plan.scenario.fallbacks_for(verdict.arch)
+    told = {miss.offer.file.data for miss in match.misses}
+    for offer in (
+        offer for offer in fallbacks.others if offer.file.data not in told and not offer.found_nothing
+    ):
+        file, objection = offer.file, model.judge(plan.launch, offer.file, match.library.blas, match.arch)
+        if objection and objection.cause == "sibling":
+            yield note("table-near-miss", f"{file.path} is not used: {objection.reason}.", minor=True)
+        elif not objection and file.table and file.table.revision != 1:
+            message = f"{file.path} is not used: it is a V2 table, which only the newest engines read."
+            yield note("table-near-miss", message, minor=True)
+        elif not objection and offer.may_be_picked:
+            message = f"{file.path} is not used: its header fits, but it is not named {match.name}."
+            yield note("table-near-miss", message, ADD.plus(file.path.local))
+    if names := _other_versions(plan, verdict):
+        message = f"These are for other versions than {match.library.version}: {', '.join(names)}."
+        yield note("table-near-miss", message, minor=True)
+    for attempt in fallbacks.attempts:
+        message = (
+            f"{attempt.source.file.path.name} ({whose(attempt.source)}) is not carried: {attempt.why_not}."
+        )
+        fix = (
+            USE.plus(attempt.source.file.id)._replace(remark="to carry it anyway")
+            if attempt.on_request
+            else None
+        )
+        yield note("table-not-carried", message, fix, minor=not fix)
+
+
+def _switched_off(plan: ConfigPlan, verdict: Verdict) -> Finding:
+    facts, env = plan.facts, plan.launch.env
+    name = variables.SWITCH if verdict.match.library.blas is HIPBLASLT else variables.FP16_ROUTE
+    setting = '"hipblaslt_table": false in the config'
+    if plan.wishes.choices.off:
+        setting = "configure --off"
+    elif (
+        name in facts.settings or name in facts.common.host.env or (facts.config and name in facts.config.env)
+    ):
+        setting = f"{name}={env[name]} in {where_set(facts, name)}"
+    unused = f", so {verdict.offer.file.path.name} lies unused" if verdict.offer else ""
+    is_done = not facts.common.options.off
+    can_lift = verdict.offer and not (facts.common.env_file and facts.config and name in facts.config.env)
+    fix = WRITE.plus("--on") if plan.wishes.choices.off or can_lift else "remove that setting to use one"
+    return note(
+        "table-off",
+        f"{setting} switches {verdict.arch}'s table off{unused}.",
+        fix if is_done else None,
+        minor=not is_done,
+    )
+
+
+def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[Finding]:
+    file, library = offer.file, verdict.match.library
+    yield note("rounding", "Tuned kernels round differently, so answers can differ slightly.", minor=True)
+    if offer.provenance == "carried":
+        message = (
+            f"{verdict.arch}'s table is {whose(offer)}. Its kernels are the same, under this build's ids."
+        )
+        yield note("table-carried", message, TUNE, minor=True)
+    if file.table and file.table.revision == 2 and not plan.launch.abilities.v2:
+        yield warning("table-v2", f"{file.path} is a V2 table, which only the newest engines read.", RETUNE)
+    if skipped := offer.record.cases("skipped") if offer.record else ():
+        message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
+        yield warning("table-incomplete", message, TUNE)
+    if library.blas is HIPBLASLT and variables.switch(plan.launch.env) is False:
+        message = f"{variables.SWITCH} is off, but the path in {HIPBLASLT.variable} beats it."
+        yield note("table-off-ignored", message, WRITE.plus("--off")._replace(remark="to do without a table"))
+    if verdict.other_build:
+        message = (
+            f"{library.path} is another build than {file.path.name} was made for, under the same version."
+        )
+        yield warning("library-build-changed", message, RETUNE)
+    wanted = verdict.match.offer
+    if wanted and wanted.file.data != file.data and offer.provenance == "engine":
+        message = f"{verdict.arch} gets the engine's {file.path}, which we never replace, "
+        message += f"and not {wanted.file.path}."
+        yield note("table-not-replaced", message, WRITE.plus("--table-mode", "list"))
+    fuller = _fitting(plan, verdict)
+    if fuller and fullness(fuller).shapes > fullness(offer).shapes and offer.provenance != "tuned":
+        is_chosen = file.id in plan.wishes.choices.tables.values()
+        message = f"Another table for {verdict.arch} ({whose(fuller)}) covers {fullness(fuller).shapes} "
+        message += f"of the engine's shapes, and the one in use {fullness(offer).shapes}."
+        yield note(
+            "table-fuller", message, USE.plus(fuller.file.id), minor=is_chosen or offer.provenance == "option"
+        )

@@ -1,0 +1,45 @@
+"""Phrases that several messages share."""
+
+from datetime import datetime
+
+from strata_setup.facts.config import ConfigFacts
+from strata_setup.facts.offers import Offer
+
+_WHOSE = {
+    "shipped": "shipped with strata-setup",
+    "engine": "the engine's",
+    "option": "from --tables",
+    "config": "named by your settings",
+}
+
+
+def whose(offer: Offer) -> str:
+    if offer.provenance in _WHOSE:
+        return _WHOSE[offer.provenance]
+    if offer.provenance == "carried":
+        source = f" from {offer.record.source}" if offer.record and offer.record.source else ""
+        return f"carried{source}, unmeasured on this build"
+    return f"yours, {offer.provenance}" + (f" {day(offer.kept.when)}" if offer.kept else "")
+
+
+def day(timestamp: float) -> str:
+    """`25 Dec`, with the year if it is another."""
+    date = datetime.fromtimestamp(timestamp)
+    return f"{date.day} {date:%b}" + (f" {date.year}" if date.year != datetime.now().year else "")
+
+
+def where_set(facts: ConfigFacts, name: str) -> str:
+    """Where one of the engine's variables comes from."""
+    if facts.config and name in facts.config.env:
+        return 'the config\'s "env"'
+    return str(facts.file) if name in facts.settings else "the shell"
+
+
+def how_to_remove(facts: ConfigFacts, name: str) -> str:
+    return f"remove {name} from {where_set(facts, name)}"
+
+
+def how_to_set(facts: ConfigFacts, name: str, value: str) -> str:
+    if facts.config:
+        return f'add "{name}": "{value}" to the config\'s "env"'
+    return f"set {name}={value} where Strata is started"

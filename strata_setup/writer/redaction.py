@@ -1,0 +1,98 @@
+"""What a report may hold of a file, a variable or a path. Only what is known to be harmless goes in."""
+
+import contextlib
+import getpass
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from strata_setup.catalog.table import HEADER_WORD
+from strata_setup.engine import config, installs, variables
+from strata_setup.errors import BadInput
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath, parse_json
+
+_VARIABLES = re.compile(
+    "|".join((*variables.OURS, variables.GFX11_DEFAULTS))
+    + r"|STRATA_(INSTALL_DIR|DATA_DIR|COMPONENTS_DIR|SETTINGS_FILE)|(ROCR|HIP|CUDA)_VISIBLE_DEVICES"
+    + r"|HSA_OVERRIDE_GFX_VERSION(_\d+)?|HSA_ENABLE_(DXG_DETECTION|SDMA)"
+    + r"|(ROCM|HIP|LD_LIBRARY)_PATH|\w+_TENSILE_LIBPATH"
+    + r"|PATH|VIRTUAL_ENV|PROGRAMFILES|SYSTEMROOT"
+)
+# What we read of the engine's own JSON files, other than run configs.
+_ENGINE_KEYS = (
+    "source",
+    "backend",
+    "version",
+    "platform",
+    "archs",
+    "lib_dirs",
+    "hipblaslt_version",
+    "entrypoint",
+    "variant",
+    "local",
+    "installs",
+)
+_SYSTEM_FILE = re.compile(r"^/sys/|^/proc/meminfo$|version(\.h)?$|amdgpu\.ids$")
+
+# A name may hold spaces, as far as the next separator.
+_HOME = re.compile(r"""(?i)([/\\](?:home|users)[/\\]+)(?:[^/\\"':;\n]*[^/\\"':;\s](?=[/\\])|[^/\\"':;\s]+)""")
+_PATH = re.compile(r"""[/\\][^"':;\n]*""")
+# As account names these name nobody, and without them in its paths a report would give another plan.
+_IMPERSONAL = re.compile(r"(?i)root|strata|rocm|amd|hip|engine|tools|opt|usr|lib|dev|local|node|device|setup")
+
+
+def public_text(path: HostPath, data: bytes, *, ours: bool) -> str:
+    """A variable may have named any file as a table."""
+    text = data.decode(errors="surrogateescape")
+    if ours or _SYSTEM_FILE.search(str(path)):
+        return text
+    try:
+        document = parse_json(text, path)
+    except BadInput:
+        return text if HEADER_WORD.search(text) and not path.name.endswith(".json") else "(left out)\n"
+    if not isinstance(document, dict):
+        return "null\n"
+    public = _of_config(document) if "exe" in document else _of_engine_file(path, document)
+    return json.dumps(public, indent=1, ensure_ascii=False) + "\n"
+
+
+def relevant(env: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in env.items() if _VARIABLES.fullmatch(name)}
+
+
+def name_hider(host: Host) -> Callable[[str], str]:
+    """Replaces user names in paths: any below /home or Users, and ours wherever it stands as a word."""
+    names = {host.env.get(variable, "") for variable in ("USER", "USERNAME", "LOGNAME", "SUDO_USER")}
+    with contextlib.suppress(KeyError, OSError, ImportError):
+        names.add(getpass.getuser())
+    ours = "|".join(re.escape(name) for name in names if len(name) > 2 and not _IMPERSONAL.fullmatch(name))
+    word = re.compile(rf"(?<![a-z0-9])(?:{ours or '(?!)'})(?![a-z0-9])", re.IGNORECASE)
+
+    def hide(text: str) -> str:
+        text = _HOME.sub(r"\1user", text)
+        return _PATH.sub(lambda path: word.sub("user", path[0]), text)
+
+    return hide
+
+
+def _of_config(document: dict[str, Any]) -> dict[str, Any]:
+    public = {key: document[key] for key in config.KEYS if key in document}
+    if isinstance(document.get("args"), list):
+        chunk = config.prefill_chunk(document["args"])
+        public["args"] = ["--prefill", str(chunk)] if chunk else []
+    if public.get("env") is not None:
+        public["env"] = relevant(public["env"]) if isinstance(public["env"], dict) else "(left out)"
+    return public
+
+
+def _of_engine_file(path: HostPath, document: dict[str, Any]) -> dict[str, Any]:
+    public = {key: document[key] for key in _ENGINE_KEYS if key in document}
+    if path.name == installs.MANIFEST:
+        public["files"] = [
+            {"path": each.get("path")} for each in installs.items_of(document.get("files"), dict)
+        ]
+    if isinstance(document.get("engine"), dict):
+        public["engine"] = {"pinned": document["engine"].get("pinned")}
+    return public
