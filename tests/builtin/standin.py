@@ -20,6 +20,7 @@ KIND is one of:
 
 honest     right, and rounds a little differently from the default
 wrong      every value is off by 1%
+biased     every value is off by 0.001: at K = 1, too much only for the relative L2
 spike      one value in the middle is off, by too little for the relative L2 of a large result
 nan        one value is not a number
 padding    also writes below row N, or behind the result where there is no padding

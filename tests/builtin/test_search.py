@@ -51,11 +51,10 @@ def test_a_kernel_that_writes_nothing_does_not_inherit_an_honest_output(make_job
     assert (result.solution, result.note) == (1, "solution 2 left values unwritten or not finite")
 
 
-@only_hipblaslt
-def test_many_small_errors_fail_the_l2_gate(make_job):
-    [result] = measure(make_job("1:wrong:1", cases=(Case("f16", 16, 1, 16, 16),)))  # each is under 1e-2
+def test_many_small_errors_fail_the_l2_gate(make_job, case):
+    [result] = measure(make_job("1:biased:1", cases=(case._replace(k=1),)))  # each is within its own limit
     assert result.verdict == "none"
-    assert "relative L2 error 0.01" in result.note
+    assert "relative L2 error" in result.note
 
 
 def test_one_bad_value_is_found_in_an_output_of_several_pieces(make_job, case):

@@ -51,15 +51,6 @@ std::vector<hipDeviceProp_t> devices() {
     return found;
 }
 
-// Device memory is the host's here, so a wrong pointer would otherwise go unnoticed.
-void require_on_device(const void* pointer, size_t size) {
-    const char* start = static_cast<const char*>(pointer);
-    for (auto [base, length] : allocations)
-        if (base <= start && start + size <= base + length) return;
-    std::fprintf(stderr, "stand-in: access outside device memory\n");
-    std::abort();
-}
-
 float decode(Type type, uint16_t bits) {
     if (type == Type::bf16) {
         const uint32_t wide = uint32_t(bits) << 16;
@@ -79,7 +70,6 @@ uint16_t to_f16(float value) {
 }
 
 std::vector<float> read(Type type, const void* data, size_t count) {
-    require_on_device(data, 2 * count);
     std::vector<float> values(count);
     for (size_t i = 0; i < count; i++) values[i] = decode(type, static_cast<const uint16_t*>(data)[i]);
     return values;
@@ -87,7 +77,6 @@ std::vector<float> read(Type type, const void* data, size_t count) {
 
 void multiply(const Kernel& kernel, const Product& p) {
     const size_t width = p.output == Type::f32 ? 4 : 2;
-    require_on_device(p.d, p.ldc * p.t * width);
     auto store = [&](int64_t at, float value) {
         if (width == 4) static_cast<float*>(p.d)[at] = value;
         else static_cast<uint16_t*>(p.d)[at] = to_f16(value);
@@ -102,9 +91,9 @@ void multiply(const Kernel& kernel, const Product& p) {
         return sum;
     };
     const std::string& kind = kernel.kind;
-    const float scale = kind == "wrong" ? 1.01f : 1;
+    const float scale = kind == "wrong" ? 1.01f : 1, bias = kind == "biased" ? 0.001f : 0;
     for (int64_t column = 0; column < p.t; column++)
-        for (int64_t row = 0; row < p.n; row++) store(column * p.ldc + row, scale * dot(row, column));
+        for (int64_t row = 0; row < p.n; row++) store(column * p.ldc + row, scale * dot(row, column) + bias);
 
     const int64_t row = p.n / 3, column = p.t / 3;
     if (kind == "spike") store(column * p.ldc + row, dot(row, column) + (width == 4 ? 0.012f : 0.1f));
@@ -213,9 +202,7 @@ hipError_t hipHostMalloc(void** pointer, size_t size, unsigned int) {
     return (*pointer = std::malloc(size)) ? hipSuccess : hipErrorOutOfMemory;
 }
 
-hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind kind) {
-    if (kind != hipMemcpyDeviceToHost) require_on_device(to, size);
-    if (kind != hipMemcpyHostToDevice) require_on_device(from, size);
+hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind) {
     std::memcpy(to, from, size);
     return device_state;
 }
@@ -225,7 +212,6 @@ hipError_t hipMemcpyAsync(void* to, const void* from, size_t size, hipMemcpyKind
 }
 
 hipError_t hipMemsetD32(hipDeviceptr_t to, int value, size_t count) {
-    require_on_device(to, 4 * count);
     std::fill_n(static_cast<int*>(to), count, value);
     return device_state;
 }

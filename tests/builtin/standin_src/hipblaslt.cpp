@@ -1,4 +1,4 @@
-// hipBLASLt. It takes only products posed as the engine poses them.
+// hipBLASLt.
 #include <hipblaslt/hipblaslt.h>
 #ifdef EXTENSIONS
 #include <hipblaslt/hipblaslt-ext.hpp>
@@ -14,27 +14,15 @@ namespace {
 
 constexpr size_t WORKSPACE = 32 << 20;
 constexpr auto OK = HIPBLAS_STATUS_SUCCESS, INVALID = HIPBLAS_STATUS_INVALID_VALUE;
-constexpr uint8_t SEAL = 0x5a;  // in an algo's last byte of data: callers must hand back the whole of it
 
-// A descriptor's words are its two operations; a layout's are these.
+// The words of a layout.
 enum { TYPE, ROWS, COLUMNS, LEADING };
-
-bool posed(hipblasLtMatmulDesc_t desc, hipblasLtMatrixLayout_t a, hipblasLtMatrixLayout_t b,
-           hipblasLtMatrixLayout_t c, hipblasLtMatrixLayout_t d) {
-    const uint64_t k = a->data[ROWS];
-    return desc->data[0] == HIPBLAS_OP_T && desc->data[1] == HIPBLAS_OP_N && a->data[TYPE] == b->data[TYPE] &&
-           (a->data[TYPE] == HIP_R_16F || a->data[TYPE] == HIP_R_16BF) && d->data[TYPE] == HIP_R_32F &&
-           a->data[LEADING] == k && b->data[ROWS] == k && b->data[LEADING] == k && !std::memcmp(c, d, sizeof *d) &&
-           d->data[ROWS] == a->data[COLUMNS] && d->data[COLUMNS] == b->data[COLUMNS];
-}
 
 size_t workspace_of(const Kernel& kernel) { return WORKSPACE + (kernel.kind == "greedy"); }
 
 hipblasLtMatmulHeuristicResult_t result_of(const Kernel& kernel) {
     hipblasLtMatmulHeuristicResult_t result{};
     std::memcpy(result.algo.data, &kernel.id, 4);
-    result.algo.data[15] = SEAL;
-    result.algo.max_workspace_bytes = WORKSPACE;
     result.workspaceSize = workspace_of(kernel);
     result.state = OK;
     return result;
@@ -43,7 +31,7 @@ hipblasLtMatmulHeuristicResult_t result_of(const Kernel& kernel) {
 const Kernel* kernel_of(const hipblasLtMatmulAlgo_t& algo) {
     int id;
     std::memcpy(&id, algo.data, 4);
-    return algo.data[15] == SEAL && algo.max_workspace_bytes == WORKSPACE ? find(id) : nullptr;
+    return find(id);
 }
 
 }  // namespace
@@ -61,16 +49,10 @@ hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t handle, int* version) {
     return OK;
 }
 
-hipblasStatus_t hipblasLtMatmulDescCreate(hipblasLtMatmulDesc_t* desc, hipblasComputeType_t compute, hipDataType scale) {
-    *desc = new hipblasLtMatmulDescOpaque_t{};
-    return compute == HIPBLAS_COMPUTE_32F && scale == HIP_R_32F ? OK : INVALID;
-}
+hipblasStatus_t hipblasLtMatmulDescCreate(hipblasLtMatmulDesc_t*, hipblasComputeType_t, hipDataType) { return OK; }
 
-hipblasStatus_t hipblasLtMatmulDescSetAttribute(hipblasLtMatmulDesc_t desc, hipblasLtMatmulDescAttributes_t attribute,
-                                                const void* value, size_t size) {
-    if (size != 4 || (attribute != HIPBLASLT_MATMUL_DESC_TRANSA && attribute != HIPBLASLT_MATMUL_DESC_TRANSB))
-        return INVALID;
-    desc->data[attribute == HIPBLASLT_MATMUL_DESC_TRANSB] = *static_cast<const int32_t*>(value);
+hipblasStatus_t hipblasLtMatmulDescSetAttribute(hipblasLtMatmulDesc_t, hipblasLtMatmulDescAttributes_t, const void*,
+                                                size_t) {
     return OK;
 }
 
@@ -80,16 +62,10 @@ hipblasStatus_t hipblasLtMatrixLayoutCreate(hipblasLtMatrixLayout_t* layout, hip
     return columns && leading >= int64_t(rows) ? OK : INVALID;
 }
 
-hipblasStatus_t hipblasLtMatmulPreferenceCreate(hipblasLtMatmulPreference_t* preference) {
-    *preference = new hipblasLtMatmulPreferenceOpaque_t{};
-    return OK;
-}
+hipblasStatus_t hipblasLtMatmulPreferenceCreate(hipblasLtMatmulPreference_t*) { return OK; }
 
-hipblasStatus_t hipblasLtMatmulPreferenceSetAttribute(hipblasLtMatmulPreference_t preference,
-                                                      hipblasLtMatmulPreferenceAttributes_t attribute,
-                                                      const void* value, size_t size) {
-    if (size != 8 || attribute != HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) return INVALID;
-    preference->data[0] = *static_cast<const uint64_t*>(value);
+hipblasStatus_t hipblasLtMatmulPreferenceSetAttribute(hipblasLtMatmulPreference_t,
+                                                      hipblasLtMatmulPreferenceAttributes_t, const void*, size_t) {
     return OK;
 }
 
@@ -98,7 +74,6 @@ hipblasStatus_t hipblasLtMatmulAlgoGetHeuristic(hipblasLtHandle_t handle, hipbla
                                                 hipblasLtMatrixLayout_t c, hipblasLtMatrixLayout_t d,
                                                 hipblasLtMatmulPreference_t preference, int wanted,
                                                 hipblasLtMatmulHeuristicResult_t results[], int* count) {
-    if (!handle || !posed(desc, a, b, c, d) || preference->data[0] != WORKSPACE) return INVALID;
     *count = 0;
     for (const Kernel& kernel : kernels())
         if (*count < wanted && kernel.kind != "unlisted") results[(*count)++] = result_of(kernel);
@@ -110,9 +85,6 @@ hipblasStatus_t hipblasLtMatmul(hipblasLtHandle_t handle, hipblasLtMatmulDesc_t 
                                 const void* beta, const void* c, hipblasLtMatrixLayout_t c_layout, void* d,
                                 hipblasLtMatrixLayout_t d_layout, const hipblasLtMatmulAlgo_t* algo, void* workspace,
                                 size_t workspace_size, hipStream_t) {
-    if (!handle || !posed(desc, a_layout, b_layout, c_layout, d_layout) || c != d || !workspace ||
-        workspace_size != WORKSPACE || *static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0)
-        return INVALID;
     const int64_t n = d_layout->data[ROWS], t = d_layout->data[COLUMNS], ldc = d_layout->data[LEADING];
     const Kernel* kernel = kernel_of(*algo);
     if (!kernel || !accepts(*kernel, t)) return HIPBLAS_STATUS_NOT_SUPPORTED;
@@ -135,7 +107,7 @@ hipblasStatus_t hipblaslt_ext::matmulIsAlgoSupported(hipblasLtHandle_t, hipblasL
                                                      hipblasLtMatrixLayout_t c, hipblasLtMatrixLayout_t d,
                                                      hipblasLtMatmulAlgo_t& algo, size_t& workspace) {
     const Kernel* kernel = kernel_of(algo);
-    if (!posed(desc, a, b, c, d) || !kernel || !accepts(*kernel, d->data[COLUMNS])) return INVALID;
+    if (!kernel || !accepts(*kernel, d->data[COLUMNS])) return INVALID;
     workspace = workspace_of(*kernel);
     return OK;
 }

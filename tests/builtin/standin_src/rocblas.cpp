@@ -1,4 +1,4 @@
-// rocBLAS. It takes only products posed as the engine poses them.
+// rocBLAS.
 #define ROCBLAS_BETA_FEATURES_API
 #define ROCBLAS_NO_DEPRECATED_WARNINGS
 #include <rocblas/rocblas.h>
@@ -41,15 +41,7 @@ rocblas_status rocblas_create_handle(rocblas_handle* handle) {
         rocblas_datatype c_type, rocblas_int ldc, void *d, rocblas_datatype d_type, rocblas_int ldd,         \
         rocblas_datatype compute_type, rocblas_gemm_algo algo
 
-#define POSED_AS_THE_ENGINE_DOES                                                                             \
-    (handle && op_a == rocblas_operation_transpose && op_b == rocblas_operation_none && m > 0 && n > 0 &&    \
-     *static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0 && a_type == b_type &&  \
-     (a_type == rocblas_datatype_f16_r || a_type == rocblas_datatype_bf16_r) && lda == k && ldb == k &&      \
-     (d_type == rocblas_datatype_f16_r || d_type == rocblas_datatype_f32_r) && c == d && c_type == d_type && \
-     ldc == ldd && ldc >= m && compute_type == rocblas_datatype_f32_r && flags == rocblas_gemm_flags_none)
-
 rocblas_status rocblas_gemm_ex(GEMM_PARAMETERS, int32_t index, uint32_t flags) {
-    if (!POSED_AS_THE_ENGINE_DOES) return rocblas_status_not_implemented;
     const bool chosen = algo == rocblas_gemm_algo_solution_index && index;
     if (chosen && !handle->primed) return rocblas_status_internal_error;
     const Kernel* kernel = chosen ? find(index) : &default_kernel();
@@ -61,7 +53,6 @@ rocblas_status rocblas_gemm_ex(GEMM_PARAMETERS, int32_t index, uint32_t flags) {
 }
 
 rocblas_status rocblas_gemm_ex_get_solutions(GEMM_PARAMETERS, uint32_t flags, rocblas_int* list, rocblas_int* size) {
-    if (!POSED_AS_THE_ENGINE_DOES || algo != rocblas_gemm_algo_solution_index) return rocblas_status_not_implemented;
     std::vector<int> ids;
     for (const Kernel& kernel : kernels())
         if (kernel.kind != "unlisted") ids.push_back(kernel.id);

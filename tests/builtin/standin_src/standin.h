@@ -1,4 +1,5 @@
-// What the three stand-in libraries share. standin.py documents the variables and the kinds of kernel.
+// What the three stand-in libraries share. They plant the faults that AMD's own, in tests/thin_hip, cannot show.
+// standin.py documents the variables and the kinds of kernel.
 //
 // They are compiled with -Wmissing-declarations, so each entry point must match the real header's.
 #pragma once
