@@ -1,12 +1,18 @@
 """Carrying a table to another build by its kernels' names, on made-up builds."""
 
+import json
+import shlex
+import shutil
+
 import pytest
 
 from strata_setup.catalog.carry import NotCarried, carry, names_in
 from strata_setup.catalog.table import parse
+from strata_setup.facts import carrying
 from tests.support import builds
 from tests.support.builds import kernel
-from tests.support.hosts import FakeHost
+from tests.support.hosts import CHECKOUT, LT, STATE, FakeHost, table_text
+from tests.support.shared import REPOSITORY
 
 ONE_ROW = parse(b"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100600\nf16 640 2560 640 4096 100\n")
 
@@ -69,3 +75,193 @@ def test_an_id_without_a_name_stops_it(tmp_path):
         carry(table, names_in(index, ONE_ROW), index, "100600")
     with pytest.raises(NotCarried, match="does not name all"):
         names_in(index, parse(builds.table(100600, 101).encode()))
+
+
+def ids_in_use(host):
+    return [row.solution for row in parse((host / host.json()["env"][LT]).read_bytes()).rows]
+
+
+def upgrade(host, version="1.7.0", first=300, **keywords):
+    builds.install(host, version, first, builds.names("_MGRIPM1"), builds.names("_MGRIPM1"), **keywords)
+
+
+def install_with_shipped_kernels(host, version, first):
+    """Those of the shipped table for gfx1100 and 1.2.2, behind the three of `builds.table`."""
+    shipped = json.loads((REPOSITORY / "tables/kernels/gfx1100-hipblaslt-100202.json").read_text())
+    listed = [*builds.names(), *shipped["kernels"].values()]
+    builds.install(host, version, first, listed, listed)
+
+
+@pytest.fixture
+def old(host):
+    """A host whose build no shipped table is for, and a table for it in /mine.txt."""
+    builds.install(host.cards("7900xtx").checkout(), "1.6.0", 100)
+    host.put("/mine.txt", builds.table(100600, 100))
+    return host
+
+
+@pytest.mark.parametrize("way", ["added", "chosen", "named by the config", "the engine's"])
+@pytest.mark.parametrize("version", ["1.7.0", "1.6.0"], ids=["another version", "another build"])
+def test_a_write_heals_an_upgrade(old, way, version):
+    if way in ("added", "chosen"):
+        old.run("tables add" if way == "added" else "tables use", old / "mine.txt")
+    elif way == "the engine's":
+        old.put(f"{CHECKOUT}/tools/hip/gfx1100-hipblaslt-100600.txt", builds.table(100600, 100))
+    else:
+        old.checkout(env={LT: "/mine.txt"})
+    old.write()
+    upgrade(old, version)
+    before = old.snapshot()
+    assert (old.run("check").code, old.snapshot()) == (5, before)
+    result = old.write()
+    [table] = result["tables"]
+    assert (table["state"], table["provenance"], table["ids"], table["active"]) == (
+        "matched",
+        "carried",
+        "fit",
+        True,
+    )
+    assert "unmeasured" in result.said("table-carried")
+    assert (ids_in_use(old), old.run("check").code) == (builds.ids(300), 0)
+    builds.install(old, "1.6.0", 100)
+    assert (old.write().states, ids_in_use(old)) == (["matched"], builds.ids(100))
+
+
+def test_once_written_it_is_not_carried_again(old, monkeypatch):
+    old.run("tables add", old / "mine.txt")
+    upgrade(old)
+    old.write()
+    monkeypatch.delattr(carrying, "carry_best")
+    assert old.run("check").code == 0
+
+
+def test_where_tuning_found_nothing_faster_nothing_is_carried(old, as_live, monkeypatch):
+    old.run("tables add", old / "mine.txt")
+    upgrade(old)
+    old.tuner()
+    assert old.run("tune-missing", env=old.knobs(version="100700", slow="all")).states == ["not-needed"]
+    monkeypatch.delattr(carrying, "carry_best")
+    assert old.run("detect").states == ["not-needed"]
+
+
+def test_a_carried_table_can_be_carried_on_without_its_source(old):
+    source = old.run("tables add", old / "mine.txt")["files"][0]["id"]
+    upgrade(old)
+    old.write()
+    assert old.run("tables remove", source).code == 0
+    upgrade(old, "1.8.0", 500)
+    assert (old.write().states, ids_in_use(old)) == (["matched"], builds.ids(500))
+
+
+def test_a_lost_kernel_means_no_carrying_and_a_note(old):
+    old.run("tables add", old / "mine.txt")
+    builds.install(old, "1.7.0", 300, builds.names()[:2])
+    result = old.write()
+    assert (result.states, result["env"]) == (["missing"], {})
+    assert "no longer has its kernel for f16 640 2560 640 4096" in result.said("table-not-carried")
+
+
+def test_the_users_own_table_comes_before_a_nearer_shipped_one_and_their_choice_before_both(old):
+    first = old.run("tables add", old / "mine.txt")["files"][0]["id"]
+    second = old.run("tables add", old.put("/b.txt", builds.table(100600, 100, comment="b")))["files"][0][
+        "id"
+    ]
+    install_with_shipped_kernels(old, "1.2.3", 300)
+    assert second in old.run("detect").said("table-carried")
+    builds.install(old, "1.6.0", 100)
+    old.run("tables use", first)
+    install_with_shipped_kernels(old, "1.2.3", 300)
+    assert first in old.run("detect").said("table-carried")
+
+
+@pytest.mark.parametrize(("version", "source"), [("1.2.3", "100202"), ("1.1.1", "100100")])
+def test_of_the_shipped_tables_the_nearest_is_carried(host, version, source):
+    listings = (REPOSITORY / "tables/kernels").glob("gfx1100-*")
+    named = {
+        number: name
+        for path in sorted(listings)
+        for number, name in json.loads(path.read_text())["kernels"].items()
+    }
+    builds.install(host, version, 300, list(named.values()), list(named.values()))
+    assert f"from gfx1100-hipblaslt-{source}" in host.write("--arch", "gfx1100").said("table-carried")
+
+
+def test_on_gfx12_another_versions_table_is_carried_only_on_request(host, cli):
+    builds.install(host.cards("r9700").checkout(), "1.6.0", 100, arch="gfx1201")
+    host.run("tables add", host.put("/mine.txt", builds.table(100600, 100, "gfx1201")))
+    upgrade(host, "1.6.0", 200, arch="gfx1201")
+    assert host.run("detect").states == ["matched"]
+    upgrade(host, arch="gfx1201")
+    result = host.write()
+    offer = next(each for each in result["findings"] if each["code"] == "table-not-carried")
+    assert (result.states, cli(*shlex.split(offer["fix"], comments=True)[1:]).code) == (["missing"], 0)
+    assert (host.write()["tables"][0]["provenance"], ids_in_use(host)) == ("carried", builds.ids(300))
+
+
+def test_on_request_the_users_table_is_carried_past_one_that_fits(old):
+    mine = old.run("tables add", old / "mine.txt")["files"][0]["id"]
+    upgrade(old, "1.6.0")
+    old.put(f"{CHECKOUT}/tools/hip/gfx1100-hipblaslt-100600.txt", table_text(version="100600", solution=300))
+    assert old.write()["tables"][0]["provenance"] == "engine"
+    assert old.run("tables use", old / "mine.txt").code == 2
+    assert "table-carried" in old.run("tables use", mine).codes
+    old.write()
+    assert ids_in_use(old) == builds.ids(300)
+
+
+def test_a_download_of_a_shipped_table_is_known_by_its_rows(host):
+    install_with_shipped_kernels(host.cards("7900xtx").checkout(), "1.6.0", 100)
+    rows = (REPOSITORY / "tables/gfx1100-hipblaslt-100202.txt").read_text().splitlines()
+    download = host.put("/download.txt", "\r\n".join([rows[1], *reversed(rows[3:])]))
+    assert host.run("tables use", download)["files"][0]["provenance"] == "carried"
+
+
+def test_add_carries_from_another_rocm(old):
+    builds.install(old, "1.6.0", 100, prefix="/mnt/old/usr")
+    upgrade(old)
+    old.put(f"{CHECKOUT}/tools/hip/gfx1100-hipblaslt-100700.txt", table_text(version="100700", solution=300))
+    result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
+    assert (result.codes, result["files"][0]["provenance"]) == ({"table-carried"}, "carried")
+    old.write()
+    assert ids_in_use(old) == builds.ids(300)
+    install_with_shipped_kernels(old, "1.2.3", 500)  # it is still the user's own, and so comes first
+    old.write()
+    assert ids_in_use(old) == builds.ids(500)
+
+
+def test_from_the_same_rocm_a_table_is_just_added(old):
+    result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "opt/rocm")
+    assert (result.codes, result["files"][0]["provenance"]) == (set(), "added")
+
+
+def test_from_a_rocm_of_another_version_than_the_header_there_is_a_warning(old):
+    builds.install(old, "1.5.0", 100, prefix="/mnt/old")
+    upgrade(old)
+    result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
+    assert (result.code, "1.5.0" in result.said("from-rocm-other-version")) == (0, True)
+
+
+def test_another_models_table_is_not_picked_for_having_been_carried(old):
+    builds.install(old, "1.6.0", 100, prefix="/mnt/old")
+    upgrade(old)
+    glm = old.put("/glm.txt", table_text(version="100600", solution=100).replace("640", "111"))
+    assert old.run("tables add", glm, "--from-rocm", old / "mnt/old").states == ["missing"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda host: builds.install(host, "1.6.0", 200, prefix="/mnt/old"), "id 102 on line 3"),
+        (lambda host: builds.install(host, "1.7.0", 300, builds.names()[:2]), "no longer has its kernel"),
+        (lambda host: shutil.rmtree(host / "mnt/old"), "is not a folder"),
+        (lambda host: shutil.rmtree(host / "mnt/old/lib"), "holds no hipBLASLt"),
+        (lambda host: shutil.rmtree(host / "mnt/old" / builds.LIBRARY), "cannot be named"),
+        (lambda host: shutil.rmtree(host / "opt/rocm"), "it was not found"),
+        (lambda host: host.put("/mine.txt", table_text("gfx1030", "5.2.0.")), "rocBLAS"),
+    ],
+)
+def test_what_cannot_be_carried_from_another_rocm_changes_nothing(old, spoil, cause):
+    builds.install(old, "1.6.0", 100, prefix="/mnt/old")
+    spoil(old)
+    result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
+    assert (result.code, cause in result.said("bad-input"), (old / STATE).exists()) == (2, True, False)

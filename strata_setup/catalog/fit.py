@@ -4,165 +4,107 @@ A build numbers its kernels across all of its architectures, so another list of 
 the same version number. The engine then falls back in silence. Any doubt gives `unchecked`.
 """
 
-import os
 import re
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection
+from typing import NamedTuple
 
-from strata_setup.catalog import shards
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.index import FOREIGN_MAPPING, LAYOUT, SHARD, KernelIndex, has_type
 from strata_setup.catalog.shards import Doubt
-from strata_setup.catalog.table import DTYPES, HIPBLASLT, Table
-from strata_setup.host.paths import HostPath
+from strata_setup.catalog.table import Row, Table
 
-# Our products, by a table's dtype: the tag in a shard's name, then the input and the output type.
-_KINDS = {
-    "bf16": ("BS", "BFloat16", "Float"),
-    "f16": ("HS", "Half", "Float"),
-    "f16o": ("HH_HPA", "Half", "Half"),
-}
-_TYPE_NAMES = (
-    ("[FB]8", "FP8"),
-    ("(4x)?[iI]8", "INT8"),
-    ("B", "bf16"),
-    ("H", "f16"),
-    ("S", "f32"),
-    ("D", "f64"),
-)
-# TensileLibrary_BB_SB_HA_Bias_Type_BS_HPA_Contraction_l_Alik_Bljk_Cijk_Dijk_gfx1100
-_SHARD = re.compile(
-    r".*Type_(?P<type>\w+?)_Contraction_l_(?P<layout>A[a-z]+_B[a-z]+)_.*?(?P<arch>gfx\w+|fallback)"
-)
-_LAYOUT = "Alik_Bljk"
+_TYPE_NAMES = {"[FB]8": "FP8", "(4x)?[iI]8": "INT8", "B": "bf16", "H": "f16", "S": "f32", "D": "f64"}
 _FIRST_JIT_ID = 2**30
-_FOREIGN_MAPPING = "the mapping belongs to another build than the kernel files"
+_FIRST_TENSILE_ID = -11  # rocBLAS counts Tensile's solutions down from here; those above are others' kernels
 
 
-class KernelIndex:
-    """The kernels of one library for one architecture. Each shard is read at most once."""
+class Use(NamedTuple):
+    """An id, and the product that rows use it for."""
 
-    def __init__(self, folder: HostPath, arch: str) -> None:
-        self._folder, self._arch = folder, arch
-        self._shards: dict[str, dict[int, bool]] = {}
-        self.names: dict[int, str | None] = {}  # of the kernels read so far
+    dtype: str
+    solution: int
 
-    def misfits(self, table: Table) -> tuple[int, str]:
-        """How many rows are known to be wrong, and what their ids name instead. Raises `Doubt`."""
-        ids = Counter((row.case.dtype, row.solution) for row in table.rows if row.solution is not None)
-        wrong = self._hipblaslt(ids) if table.library == HIPBLASLT else self._rocblas(ids, table.version)
-        return sum(ids[key] for key in wrong), " or ".join(sorted(set(wrong.values()))[:4])
 
-    def _hipblaslt(self, ids: Iterable[tuple[str, int]]) -> dict[tuple[str, int], str]:
-        own, shared = (f"TensileLiteLibrary_lazy_{part}Mapping" for part in (f"{self._arch}_", ""))
-        mapping = shards.read_mapping(self._file(own, shared))
-        starts = sorted(mapping)
-        homes = {key: starts[at - 1] if (at := bisect_right(starts, key[1])) else None for key in ids}
-        for dtype in {dtype for dtype, _ in ids}:
-            listed = {name for name in mapping.values() if self._is_ours(name, dtype)}
-            if not listed or self._on_disk(dtype) - listed:
-                raise Doubt(f"the mapping does not list this build's {dtype} kernels for {self._arch}")
-        wrong: dict[tuple[str, int], str] = {}
-        doubts, to_read = [], {}
-        for (dtype, solution), start in homes.items():
-            shard = _SHARD.match(mapping[start]) if start is not None else None
-            if start is None:
-                wrong[dtype, solution] = "no kernel"
-            elif solution >= _FIRST_JIT_ID or not shard or shard["arch"] == "fallback":
-                doubts.append(f"id {solution} lies outside the ordinary kernel files")
-            elif self._is_ours(mapping[start], dtype):
-                to_read[dtype, solution] = start
-            else:
-                wrong[dtype, solution] = self._describe(shard, dtype)
-        if wrong:  # the mapping alone refuses the table, and spares us megabytes
-            self._spot_check(mapping)
-            return wrong
-        for (dtype, solution), start in to_read.items():
-            kernels = self._kernels(mapping[start], dtype)
-            if min(kernels) != start:
-                raise Doubt(_FOREIGN_MAPPING)
-            if not kernels.get(solution):
-                wrong[dtype, solution] = "kernels of another kind" if solution in kernels else "no kernel"
-        if doubts and not wrong:
-            raise Doubt(doubts[0])
-        return wrong
+def misfits(index: KernelIndex, table: Table) -> tuple[int, str]:
+    """How many rows are known to be wrong, and what their ids name instead. Raises `Doubt`."""
+    wrong = wrong_rows(index, table)
+    return len(wrong), " or ".join(sorted(set(wrong.values()))[:4])
 
-    def _spot_check(self, mapping: dict[int, str]) -> None:
-        """An install laid over another can leave its own mapping behind. The smallest shard shows it."""
-        ours = [
-            (start, dtype)
-            for dtype in DTYPES[HIPBLASLT]
-            for start in mapping
-            if self._is_ours(mapping[start], dtype)
-        ]
-        try:
-            start, dtype = min(ours, key=lambda shard: os.path.getsize(self._file(mapping[shard[0]]).local))
-            lowest = min(self._kernels(mapping[start], dtype))
-        except Doubt:
-            return
-        if lowest != start:
-            raise Doubt(_FOREIGN_MAPPING)
 
-    def _rocblas(self, ids: Iterable[tuple[str, int]], version: str) -> dict[tuple[str, int], str]:
-        if [int(number) for number in re.findall(r"[0-9]{1,9}", version)[:2]] < [5, 2]:
-            raise Doubt("rocBLAS numbered its solutions differently before 5.2")
-        names = self._on_disk("f16o")
-        if not any(self._arch in name for name in names):
-            raise Doubt(f"no FP16 kernel file for {self._arch} was found")
-        right = {index for name in names for index, fits in self._kernels(name, "f16o").items() if fits}
-        # Ids from -11 down count Tensile's solutions; those above are rocBLAS's own kernels, or hipBLASLt's.
-        indices = {key: -key[1] - 11 for key in ids if key[1] <= -11}
-        wrong = {key: "other kernels or none" for key, index in indices.items() if index not in right}
-        if not wrong and (not indices or any(solution > 0 for _, solution in ids)):
-            raise Doubt("its ids are not all Tensile solutions")
-        return wrong
+def wrong_rows(index: KernelIndex, table: Table) -> dict[Row, str]:
+    """In the table's order, each with what its id names instead. Raises `Doubt`."""
+    rows = {row: Use(row.case.dtype, row.solution) for row in table.rows if row.solution is not None}
+    uses = dict.fromkeys(rows.values())
+    wrong = _hipblaslt(index, uses) if table.blas is HIPBLASLT else _rocblas(index, uses, table.version)
+    return {row: wrong[use] for row, use in rows.items() if use in wrong}
 
-    def _is_ours(self, name: str, dtype: str) -> bool:
-        archs = (self._arch, "fallback") if dtype == "f16o" else (self._arch,)
-        shard = _SHARD.match(name) if name.endswith(archs) else None
-        return bool(shard and shard["layout"] == _LAYOUT and _has_type(shard, dtype))
 
-    def _on_disk(self, dtype: str) -> set[str]:
-        files = self._folder.glob(f"*Type_{_KINDS[dtype][0]}_*{_LAYOUT}*.dat*")
-        return {name for file in files if self._is_ours(name := file.name.partition(".dat")[0], dtype)}
-
-    def _describe(self, shard: re.Match[str], dtype: str) -> str:
-        if not _has_type(shard, dtype):
-            names = (name for pattern, name in _TYPE_NAMES if re.match(pattern, shard["type"]))
-            kind = next(names, shard["type"])
-            what = f"{kind} kernels" + " with another output type" * (kind == dtype)
+def _hipblaslt(index: KernelIndex, uses: Collection[Use]) -> dict[Use, str]:
+    starts = sorted(index.mapping)
+    ours = {dtype: index.mapped(dtype) for dtype in {use.dtype for use in uses}}
+    wrong: dict[Use, str] = {}
+    doubts, to_read = [], {}
+    for use in uses:
+        if use.solution < starts[0]:
+            wrong[use] = "no kernel"
+            continue
+        start = starts[bisect_right(starts, use.solution) - 1]
+        shard = SHARD.match(index.mapping[start])
+        if use.solution >= _FIRST_JIT_ID or not shard or shard["arch"] == "fallback":
+            doubts.append(f"id {use.solution} lies outside the ordinary kernel files")
+        elif start in ours[use.dtype]:
+            to_read[use] = start
         else:
-            what = f"{dtype} kernels" + " for other transposes" * (shard["layout"] != _LAYOUT)
-        return what + f" of {shard['arch']}" * (shard["arch"] != self._arch)
-
-    def _kernels(self, name: str, dtype: str) -> dict[int, bool]:
-        """Whether each solution in a shard computes the engine's product."""
-        if name not in self._shards:
-            kernels = {}
-            for index, problem, kernel in shards.read_shard(self._file(name)):
-                kernels[index], self.names[index] = _is_engine_product(problem, dtype), kernel
-            if not kernels:
-                raise Doubt(f"{name} lists no solution")
-            self._shards[name] = kernels
-        return self._shards[name]
-
-    def _file(self, *stems: str) -> HostPath:
-        for file in (self._folder / (stem + ending) for stem in stems for ending in (".dat.zlib", ".dat")):
-            if file.is_file():
-                return file
-        raise Doubt(f"{stems[-1]}.dat is absent")
+            wrong[use] = _describe(shard, use.dtype, index.arch)
+    if wrong:  # the mapping alone refuses the table, and spares us megabytes
+        _spot_check(index, ours)
+        return wrong
+    for use, start in to_read.items():
+        solutions = index.solutions(index.mapping[start], use.dtype)
+        if min(solutions) != start:
+            raise Doubt(FOREIGN_MAPPING)
+        if use.solution not in solutions:
+            wrong[use] = "no kernel"
+        elif not solutions[use.solution].usable:
+            wrong[use] = "kernels of another kind"
+    if doubts and not wrong:
+        raise Doubt(doubts[0])
+    return wrong
 
 
-def _has_type(shard: re.Match[str], dtype: str) -> bool:
-    return f"{shard['type']}_".startswith(f"{_KINDS[dtype][0]}_")
+def _spot_check(index: KernelIndex, ours: dict[str, dict[int, str]]) -> None:
+    """An install laid over another can leave its own mapping behind. The smallest shard shows it."""
+    try:
+        sized = ((index.size(name), start, dtype) for dtype in ours for start, name in ours[dtype].items())
+        _, start, dtype = min(sized)
+        lowest = min(index.solutions(index.mapping[start], dtype))
+    except Doubt:
+        return
+    if lowest != start:
+        raise Doubt(FOREIGN_MAPPING)
 
 
-def _is_engine_product(problem: Mapping[str, Any], dtype: str) -> bool:
-    _, into, out = _KINDS[dtype]
-    wanted: dict[str, object] = {"aType": into, "bType": into, "cType": out, "dType": out}
-    if dtype != "f16o":  # rocBLAS has the transposes only in the shard's name
-        wanted |= {"transA": True, "transB": False}
-    if absent := wanted.keys() - problem.keys():
-        raise Doubt(f"the kernel files lack the field {min(absent)}")
-    special = any(problem.get(flag) for flag in ("groupedGemm", "sparse", "swizzleTensorA", "swizzleTensorB"))
-    return not special and all(problem[field] == value for field, value in wanted.items())
+def _describe(shard: re.Match[str], dtype: str, arch: str) -> str:
+    if has_type(shard, dtype):
+        what = f"{dtype} kernels" + " for other transposes" * (shard["layout"] != LAYOUT)
+    else:
+        names = (name for pattern, name in _TYPE_NAMES.items() if re.match(pattern, shard["type"]))
+        kind = next(names, shard["type"])
+        what = f"{kind} kernels" + " with another output type" * (kind == dtype)
+    return what + f" of {shard['arch']}" * (shard["arch"] != arch)
+
+
+def _rocblas(index: KernelIndex, uses: Collection[Use], version: str) -> dict[Use, str]:
+    if [int(number) for number in re.findall(r"[0-9]{1,9}", version)[:2]] < [5, 2]:
+        raise Doubt("rocBLAS numbered its solutions differently before 5.2")
+    names = index.on_disk("f16o")
+    if not any(index.arch in name for name in names):
+        raise Doubt(f"no FP16 kernel file for {index.arch} was found")
+    solutions = (each for name in names for each in index.solutions(name, "f16o").items())
+    right = {_FIRST_TENSILE_ID - number for number, solution in solutions if solution.usable}
+    tensile = [use for use in uses if use.solution <= _FIRST_TENSILE_ID]
+    wrong = {use: "other kernels or none" for use in tensile if use.solution not in right}
+    if not wrong and (not tensile or any(use.solution > 0 for use in uses)):
+        raise Doubt("its ids are not all Tensile solutions")
+    return wrong

@@ -1,98 +1,135 @@
-"""`tables list`, `tables check` and `tables add`."""
+"""The `tables` commands."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
 
-from strata_setup.blas import BOTH
-from strata_setup.catalog import search
+from strata_setup.actions.outcome import Outcome
+from strata_setup.actions.tables import adding, checking, exporting, listing, removing, using
+from strata_setup.actions.tables.review import Review, Reviewed
+from strata_setup.catalog import shapes
 from strata_setup.cli import views
-from strata_setup.cli.session import Session
+from strata_setup.cli.session import Session, plain
 from strata_setup.errors import Exit
-from strata_setup.planner import review
-from strata_setup.planner.context import survey
-from strata_setup.planner.document import document, version_value
-from strata_setup.planner.findings import WRITE, Finding, note
-from strata_setup.planner.pipeline import make_plan
-from strata_setup.planner.review import Review
-from strata_setup.tuner.cases import default_cases
-from strata_setup.writer import keep
+from strata_setup.findings import counted
+from strata_setup.fixes import WRITE
+from strata_setup.options import completed
+from strata_setup.planner.wording import day
 
-_PLACES = {
-    "option": "Given with --tables",
-    "config": "Named by the config",
-    "state": "Tuned or added",
-    "engine": "The engine's",
-    "shipped": "Shipped with strata-setup",
-}
+_COLUMNS = "  {id:<8}  {name:<{width}}  {rows:>4}  {shapes:>6}  "
+_BELOW_NAME = " " * 12
 
 
 def list_tables(session: Session) -> Exit:
-    plan = make_plan(session.options)
-    reviews = review.listing(plan)
+    outcome, reviews = listing.list_tables(session.options)
     if session.json:
-        session.emit(
-            {**document(plan, plan.findings), "files": [_document(each, "serves") for each in reviews]}
-        )
-        return Exit.OK
-    views.show_engines(session, plan)
-    reviews.sort(key=lambda each: (list(_PLACES).index(each.file.origin), str(each.file.path)))
-    for (origin, folder), group in groupby(reviews, lambda each: (each.file.origin, each.file.path.parent)):
-        session.heading(f"{_PLACES[origin]}: {folder}")
-        rows = (
-            (each.file.path.name, each.file.table and len(each.file.table.rows), each.reason)
-            for each in group
-        )
-        views.grid(session, ("Table", "Rows", "For this host"), rows)
-    return Exit.OK
+        return _emitted(session, outcome)
+    assert outcome.plan
+    views.show_engines(session, outcome.plan)
+    archs = {verdict.arch for verdict in outcome.plan.verdicts}
+    ordered = sorted(reviews, key=lambda each: (not each.passes, each.offer.origin == "shipped", _name(each)))
+    elsewhere = [each for each in ordered if (table := each.offer.file.table) and table.arch not in archs]
+    _show_list(
+        session, "For this host's cards", [each for each in ordered if each not in elsewhere], explained=True
+    )
+    _show_list(session, "For other cards", elsewhere, explained=False)
+    return outcome.exit_code
 
 
 def check_tables(session: Session, files: Sequence[str]) -> Exit:
-    plan = make_plan(session.options)
-    whole = {blas.name: {case.geometry for case in default_cases(blas)} for blas in BOTH}
-    results = [
-        review.lint(plan, search.load(plan.survey.host.locate(file), "option"), whole) for file in files
-    ]
+    outcome, reviews = checking.check_tables(session.options, files)
     if session.json:
-        findings = [finding for _, found in results for finding in found]
-        session.emit({**document(plan, findings), "files": [_document(each, "valid") for each, _ in results]})
-    else:
-        views.show_engines(session, plan)
-        for each, found in results:
-            facts = f": {len(each.file.table.rows)} rows, ids {each.ids}" if each.file.table else ""
-            label, colour = ("  valid: ", "green") if each.serves else ("invalid: ", "red")
-            session.say(f"{each.file.path}{facts}", label=label, colour=colour)
-            session.tell(found)
-    return Exit.OK if all(each.serves for each, _ in results) else Exit.BAD_INPUT
+        return _emitted(session, outcome)
+    assert outcome.plan
+    views.show_engines(session, outcome.plan)
+    for review in reviews:
+        file = review.offer.file
+        facts = f": {counted(len(file.table.rows), 'row')}, ids {review.ids}" if file.table else ""
+        label, colour = ("  valid: ", "green") if review.passes else ("invalid: ", "red")
+        session.say(f"{file.path}{facts}", label=label, colour=colour)
+        session.tell(review.findings)
+    return outcome.exit_code
 
 
-def add_table(session: Session, file: str) -> Exit:
-    facts = survey(session.options)
-    path, mended, written = keep.add(facts, facts.host.locate(file))
-    findings: list[Finding] = []
-    if mended:
-        findings.append(
-            note("table-mended", "The copy has no BOM or inline comments, which the engine refuses.")
+def add_table(session: Session, file: str, from_rocm: str | None = None) -> Exit:
+    result = adding.add_table(session.options, session, file, from_rocm)
+    return _show_outlook(session, result, "Kept" if result.outcome.written else "Already kept")
+
+
+def use_table(session: Session, id_or_file: str) -> Exit:
+    return _show_outlook(session, using.use_table(session.options, session, id_or_file), "Chosen")
+
+
+def remove_table(session: Session, table_id: str) -> Exit:
+    outcome = removing.remove_table(session.options, session, table_id)
+    if session.json:
+        return _emitted(session, outcome)
+    for path in outcome.written:
+        session.say(f"Removed {path}")
+    return outcome.exit_code
+
+
+def export_table(session: Session, folder: str) -> Exit:
+    outcome, files = exporting.export_table(session.options, session, folder)
+    if session.json:
+        return _emitted(session, outcome)
+    for path in files:
+        session.say(f"{'Wrote' if path in outcome.written else 'Unchanged:'} {path}")
+    session.tell(outcome.findings)
+    if files:
+        session.say("Read PR.md, and fill in what is not known. Nothing was sent anywhere.")
+    return outcome.exit_code
+
+
+def _emitted(session: Session, outcome: Outcome) -> Exit:
+    session.emit(outcome)
+    return outcome.exit_code
+
+
+def _show_outlook(session: Session, result: Reviewed, verb: str) -> Exit:
+    outcome, reviews = result
+    if session.json:
+        return _emitted(session, outcome)
+    assert outcome.plan
+    views.show_engines(session, outcome.plan)
+    for review in reviews:
+        session.say(f"{verb}: {review.offer.file.id}, {_name(review)}. For this host: {review.reason}.")
+    for path in outcome.written:
+        session.say(str(path), label="  in ")
+    session.tell(outcome.findings, configs=len(outcome.plan.configs))
+    common = outcome.plan.common
+    if any(review.passes for review in reviews) and any(
+        each.plan.changes_tables for each in outcome.plan.configs
+    ):
+        session.advise(completed(WRITE, common.options, has_card=common.has_card), "Next: ")
+    return outcome.exit_code
+
+
+def _show_list(session: Session, title: str, reviews: Sequence[Review], *, explained: bool) -> None:
+    """The reason has a line of its own, so that nothing is cut at 80 columns."""
+    if not reviews:
+        return
+    width = max(len(_name(review)) for review in reviews)
+    session.heading(title)
+    session.say(
+        _COLUMNS.format(id="ID", name="Table", width=width, rows="Rows", shapes="Shapes") + "From", wrap=False
+    )
+    for review in reviews:
+        offer, table = review.offer, review.offer.file.table
+        columns = _COLUMNS.format(
+            id="-" if offer.file.data is None else offer.file.id,
+            name=_name(review),
+            width=width,
+            rows=len(table.rows) if table else "-",
+            shapes=f"{len(shapes.covered(table))}/{len(shapes.engine_shapes(table.blas))}" if table else "-",
         )
-    if session.json:
-        session.emit(document(None, findings, written=written))
-    else:
-        session.tell(findings)
-        session.say(f"{'Kept' if written else 'Already kept'} as {path}")
-        session.say(f"`{WRITE}` uses it where it fits and the config names no other table that does.")
-    return Exit.OK
+        session.say(columns + offer.provenance + (f" {day(review.when)}" if review.when else ""), wrap=False)
+        if explained:
+            session.say(review.reason, label=_BELOW_NAME)
+        if offer.record and offer.record.source:
+            session.say(f"from {offer.record.source}, unmeasured on this build", label=_BELOW_NAME)
+        if not table or offer.provenance in ("engine", "option", "config") or session.verbose:
+            session.say(str(offer.file.path), label=_BELOW_NAME)
 
 
-def _document(each: Review, verdict: str) -> dict[str, Any]:
-    table = each.file.table
-    return {
-        "path": str(each.file.path),
-        "origin": each.file.origin,
-        "arch": table.arch if table else None,
-        "library": table.library if table else None,
-        "version": version_value(table.library, table.version) if table else None,
-        "rows": len(table.rows) if table else None,
-        "ids": each.ids,
-        verdict: each.serves,
-        "reason": each.reason,
-    }
+def _name(review: Review) -> str:
+    file = review.offer.file
+    return plain(file.table.name if file.table else file.path.name).removesuffix(".txt")

@@ -1,0 +1,1 @@
+"""The jobs on tables: listing, checking, adding, using, removing and exporting them."""
