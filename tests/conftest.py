@@ -133,5 +133,5 @@ def as_live(monkeypatch):
 @pytest.fixture
 def untuned(host, as_live):
     """An RX 7900 XTX with a hipBLASLt that no shipped table is for, and a checkout with its tuner built."""
-    host.cards("igpu", "7900xtx").rocm(hipblaslt="1.3.0").checkout().tuner()
+    host.cards("igpu", "7900xtx").rocm(hipblaslt="1.3.1").checkout().tuner()
     return host

@@ -6,12 +6,14 @@ import pytest
 
 from strata_setup.catalog.table import parse
 from tests.builtin import standin
-from tests.support.hosts import CHECKOUT, LT, STATE
+from tests.support.hosts import CHECKOUT, LT
 from tests.support.shared import needs_rocm
 
 pytestmark = needs_rocm
-ENV = {"STANDIN_HIPBLASLT_VERSION": "100300", "STANDIN_DEVICES": "gfx1036;gfx1100"}
-CASES = ("--case", "f16,32,16,64,16", "--case", "bf16,32,16,64,24")
+ENV = {"STANDIN_HIPBLASLT_VERSION": "100301", "STANDIN_DEVICES": "gfx1036;gfx1100"}
+SHAPES = """hipblaslt: [{tokens: [32], geometries: [f16 16 64 16, bf16 16 64 24]}]
+rocblas: [{tokens: [128], geometries: [f16o 16 64 16]}]"""
+CASES = ("--shapes", "shapes.yaml", "--budget", "0")
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +23,8 @@ def libraries(tmp_path_factory):
 
 
 @pytest.fixture
-def card(host, libraries, as_live):
+def card(host, libraries, as_live, tmp_path):
+    (tmp_path / "shapes.yaml").write_text(SHAPES)
     shutil.copytree(libraries, host / "opt/rocm", symlinks=True)
     return host.cards("igpu", "7900xtx").checkout()
 
@@ -53,10 +56,10 @@ def test_it_takes_over_when_the_engines_tuner_does_not_compile(card):
 
 def test_rocblas_and_min_gain(card):
     card.cards("igpu", "6900xt")
-    env, flags = {"STANDIN_DEVICES": "gfx1036;gfx1030"}, ("--case", "128,16,64,16", "--tuner", "builtin")
+    env, flags = {"STANDIN_DEVICES": "gfx1036;gfx1030"}, (*CASES, "--tuner", "builtin")
     assert card.run("tune-missing", *flags, "--min-gain", "3", env=env).states == ["missing"]
-    assert card.run("tune-missing", *flags, env=env).states == ["matched"]
-    assert solutions(card / f"{STATE}/gfx1030-rocblas-5.2.0.dabb6df2b9.txt") == [103]
+    result = card.run("tune-missing", *flags, env=env)
+    assert (result.states, solutions(card / result["tables"][0]["path"])) == (["matched"], [103])
 
 
 def test_wsl_asks_hip_itself(host, libraries, as_live):
@@ -73,5 +76,5 @@ def test_a_skipped_case_is_told_of_and_tried_again(card):
     small = ENV | {"STANDIN_DEVICES": "gfx1036;gfx1100,small,292"}
     result = card.run("tune-missing", *CASES, "--case", "f16,16,1,1,65536", env=small)
     assert {"case-skipped", "table-incomplete"} <= result.codes
-    result = card.run("tune-missing", env=ENV)
+    result = card.run("tune-missing", "--budget", "0", env=ENV)
     assert (result["tables"][0]["rows"], "table-incomplete" in result.codes) == (3, False)

@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from strata_setup.engine.log_reader import last_start
-from tests.support.hosts import CHECKOUT, LT
+from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE
 
 START = "[strata] 2026-01-01 10:00:00 engine started: strata\n"
 ENABLED = "prefill gemm: hipBLASLt tuning enabled (26 rows, gfx1100, version 100202)\n"
@@ -17,7 +17,7 @@ def summary(launches, fallbacks):
 
 
 def test_a_good_config_passes_with_a_verdict_for_each_card(host):
-    host.cards("7900xtx", "7900xtx").rocm().checkout().write()
+    host.cards("7900xtx", "7900xtx").rocm().checkout(NEW_ENGINE).write()
     result = host.text("check")
     assert result.code == 0
     assert [line.split()[:3] for line in result.out.splitlines() if "uses" in line] == [
@@ -60,7 +60,7 @@ def test_an_env_file_is_checked_in_the_format_it_was_written_in(xtx):
         (ENABLED + summary(0, 0), 4, "log-no-launches"),
         (ENABLED + summary(100, 1), 0, "log-fallbacks"),
         (ENABLED + "prefill gemm: hipBLASLt launch failed with status 6\n" * 4160, 0, "log-kernel-refused"),
-        ("", 4, "log-untuned"),
+        (START, 4, "log-untuned"),
         (ENABLED.replace("26", "0") + summary(1, 0), 4, "log-untuned"),
         (ENABLED * 2 + summary(4000, 0) + summary(0, 150), 4, "log-no-launches"),
         (ENABLED + "prefill gemm: refusing a fallback after hipBLASLt failed\n", 4, "log-engine-stopped"),
@@ -132,18 +132,21 @@ def test_a_default_row_is_no_gap(host):
 
 def test_no_fix_names_a_write_that_would_not_cure(xtx):
     xtx.checkout().write()
-    off = xtx.checkout(lib_dirs=["/opt/rocm/lib"], hipblaslt_table=False).run("check", "--log", "-")
+    off = xtx.checkout(lib_dirs=["/opt/rocm/lib"], hipblaslt_table=False).run(
+        "check", "--log", "-", stdin=START.encode()
+    )
     assert (off.code, off.codes) == (0, {"table-off"})
-    stale = xtx.rocm(hipblaslt="1.3.0").checkout().run("check", env={LT: xtx.table("/mine")})
+    stale = xtx.rocm(hipblaslt="1.3.1").checkout().run("check", env={LT: xtx.table("/mine")})
     assert f"unset {LT}" in stale.said("table-stale")
     assert "on the machine with the card" in stale.said("table-missing")
 
 
 @pytest.mark.parametrize("command", ["detect", "configure", "check", "tune-missing --dry-run"])
 def test_a_fix_is_completed_once(xtx, command):
-    findings = xtx.rocm(hipblaslt="1.3.0").run(command)["findings"]
+    findings = xtx.rocm(hipblaslt="1.3.1").run(command)["findings"]
     assert [each["fix"] for each in findings if each["code"] == "table-missing"] == [
-        "strata-setup tune-missing --write-env  # on the machine with the card, without --root and --arch"
+        "on the machine with the card, and without --root or --arch, "
+        "run `strata-setup tune-missing --write-env`"
     ]
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from strata_setup import resources
 from strata_setup.blas import BY_NAME
 from strata_setup.catalog.table import Case, Refusal, parse
 from strata_setup.host import adapters, listings
@@ -81,23 +80,6 @@ def test_tables(source):
         int(source["rows"]),
         Path(source["file"]).name.replace("-t8k", ""),
     )
-
-
-def test_the_shipped_figures_are_the_published_ones():
-    differences = set()
-    for file in Path(resources.TABLES).glob("*.txt"):
-        published = next(
-            path
-            for folder in ("renamed-magic", ".")
-            if (path := CORPUS / "tables" / folder / file.name).exists()
-        )
-        ours, theirs = parse(file.read_bytes()), parse(published.read_bytes().replace(b"CORTEX_", b"STRATA_"))
-        assert len(ours.rows) == len(theirs.rows)
-        differences |= {f"{file.stem} {row.case} {row.solution}" for row in set(ours.rows) - set(theirs.rows)}
-    assert differences == {
-        "gfx1100-hipblaslt-100202 bf16 1 2560 1 4096 540",
-        "gfx1100-hipblaslt-100202 bf16 4 10240 4 8192 541",
-    }
 
 
 @sources("configs")

@@ -91,6 +91,6 @@ def test_what_a_format_cannot_hold_is_refused(host, folder, form):
 
 
 def test_stdout_holds_only_the_variables(host):
-    result = host.cards("7900xtx").rocm(hipblaslt="1.3.0").text("configure", "--format", "dotenv")
+    result = host.cards("7900xtx").rocm(hipblaslt="1.3.1").text("configure", "--format", "dotenv")
     assert (result.code, result.out, "No table fits" in result.err) == (0, f"{LIB}=/opt/rocm/lib\n", True)
     assert host.run("configure", "--format", "sh").code == 2

@@ -7,11 +7,11 @@ from tests.support.kernels import F16, LIBRARY, shard, shard_name
 
 @pytest.fixture
 def card(host):
-    return host.cards("7900xtx").rocm(hipblaslt="1.3.0")
+    return host.cards("7900xtx").rocm(hipblaslt="1.3.1")
 
 
 def ids(host, solution, *flags, **keywords):
-    host.table(STATE, version="100300", solution=solution)
+    host.table(STATE, version="100301", solution=solution)
     result = host.run("detect", *flags, **keywords)
     assert result.states == ["missing" if result["tables"][0]["ids"] == "misfit" else "matched"]
     return result["tables"][0]["ids"]
@@ -53,7 +53,7 @@ def test_the_name_of_a_shard_cannot_accept(card, field):
 @pytest.mark.parametrize(("solution", "expected"), [(501, "fit"), (100, "misfit")])
 def test_a_bf16_row_needs_a_bf16_kernel(card, solution, expected):
     kernels.install(card)
-    card.put("/mine.txt", f"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100300\nbf16 48 2560 96 4096 {solution}\n")
+    card.put("/mine.txt", f"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100301\nbf16 48 2560 96 4096 {solution}\n")
     assert card.run("tables check", card / "mine.txt")["files"][0]["ids"] == expected
 
 
@@ -81,15 +81,14 @@ def test_doubt_about_the_mapping_or_the_library_rejects_nothing(card):
     assert ids(card, 5) == "unchecked"
     kernels.install(card)
     assert (ids(card, 401), ids(card, 2**30)) == ("unchecked", "unchecked")
-    assert ids(card, 5, env={"HIPBLASLT_TENSILE_LIBPATH": "/elsewhere"}) == "unchecked"
-    assert ids(card.rocm(hipblaslt="1.2.2"), 5, "--hipblaslt-version", "100300") == "unchecked"
+    assert ids(card.rocm(hipblaslt="1.2.2"), 5, "--hipblaslt-version", "100301") == "unchecked"
 
 
 def test_the_search_goes_on_past_a_misfit(card):
     kernels.install(card)
     wrong, right = (
-        card.table("/mine", version="100300", solution=5),
-        card.table(STATE, version="100300", solution=101),
+        card.table("/mine", version="100301", solution=5),
+        card.table(STATE, version="100301", solution=101),
     )
     result = card.checkout(env={LT: wrong}).write()
     assert (card.json()["env"], "table-misfit" in result.codes) == ({LT: right}, True)

@@ -1,5 +1,6 @@
 """The cases that the tool exists for, end to end."""
 
+import hashlib
 import os
 
 from strata_setup import resources
@@ -20,6 +21,10 @@ def test_without_an_engine_the_shipped_table_goes_into_the_env_file(xtx):
             "rows": 26,
             "ids": "unchecked",
             "active": True,
+            "evidence": "predicted",
+            "provenance": "shipped",
+            "id": hashlib.sha256((xtx / table).read_bytes()).hexdigest()[:8],
+            "uncertain": None,
         }
     ]
     assert (xtx / f"{STATE}/engine.env").read_text() == (
@@ -60,7 +65,7 @@ def test_the_distros_rocblas_alone_is_cured_by_tuning(host, as_live):
     assert host.run("detect", "--strict").code == 4
     after = host.run("tune-missing", "--write-env", env=host.knobs())
     assert (after.code, after.states, after["tables"][0]["rows"]) == (0, ["matched"], 120)
-    assert host.json()["env"] == {RB: f"{STATE}/gfx1030-rocblas-5.1.0.txt", FP16: "1"}
+    assert host.json()["env"] == {RB: after["tuning"][0]["table"], FP16: "1"}
 
 
 def test_two_architectures_get_both_tables_in_card_order(host):

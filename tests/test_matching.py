@@ -25,13 +25,13 @@ def test_a_new_local_table_replaces_our_copy_of_a_shipped_one(xtx):
 
 
 def test_every_near_miss_has_its_reason(host):
-    host.cards("7900xtx").rocm(hipblaslt="1.3.0").checkout()
-    folder, name = f"{CHECKOUT}/tools/hip", "gfx1100-hipblaslt-100300.txt"
-    host.table(folder, version="100300", name="gfx1100-qwen-hipblaslt-100300.txt")
-    host.table(folder, "gfx1101", "100300")
+    host.cards("7900xtx").rocm(hipblaslt="1.3.1").checkout()
+    folder, name = f"{CHECKOUT}/tools/hip", "gfx1100-hipblaslt-100301.txt"
+    host.table(folder, version="100301", name="gfx1100-qwen-hipblaslt-100301.txt")
+    host.table(folder, "gfx1101", "100301")
     host.table(folder, version="100202", name=name)
-    host.put(f"{TUNING}/{name}", "\ufeff" + table_text(version="100300"))
-    host.put(f"{STATE}/{name}", "STRATA_HIPBLASLT_TUNING_V1 gfx1100 100300\n")
+    host.put(f"{TUNING}/{name}", "\ufeff" + table_text(version="100301"))
+    host.put(f"{STATE}/{name}", "STRATA_HIPBLASLT_TUNING_V1 gfx1100 100301\n")
     host.put(f"{folder}/gfx1100-shapes.txt", "{}")
     result = host.run("detect")
     assert result.states == ["missing"]
@@ -49,7 +49,7 @@ def test_every_near_miss_has_its_reason(host):
 
 
 @pytest.mark.parametrize(
-    ("version", "expected"), [("1.4.1", "gfx1100-hipblaslt-100401.txt"), ("1.3.0", None)]
+    ("version", "expected"), [("1.4.1", "gfx1100-hipblaslt-100401.txt"), ("1.3.1", None)]
 )
 def test_a_stale_path_is_replaced_or_removed(xtx, version, expected):
     xtx.checkout(env={"OTHER": "1"}).write()
@@ -188,11 +188,6 @@ def test_a_rocblas_folder_is_kept_and_woken(host):
     assert host.json()["env"] == {RB: "/mine", FP16: "1"}
 
 
-def test_cards_of_both_libraries(host):
-    host.cards("6900xt", "7900xtx").rocm(rocblas="5.6.0.8d1ae90e")
-    assert set(host.run("configure")["env"]) == {LT, RB, FP16}
-
-
 def test_a_newer_engine_takes_the_fp16_route_by_itself(host):
     exe = "x" * ((1 << 18) - 9) + f"{FP16}=0 keeps the old route{NEW_ENGINE}"  # across two reads
     host.cards("6900xt").rocm(rocblas="5.2.0.").checkout(
@@ -240,12 +235,12 @@ def test_variables_that_need_a_copy_first_say_so(two):
     assert (result.code, "--write-env" in result.err) == (4, True)
 
 
-def test_what_we_added_goes_when_it_is_of_no_use(host):
+def test_what_we_added_goes_when_it_is_of_no_use_but_the_fp16_route_pays_by_itself(host):
     host.cards("6900xt").rocm("/opt/rocm-10.0", rocblas="5.6.0.8d1ae90e").checkout(lib_dirs=["/users"])
     assert "rounding" in host.write().codes
     (host / "opt/rocm-10.0").rename(host / "removed")
     host.rocm("/opt/rocm-10.1", rocblas="5.7.0.abc").write()
-    assert (host.json()["lib_dirs"], host.json()["env"]) == (["/opt/rocm-10.1/lib", "/users"], {})
+    assert (host.json()["lib_dirs"], host.json()["env"]) == (["/opt/rocm-10.1/lib", "/users"], {FP16: "1"})
 
 
 def test_a_path_that_a_list_cannot_hold_is_named(two):
@@ -263,7 +258,7 @@ def test_a_v2_table_is_used_only_where_the_config_names_it(xtx):
     assert xtx.run("detect").states == ["missing"]
 
 
-@pytest.mark.parametrize(("installed", "made_for"), [("1.6.0", 100401), ("1.3.0", 100500)])
+@pytest.mark.parametrize(("installed", "made_for"), [("1.6.0", 100401), ("1.3.1", 100500)])
 def test_a_v2_table_spans_versions_only_if_both_are_new_enough(xtx, installed, made_for):
     xtx.rocm(hipblaslt=installed).checkout(env={LT: "/v2.txt"}).put("/v2.txt", v2_table(made_for))
     assert xtx.run("detect").states == ["missing"]

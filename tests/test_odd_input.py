@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from strata_setup.blas import ROCBLAS
 from strata_setup.catalog.table import Case, Refusal, Row, Table, mend, parse, render
 from strata_setup.engine.config import KEYS
 from strata_setup.engine.log_reader import last_start
@@ -69,7 +70,7 @@ def test_a_table_is_refused_or_reads_back_from_our_writer(data):
 )
 def test_a_table_that_we_write_reads_back(solutions, comment):
     rows = tuple(Row(Case("f16o", n, k, n, t), solution) for (n, k, t), solution in solutions.items())
-    table = Table("rocblas", "gfx1030", "5.2.0.", rows)
+    table = Table(ROCBLAS, "gfx1030", "5.2.0.", rows)
     assert parse(render(table, comment, [comment])) == table
 
 
@@ -77,7 +78,7 @@ def test_a_table_that_we_write_reads_back(solutions, comment):
     damaged("".join(f"#define ROCBLAS_VERSION_{part} 5\n" for part in ("MAJOR", "MINOR", "PATCH", "TWEAK")))
 )
 def test_a_header_gives_a_safe_version_or_none(text):
-    version = versions.parse_header("rocblas", text)
+    version = versions.parse_header(ROCBLAS, text)
     assert version is None or (version.count(".") >= 3 and "/" not in version)
 
 

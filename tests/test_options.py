@@ -8,8 +8,9 @@ import sys
 import pytest
 
 import strata_setup
-from strata_setup.cli import answers, settings
+from strata_setup.cli import configure, settings
 from strata_setup.cli.settings import SETTINGS
+from tests.support.hosts import LT
 
 
 def version(result):
@@ -34,18 +35,21 @@ def test_flag_beats_variable_beats_file(host):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_every_option_is_a_flag_a_variable_and_a_key(name, cli, tmp_path):
-    kind = SETTINGS[name].kind
-    text, value = {"flag": ("true", True), "words": ("1.10", ["1.10"]), "paths": ("1.10", ["1.10"])}.get(
-        kind, ("1.10", "1.10")
-    )
+def test_every_option_is_a_flag_a_variable_and_a_key(name, cli, tmp_path, monkeypatch):
+    kind, seen = SETTINGS[name].kind, []
+    monkeypatch.setattr(configure, "detect", lambda session: seen.append(session.values[name]))
+    text = "true" if kind == "flag" else "1.10"
     (tmp_path / "a.yaml").write_text(f"{name}: {text}\n")
-    assert (
-        answers.load("a.yaml")
-        == dict(settings.from_environment({settings.variable(name): text}))
-        == {name: value}
-    )
-    assert f"--{name}" in cli("configure", "--help", env={"COLUMNS": "200"}).out
+    cli("detect", *([f"--{name}"] if kind == "flag" else [f"--{name}", text]))
+    cli("detect", env={settings.variable(name): f" {text} "})
+    cli("detect", "--answers", "a.yaml")
+    assert seen == [{"flag": True, "words": [text], "paths": [text]}.get(kind, text)] * 3
+
+
+def test_a_variable_lists_folders_as_path_does(xtx):
+    table = xtx.table("/my tables")
+    folders = f"{xtx / 'opt'}:{xtx / 'my tables'}:"
+    assert xtx.run("detect", env={"STRATA_SETUP_TABLES": folders})["env"] == {LT: table}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -75,7 +79,7 @@ def test_answers_as_people_save_them(host, encoding, gpu):
         ("hipblaslt-version: 1.10", "'1.10'"),
         ("tables: &a [*a]", "takes a value"),
         ("tables: " + "[" * 5000, "limit"),
-        ("gpu: &a 0\narch: [" + "*a," * 200 + "]", "limit"),
+        ("arch: [&a [x, x], &b [*a, *a], [*b, *b]]", "takes a value"),
         ("#" * 70000, "limit"),
         (b"gpu: \xe9", "UTF-8"),
     ],

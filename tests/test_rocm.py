@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from strata_setup.blas import ROCBLAS
 from strata_setup.host import probes
 from strata_setup.host.versions import parse_header
 from tests.support.compile import compile_c
@@ -94,7 +95,7 @@ def test_headers_alone_serve_a_build(host):
 def test_rocblas_tweaks(tweak, newline):
     parts = {"H": "", "MAJOR": 5, "MINOR": 2, "PATCH": 0, "TWEAK": tweak}
     lines = [f"#define ROCBLAS_VERSION_{name}     {value}" for name, value in parts.items()]
-    assert parse_header("rocblas", newline.join([*lines, "#endif"])) == f"5.2.0.{tweak}"
+    assert parse_header(ROCBLAS, newline.join([*lines, "#endif"])) == f"5.2.0.{tweak}"
 
 
 def build_hipblaslt(host, body):

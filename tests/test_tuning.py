@@ -12,12 +12,20 @@ from strata_setup.catalog.table import parse
 from strata_setup.tuner import engine_tuner
 from tests.support.hosts import CHECKOUT, LT, STATE
 
-TABLE = f"{STATE}/gfx1100-hipblaslt-100300.txt"
 UNCOVERED = b"prefill gemm: Lt fallback; no calibration for dtype=bf16 T=4162 N=256 K=2560 ldy=256\n"
 
 
-def rows(host, path=TABLE):
-    return parse((host / path).read_bytes()).rows
+def kept(host):
+    """The tuned tables, the newest last."""
+    return sorted((host / STATE).glob("tables/*/*.txt"), key=lambda path: path.read_text().splitlines()[0])
+
+
+def newest(host):
+    return "/" + str(kept(host)[-1].relative_to(host.root))
+
+
+def rows(host, which=-1):
+    return parse(kept(host)[which].read_bytes()).rows
 
 
 def tune(host, *flags, **knobs):
@@ -46,7 +54,7 @@ def test_it_runs_on_the_right_card_and_libraries_heaviest_first(untuned):
     assert {"bf16,512,10240,2560,10240", "f16,16,1280,2560,1280"} <= set(call["cases"])
     assert (result.code, len(rows(untuned))) == (0, 52)
     assert any(line.split()[:5] == ["bf16", "48", "2560", "96", "2.00x"] for line in result.out.splitlines())
-    record = untuned.json(TABLE.replace(".txt", ".json"))
+    record = untuned.json(Path(newest(untuned)).with_name("record.json"))
     assert (
         record["version"],
         record["measurements"][0]["kernel"],
@@ -57,7 +65,7 @@ def test_it_runs_on_the_right_card_and_libraries_heaviest_first(untuned):
 
 def test_configure_tunes_only_when_told(untuned):
     assert untuned.write(env=untuned.knobs()).states == ["missing"]
-    assert untuned.write("--tune", env=untuned.knobs())["env"] == {LT: TABLE}
+    assert untuned.write("--tune", env=untuned.knobs())["env"] == {LT: newest(untuned)}
     assert "nothing-to-tune" in tune(untuned).codes
     assert len(untuned.calls()) == 1
 
@@ -70,7 +78,7 @@ def test_losers_and_cases_without_a_solution_get_no_row(untuned):
 
 def test_nothing_to_gain_is_remembered_for_this_build_only(untuned):
     result = tune(untuned, slow="all")
-    assert (result.code, result.states, (untuned / TABLE).exists()) == (0, ["not-needed"], False)
+    assert (result.code, result.states, rows(untuned)) == (0, ["not-needed"], ())
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
     assert untuned.run("detect").states == ["missing"]
 
@@ -121,7 +129,7 @@ def test_a_tuner_that_prints_nothing_is_taken_by_its_table(untuned):
 
 def test_a_crash_keeps_finished_cases(untuned):
     crashed = tune(untuned, die_after=20)
-    assert (crashed.code, "out of memory" in crashed.said("failed"), (untuned / TABLE).exists()) == (
+    assert (crashed.code, "out of memory" in crashed.said("failed"), bool(kept(untuned))) == (
         1,
         True,
         False,
@@ -140,7 +148,7 @@ def test_cases_of_another_build_are_not_resumed(untuned):
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_a_signal_leaves_no_table_and_no_child_and_one_run_holds_the_lock(untuned, how, code):
-    checkpoint = untuned / f"{STATE}/tuning/gfx1100-hipblaslt-100300.json"
+    checkpoint = untuned / f"{STATE}/tuning/gfx1100-hipblaslt-100301.json"
     process = subprocess.Popen(
         untuned.argv("tune-missing"),
         env={**os.environ, **untuned.knobs(stall_after=5)},
@@ -152,7 +160,7 @@ def test_a_signal_leaves_no_table_and_no_child_and_one_run_holds_the_lock(untune
     process.send_signal(how)
     assert process.wait() == code
     wait_for(lambda: is_gone(untuned.calls()[0]["pid"]))
-    assert not (untuned / TABLE).exists()
+    assert not kept(untuned)
     assert (tune(untuned).code, len(untuned.calls()[1]["cases"])) == (0, 47)
 
 
@@ -167,8 +175,11 @@ def test_a_kill_while_the_result_is_stored_is_made_good(untuned, monkeypatch, st
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(os, "replace", dying)
-        tune(untuned, "--case", "f16,8,4,4,4", "--case", "f16,16,4,4,4")
-    assert (tune(untuned, "--case", "f16,8,4,4,4", "--case", "f16,16,4,4,4").code, len(rows(untuned))) == (
+        tune(untuned, "--case", "f16,8,640,2560,640", "--case", "f16,16,640,2560,640")
+    assert (
+        tune(untuned, "--case", "f16,8,640,2560,640", "--case", "f16,16,640,2560,640").code,
+        len(rows(untuned)),
+    ) == (
         0,
         2,
     )
@@ -184,7 +195,7 @@ def test_the_card_and_the_kernels_are_checked_first(untuned):
 
 
 def test_without_a_card_only_a_dry_run_works(host):
-    host.cards("7900xtx").rocm(hipblaslt="1.3.0")
+    host.cards("7900xtx").rocm(hipblaslt="1.3.1")
     assert host.run("tune-missing").code == host.write("--tune").code == 2
     (task,) = host.run("tune-missing", "--dry-run")["tuning"]
     assert (task["tuner"], len(task["cases"])) == ("builtin", 52)
@@ -212,16 +223,16 @@ def test_the_tuner_is_found_on_path_or_compiled(untuned):
 
 
 def test_force_replaces_the_table_that_the_config_names(untuned):
-    untuned.checkout(env={LT: untuned.table("/mine", version="100300")})
+    untuned.checkout(env={LT: untuned.table("/mine", version="100301")})
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "one build")
-    assert tune(untuned, "--force", "--write-env")["env"] == untuned.json()["env"] == {LT: TABLE}
+    assert tune(untuned, "--force", "--write-env")["env"] == untuned.json()["env"] == {LT: newest(untuned)}
     assert "library-build-changed" not in untuned.run("check").codes
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "two build")
     assert "--force" in untuned.run("check").said("library-build-changed")
 
 
 def test_from_log_adds_just_what_was_uncovered_and_only_once(untuned):
-    untuned.checkout(env={LT: untuned.table("/mine", version="100300")})
+    untuned.checkout(env={LT: untuned.table("/mine", version="100301")})
     tune(untuned, "--from-log", "-", "--write-env")
     assert [(row.case.n, row.case.t) for row in rows(untuned)] == [
         (256, 1040),
@@ -229,12 +240,12 @@ def test_from_log_adds_just_what_was_uncovered_and_only_once(untuned):
         (256, 8192),
         (640, 4096),
     ]
-    assert untuned.json()["env"] == {LT: TABLE}
+    assert untuned.json()["env"] == {LT: newest(untuned)}
     assert "nothing-to-tune" in tune(untuned, "--from-log", "-").codes
 
 
 def test_a_geometry_without_a_solution_is_not_tried_again(untuned):
-    untuned.table(STATE, version="100300")
+    untuned.table(STATE, version="100301")
     tune(untuned, "--from-log", "-", empty="all")
     assert "nothing-to-tune" in tune(untuned, "--from-log", "-").codes
 
@@ -256,17 +267,17 @@ def test_bad_options(untuned, flags):
 
 
 def test_a_later_write_takes_the_retuned_table(untuned):
-    untuned.checkout(env={LT: untuned.table("/mine", version="100300")})
+    untuned.checkout(env={LT: untuned.table("/mine", version="100301")})
     tune(untuned, "--force", "--tables", untuned / "mine")
-    assert untuned.write()["env"] == {LT: TABLE}
+    assert untuned.write()["env"] == {LT: newest(untuned)}
     assert untuned.run("check", "--tables", untuned / "mine").code == 0
 
 
 def test_a_retune_that_gains_nothing_retires_the_table(untuned):
-    untuned.table(f"{CHECKOUT}/tools/hip", version="100300")
+    untuned.table(f"{CHECKOUT}/tools/hip", version="100301")
     tune(untuned, "--force", "--write-env")
     assert tune(untuned, "--force", "--write-env", slow="all").states == ["not-needed"]
-    assert (untuned.json()["env"], len(rows(untuned, TABLE + ".previous"))) == ({}, 52)
+    assert (untuned.json()["env"], len(rows(untuned, 0))) == ({}, 52)
     assert untuned.run("check").code == 0
 
 
@@ -286,12 +297,12 @@ def test_rows_of_another_build_are_not_built_on(untuned):
 
 
 def test_a_losing_token_count_keeps_its_row_beside_a_winning_one(untuned):
-    printed = ["meta device_arch=gfx1100 hipblaslt_version=100300"]
+    printed = ["meta device_arch=gfx1100 hipblaslt_version=100301"]
     for tokens, solution, ms in (512, 5, 3), (4096, 6, 1):
         shape = f"dtype=f16 T={tokens} N=640 K=2560 ldy=640"
         printed += [f"case {shape} mean_ms=2", f"lt_best {shape} solution_id={solution} mean_ms={ms}"]
     both = ["f16 640 2560 640 512 5", "f16 640 2560 640 4096 6"]
-    result = tune(untuned, *replaying(untuned, printed, ["STRATA_HIPBLASLT_TUNING_V1 gfx1100 100300", *both]))
+    result = tune(untuned, *replaying(untuned, printed, ["STRATA_HIPBLASLT_TUNING_V1 gfx1100 100301", *both]))
     assert (untuned / result["tuning"][0]["table"]).read_text().splitlines()[2:] == both
 
 
@@ -302,5 +313,5 @@ def test_under_a_mask_the_tuner_gets_the_number_that_picks_the_card(untuned):
 
 def test_a_table_added_after_nothing_to_gain_is_used(untuned):
     assert tune(untuned, slow="all").states == ["not-needed"]
-    untuned.run("tables add", untuned / untuned.table("/mine", version="100300"))
+    untuned.run("tables add", untuned / untuned.table("/mine", version="100301"))
     assert untuned.run("detect").states == ["matched"]

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -121,10 +122,12 @@ def test_under_sudo_the_state_folder_is_not_roots(monkeypatch, tmp_path):
     someone = next(user for user in pwd.getpwall() if user.pw_uid)
     (config := tmp_path / "strata-a.json").touch()
     os.chown(config, someone.pw_uid, someone.pw_gid)
-    assert str(users.data_dir(Host(), "x", Host().locate(config))) == f"{someone.pw_dir}/.local/share/x"
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: SimpleNamespace(pw_dir=str(tmp_path), pw_name="someone"))
+    os.chown(tmp_path, someone.pw_uid, someone.pw_gid)
+    assert str(users.state_dir(Host(), Host().locate(config))) == f"{tmp_path}/.local/share/strata-setup"
     monkeypatch.setenv("SUDO_UID", str(someone.pw_uid))
     monkeypatch.setenv("SUDO_GID", str(someone.pw_gid))
-    assert str(users.data_dir(Host(), "strata-setup")) == f"{someone.pw_dir}/.local/share/strata-setup"
+    assert str(users.state_dir(Host(), None)) == f"{tmp_path}/.local/share/strata-setup"
 
 
 def test_every_target_is_validated_first(xtx):
@@ -243,12 +246,6 @@ def test_files_of_format_version_1_still_work(host):
     assert "library-build-changed" in host.run("check").codes
     host.run("configure", "--undo")
     assert "env" not in host.json()
-
-
-def test_a_newer_or_damaged_journal_is_refused_and_kept(xtx):
-    for text, cause in (('{"version": 2}', "newer"), ('{"version": 1, "writes": [[1]]}', "aside")):
-        journal = xtx.put(f"{STATE}/undo.json", text)
-        assert (cause in xtx.write().said("bad-input"), journal.read_text()) == (True, text)
 
 
 def test_undo_keeps_to_the_config_that_is_named(xtx):

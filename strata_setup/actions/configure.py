@@ -6,9 +6,12 @@ from strata_setup.actions.listener import Listener
 from strata_setup.actions.outcome import Outcome, for_user
 from strata_setup.actions.planning import plan_for, planned_again
 from strata_setup.findings import Finding, warning
+from strata_setup.fixes import WRITE
 from strata_setup.options import Options
 from strata_setup.planner.plan import Plan
 from strata_setup.writer.changes import Change, changes
+
+_REASONS = ("table-misfit", "table-sibling", "table-v2")
 
 
 def preview(plan: Plan, *, strict: bool = False, more: Iterable[Finding] = ()) -> Outcome:
@@ -37,7 +40,11 @@ def write(plan: Plan, listener: Listener, *, strict: bool = False, more: Iterabl
         return preview(plan, strict=strict, more=more)
     done, findings = apply(plan, listener.wrote)
     after = planned_again(plan, after_write=True)
-    findings = [*after.findings, *more, *findings, *_replaced_text(done, "has replaced")]
+    # Why we took a table out of the config is still worth knowing once it is out.
+    reasons = [
+        each._replace(fix=None) for each in plan.findings if each.code in _REASONS and each.fix == WRITE
+    ]
+    findings = [*after.findings, *reasons, *more, *findings, *_replaced_text(done, "has replaced")]
     return Outcome(
         plan=after,
         findings=for_user(after.common, findings),

@@ -8,9 +8,14 @@ from strata_setup.engine.installs import Engine
 from strata_setup.facts.cards import Card
 from strata_setup.fixes import Fix
 from strata_setup.host.rocm import Install
+from strata_setup.host.versions import Library
 from strata_setup.planner.plan import Plan
 
-_VERSION_FROM = {"option": "as you gave it", "manifest": "from BUILD.json", "header": "from its header"}
+_VERSION_FROM = {
+    "option": " (as you gave it)",
+    "manifest": " (says BUILD.json)",
+    "header": " (says its header)",
+}
 _NAMED_BY = {"bundle": "the engine's own", "distro": "the distro's", "config": "named by the config"}
 
 
@@ -30,11 +35,8 @@ def show_engines(session: Session, plan: Plan) -> None:
     engines = (config.plan.facts.engine for config in plan.configs)
     for text in dict.fromkeys(f"{engine.home} ({_kind(engine)})" for engine in engines if engine):
         session.say(text, label="Engine  ")
-    names_by_folder: dict[object, list[str]] = {}
     for config in filter(None, (each.plan.facts.config for each in plan.configs)):
-        names_by_folder.setdefault(config.path.parent, []).append(config.path.name)
-    for folder, names in names_by_folder.items():
-        session.say(f"{', '.join(names)} in {folder}", label="Config  ")
+        session.say(str(config.path), label="Config  ")
 
 
 def show_host(session: Session, plan: Plan) -> None:
@@ -88,28 +90,23 @@ def _show_rocm(session: Session, plan: Plan) -> None:
     plans = [config.plan for config in plan.configs]
     winners = {each.winner.root for each in plans if each.winner}
     installs = {install.root: install for each in plans for install in each.facts.installs}
-    in_play = [verdict.match.library for verdict in plan.verdicts]
-    everything = [library for each in plans for library in each.scenario.order.libraries.values()]
-    libraries = [
-        each
-        for each in dict.fromkeys(everything if session.verbose else in_play or everything)
-        if each.path or each.version
-    ]
+    libraries = [verdict.match.library for verdict in plan.verdicts]
+    if session.verbose or not libraries:
+        libraries = [library for each in plans for library in each.scenario.order.libraries.values()]
+    libraries = [library for library in dict.fromkeys(libraries) if library.path or library.version]
     if installs or libraries:
         session.heading("ROCm")
-    for install in installs.values():
-        session.say(_described(install), label="  in use   " if install.root in winners else "  unused   ")
+    if installs:
+        rows = ((root, each.release, _role(each, root in winners)) for root, each in installs.items())
+        grid(session, ("Folder", "Release", ""), rows)
     for library in libraries:
-        source = (
-            _VERSION_FROM.get(library.source or "") if session.verbose or library.source == "option" else None
-        )
-        note = f" (version {source})" if source else ""
-        unknown = "" if library.version else " of an unknown version"
-        session.say(
-            f"{library}{unknown}{note}" + (f": {library.path}" if library.path else ""), label="  library  "
-        )
+        session.say(_described(library), label="  ")
 
 
-def _described(install: Install) -> str:
-    details = [f"release {install.release}" if install.release else None, _NAMED_BY.get(install.origin)]
-    return f"{install.root} ({', '.join(filter(None, details))})" if any(details) else str(install.root)
+def _role(install: Install, wins: bool) -> str:
+    return ", ".join(filter(None, ["in use" if wins else "not used", _NAMED_BY.get(install.origin)]))
+
+
+def _described(library: Library) -> str:
+    source = _VERSION_FROM.get(library.source or "", "") if library.version else " (version unknown)"
+    return f"{library}{source}: {library.path}" if library.path else f"{library}{source}"

@@ -91,6 +91,8 @@ def gather_config(common: CommonFacts, launcher: Launcher) -> ConfigFacts:
     today = better = scenario(order)
     if lib_dirs is not None and list(lib_dirs) != wanted:
         now = load_order(common, launcher, best, lib_dirs, env)
+        if not now.loaded:  # it has a way of its own to its ROCm, which we cannot read, or does not start
+            now = now._replace(libraries=order.libraries)
         today = better._replace(order=now) if now.libraries == order.libraries else scenario(now)
     opened = (model.predict(today.shelf.launch, arch).file for arch in archs_of(cards.used))
     log = own_log(common, config, line, [file.path for file in opened if file])

@@ -31,7 +31,7 @@ class Situation(NamedTuple):
 
     def is_free_for(self, path: HostPath, offer: Offer) -> bool:
         there = self.lying_at(path)
-        return not there or there.data == offer.file.data
+        return not there or there.data in (None, offer.file.data)  # what cannot be read fails the write
 
 
 class Parcel(NamedTuple):

@@ -42,30 +42,38 @@ def match(facts: ConfigFacts, scenario: Scenario, wishes: Wishes, launch: Launch
     result = Match(arch, launch.libraries[now.blas], switched_off=is_off, hands_off=is_off)
     if now.broken in ("not-built", "no-loader", "no-kernels", "no-version"):
         return result._replace(hands_off=True)
-    given = scenario.shelf.given[now.file.path] if now.file else None
-    if (
-        given
-        and given.file.table
-        and given.file.table.arch != arch
-        and given.file.table.arch in wishes.served
-    ):
-        given = None  # it is another card's own
+    given = _given(scenario, wishes, now)
     misses: list[Miss] = []
     for offer in _candidates(facts, scenario, launch, now, given):
         if offer.found_nothing:
             return result._replace(misses=misses, found_nothing=offer)
         objection = model.judge(launch, offer.file, now.blas, arch)
         if not objection:
-            is_in_use = given and given.file.data == offer.file.data
+            is_in_use = given and given.file.data == offer.file.data and offer.origin != "option"
             return result._replace(offer=given if is_in_use else offer, misses=misses)
         misses.append(Miss(offer, objection))
-        # The user may know better: their engine reads a newer format, or they run another model.
-        if offer is given and (
-            objection.cause == "newer"
-            or (objection.cause == "shapes" and _is_users_pick(facts, launch, given))
-        ):
+        if offer is given and _may_know_better(facts, scenario, launch, misses[-1], arch):
             return result._replace(misses=misses, hands_off=True)
     return result._replace(misses=misses)
+
+
+def _given(scenario: Scenario, wishes: Wishes, now: model.Prediction) -> Offer | None:
+    """The table that the engine tries for this card, unless it is another card's own."""
+    table = now.file.table if now.file else None
+    is_anothers = table and table.arch != now.arch and table.arch in wishes.served
+    return scenario.shelf.given[now.file.path] if now.file and not is_anothers else None
+
+
+def _may_know_better(facts: ConfigFacts, scenario: Scenario, launch: Launch, miss: Miss, arch: str) -> bool:
+    """Whether a table that we see no use in stays, since we cannot prove the user wrong.
+
+    Their engine may read a newer format, their model have other shapes, or their build share a sibling's ids.
+    """
+    cause = miss.objection.cause
+    is_unproven = cause == "sibling" and scenario.shelf.fit(miss.offer, arch).ids == "unchecked"
+    return cause == "newer" or (
+        (cause == "shapes" or is_unproven) and _is_users_pick(facts, launch, miss.offer)
+    )
 
 
 def _candidates(

@@ -1,6 +1,7 @@
 """A plan as far as it can be used without a write, that is, without the copies that it would make."""
 
 from strata_setup.blas import BOTH, HIPBLASLT
+from strata_setup.engine import model
 from strata_setup.engine.variables import SWITCH
 from strata_setup.host.paths import HostPath
 from strata_setup.planner.config_plan import ConfigPlan
@@ -9,20 +10,19 @@ from strata_setup.planner.verdicts import Verdict
 
 
 def settings_now(plan: ConfigPlan) -> dict[str, str]:
-    """The planned variables, naming only files that exist."""
-    settings = dict(plan.delivery.settings)
+    """The planned variables, naming only files that exist, by paths that hold from any folder."""
+    settings, host = dict(plan.delivery.settings), plan.facts.common.host
+    cwd = plan.facts.config.cwd if plan.facts.config else None
     for blas in BOTH:
         parcels = [parcel for parcel in plan.delivery.parcels if parcel.blas is blas]
-        if all(map(plan.is_in_place, parcels)):
+        placed = [parcel for parcel in parcels if plan.is_in_place(parcel)]
+        if placed and not settings.get(blas.variable):  # the engine finds them in its own folder
             continue
-        paths = [str(path) for parcel in parcels if (path := _path_now(plan, parcel))]
-        settings[blas.variable] = plan.facts.common.host.separator.join(
-            paths if _is_list(plan, parcels) else paths[:1]
-        )
-        if not paths:
-            del settings[blas.variable]
-        if blas is HIPBLASLT and SWITCH not in plan.wishes.settings:
-            settings.pop(SWITCH, None)
+        if placed == parcels and settings.get(blas.variable):
+            entries = model.entries(plan.launch._replace(env=settings), blas)
+            settings[blas.variable] = host.separator.join(str(host.path(entry, cwd)) for entry in entries)
+        elif placed != parcels:
+            settings = _without_copies(plan, settings, parcels)
     return settings
 
 
@@ -47,7 +47,11 @@ def _path_now(plan: ConfigPlan, parcel: Parcel) -> HostPath | None:
     return None if parcel.offer.is_new else parcel.offer.file.path
 
 
-def _is_list(plan: ConfigPlan, parcels: list[Parcel]) -> bool:
-    return all(
-        str(parcel.place) in plan.delivery.settings.get(parcel.blas.variable, "") for parcel in parcels
-    )
+def _without_copies(plan: ConfigPlan, settings: dict[str, str], parcels: list[Parcel]) -> dict[str, str]:
+    blas, separator = parcels[0].blas, plan.facts.common.host.separator
+    paths = [str(path) for parcel in parcels if (path := _path_now(plan, parcel))]
+    is_list = all(str(parcel.place) in settings.get(blas.variable, "") for parcel in parcels)
+    has_our_switch = blas is HIPBLASLT and SWITCH not in plan.wishes.settings
+    gone = (blas.variable, SWITCH) if has_our_switch else (blas.variable,)
+    named = {blas.variable: separator.join(paths if is_list else paths[:1])} if paths else {}
+    return named | {name: value for name, value in settings.items() if name not in gone}

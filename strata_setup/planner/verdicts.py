@@ -51,7 +51,11 @@ def verdict_on(
     situation: Situation, match: Match, delivery: Delivery, today: Prediction, planned: Prediction
 ) -> Verdict:
     sent = (parcel.offer for parcel in delivery.parcels if parcel.arch == match.arch)
-    foreign = (miss.offer for miss in match.misses if miss.objection.cause == "shapes" and match.hands_off)
+    foreign = (
+        miss.offer
+        for miss in match.misses
+        if miss.objection.cause in ("shapes", "sibling") and match.hands_off
+    )
     offer = next(sent, None) or match.offer or next(foreign, None)
     if planned.tuned and planned.file and not (offer and offer.file.data == planned.file.data):
         offer = situation.shelf.given.get(planned.file.path, offer)  # something beats what we would write

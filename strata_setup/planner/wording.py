@@ -5,6 +5,7 @@ from datetime import datetime
 from strata_setup.facts.config import ConfigFacts
 from strata_setup.facts.offers import Offer
 
+_SHELL = "the shell"
 _WHOSE = {
     "shipped": "shipped with strata-setup",
     "engine": "the engine's",
@@ -32,11 +33,12 @@ def where_set(facts: ConfigFacts, name: str) -> str:
     """Where one of the engine's variables comes from."""
     if facts.config and name in facts.config.env:
         return 'the config\'s "env"'
-    return str(facts.file) if name in facts.settings else "the shell"
+    return str(facts.file) if name in facts.settings else _SHELL
 
 
 def how_to_remove(facts: ConfigFacts, name: str) -> str:
-    return f"remove {name} from {where_set(facts, name)}"
+    where = where_set(facts, name)
+    return f"unset {name} in the shell" if where == _SHELL else f"remove {name} from {where}"
 
 
 def how_to_set(facts: ConfigFacts, name: str, value: str) -> str:

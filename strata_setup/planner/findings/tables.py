@@ -29,6 +29,9 @@ def findings(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
         yield note("nothing-to-gain", message, minor=True)
     elif verdict.state == "matched" and verdict.offer:
         yield from _reservations(plan, verdict, verdict.offer)
+    file = verdict.offer.file if verdict.offer else None
+    if file and file.table and file.table.revision == 2 and not plan.launch.abilities.v2:
+        yield warning("table-v2", f"{file.path} is a V2 table, which only the newest engines read.", RETUNE)
     for miss in match.misses:
         is_told_as_a_setting = miss.offer.origin == "config" and miss.objection.cause in (
             *STALE,
@@ -58,7 +61,7 @@ def _missing(plan: ConfigPlan, verdict: Verdict) -> Finding:
     message = f"No table fits {match.arch} with {match.library}. {why_missing(plan, verdict)}"
     fitting = _fitting(plan, verdict) if match.hands_off else None
     if fitting:
-        message = f"{match.arch} has no table for the engine's shapes. {why_missing(plan, verdict)}"
+        message = f"{match.arch} is given a table that we see no gain from. {why_missing(plan, verdict)}"
         return warning("table-missing", message, USE.plus(fitting.file.id))
     return warning("table-missing", f"{message} Without {match.name}, prompts may be read more slowly.", TUNE)
 
@@ -79,7 +82,8 @@ def _passed_over(plan: ConfigPlan, verdict: Verdict, miss: Miss) -> Finding:
     minor = verdict.state == "missing" or not (
         is_configured or offer.is_users_work or offer.origin == "option"
     )
-    cure = WRITE if is_configured and plan.changes_tables and verdict.offer else None
+    is_replaced = is_configured and plan.changes_tables and verdict.match.offer
+    cure = WRITE if is_replaced else None
     if cause == "misfit":
         detail = plan.scenario.shelf.fit(offer, verdict.arch).detail
         if minor:
@@ -179,8 +183,6 @@ def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[
             f"{verdict.arch}'s table is {whose(offer)}. Its kernels are the same, under this build's ids."
         )
         yield note("table-carried", message, TUNE, minor=True)
-    if file.table and file.table.revision == 2 and not plan.launch.abilities.v2:
-        yield warning("table-v2", f"{file.path} is a V2 table, which only the newest engines read.", RETUNE)
     if skipped := offer.record.cases("skipped") if offer.record else ():
         message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
         yield warning("table-incomplete", message, TUNE)
