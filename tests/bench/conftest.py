@@ -1,0 +1,31 @@
+import sys
+import tempfile
+
+import pytest
+
+from tests.bench.rig import Rig, as_running_host
+
+
+@pytest.fixture
+def bare(tmp_path, monkeypatch):
+    """A host with nothing on it yet. However a test ends, no process and no temporary file may be left."""
+    if sys.platform == "win32":
+        pytest.skip("its programs are shell scripts")
+    rig, temporary = Rig(tmp_path / "root"), tmp_path / "tmp"
+    temporary.mkdir()
+    monkeypatch.setenv("HOME", str(rig / "home/me"))
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    with as_running_host(rig.root):
+        yield rig
+    survivors = rig.survivors()
+    for process in survivors:
+        process.kill()
+    assert (survivors, list(temporary.iterdir())) == ([], [])
+
+
+@pytest.fixture
+def rig(bare):
+    """An RX 7900 XTX that a shipped table fits, and a checkout whose config does not name it yet."""
+    return bare.cards("7900xtx").rocm().install()

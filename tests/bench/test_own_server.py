@@ -1,0 +1,380 @@
+"""`bench` on a server that it starts itself."""
+
+import json
+import os
+import shutil
+import signal
+
+import pytest
+
+from strata_setup.actions.bench import BenchListener, can_bench
+from strata_setup.benchmark import measure, own_server, processes
+from strata_setup.benchmark.failures import Refused, ServerFailed, WrongArm
+from strata_setup.errors import BadInput, Exit
+from strata_setup.state.stored import BadState
+from tests.bench.rig import LOG, STANDIN, said, verdicts
+from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE, RB, SECRET, STATE, STORE, SWITCH
+
+GAIN = {"speed": 1500}
+RESULTS = f"{STATE}/bench.json"
+GFX1030_ROCBLAS = "5.6.0.8d1ae90e"
+
+
+def gains(benched):
+    return [(row.tokens, row.gain) for row in benched.result.prompt]
+
+
+def test_a_gain_is_measured_past_the_cache_and_the_slow_first_prompts(rig):
+    benched = rig.bench({}, table=GAIN)
+    info = benched.outcome.more["bench"]
+    assert info["prompt"] == [
+        {
+            "tokens": tokens,
+            "plain": {"median": 1000.0, "samples": 5 * [1000.0], "requests": 5},
+            "table": {"median": 1500.0, "samples": 5 * [1500.0], "requests": 5},
+            "gain": 1.5,
+            "verdict": "faster",
+        }
+        for tokens in (4096, 16384)
+    ]
+    assert (info["decode"]["plain"]["median"], info["decode"]["verdict"]) == (80.0, "same")
+    assert (benched.outcome.exit_code, list(said(benched))) == (Exit.OK, ["bench-not-in-use"])
+    sent, texts = rig.recorded("tokens"), rig.recorded("text")
+    assert sum(0.92 * 16384 < each < 1.04 * 16384 for each in sent) == 12
+    assert texts[2:20] == texts[20:], "both arms get the same prompts"
+    assert len(rig.recorded("stopped")) == 2
+
+
+def test_the_result_is_evidence_until_something_changes(rig):
+    rig.bench(table=GAIN)
+    assert rig.evidence() == [None]
+    rig.write()
+    assert rig.evidence() == ["measured"]
+    stored = rig.json(RESULTS)
+    assert (stored["version"], stored["results"][CONFIG]["archs"]) == (1, ["gfx1100"])
+    assert "tuning enabled (26 rows, gfx1100, version 100202)" in stored["results"][CONFIG]["proof"][0]
+    rig.put(f"{CHECKOUT}/engine/strata", NEW_ENGINE + "a newer build")
+    assert rig.evidence() == ["predicted"]
+
+
+def test_it_leaves_no_trace_and_copies_no_secret(rig, monkeypatch):
+    profile = f"{CHECKOUT}/profile.bin"
+    args = ["--pack", "p", "--expert-profile-save", profile, "--api-key", SECRET, "--kv", "int8"]
+    env = {"HF_TOKEN": "hf_private", "STRATA_IO_THREADS": "8", "OTHER": f"Bearer {SECRET}"}
+    rig.install(args=args, env=env, expert_profile_save=profile, host="0.0.0.0", before_load="x", cwd=".")
+    rig.put(profile, "the user's")
+    rig.put(LOG, "the user's")
+    monkeypatch.setenv("STRATA_API_KEY", "")
+    monkeypatch.setenv("STRATA_KEY", SECRET)
+    before = rig.snapshot()
+    benched = rig.bench()
+    after = rig.snapshot()
+    assert {path for path in after if after[path] != before.get(path) and after[path]} == {str(rig / RESULTS)}
+    for copy in rig.recorded("config"):
+        assert copy["args"] == ["--pack", "p", "--kv", "int8"]
+        assert (copy["cwd"], copy["env"]["STRATA_IO_THREADS"]) == (CHECKOUT, "8")
+        assert not {"host", "before_load", "expert_profile_save"} & set(copy)
+    everything = rig.record.read_text() + (rig / RESULTS).read_text() + json.dumps(benched.outcome.more)
+    assert SECRET not in everything and "hf_private" not in everything
+    assert {env["PYTHONDONTWRITEBYTECODE"] + env["STRATA_KEEP_LEFTOVERS"] for env in rig.recorded("env")} == {
+        "11"
+    }
+
+
+def test_a_loss_comes_with_the_command_that_turns_the_table_off(rig):
+    benched = rig.bench(table={"speed": 1500, "decode": 70})
+    assert (verdicts(benched), benched.outcome.exit_code) == (["faster", "slower"], Exit.OK)
+    assert list(said(benched)) == ["bench-slower"]
+    assert "slower at decoding (-12%), though faster at 512 (+50%)" in said(benched)["bench-slower"]
+    assert "strata-setup configure --write-env --off --root" in said(benched)["bench-slower"]
+
+
+@pytest.mark.parametrize(
+    ("knobs", "cause"),
+    [
+        ({}, "The log shows no cause"),
+        ({"log": ["strata generate: PCIe probe: 3.2 GB/s host->device"]}, "3.2 GB/s"),
+        ({"summary": ["prefill gemm: hipBLASLt summary launches=10 fallbacks=900"]}, "gave way"),
+        ({"log": ["prefill gemm: Lt fallback; no calibration for dtype=f16 T=9 N=8 K=8 ldy=8"]}, "no row"),
+    ],
+)
+def test_no_gain_comes_with_its_cause(rig, knobs, cause):
+    benched = rig.bench(table={"speed": 1020, **knobs})
+    assert verdicts(benched) == ["same", "same"]
+    assert cause in said(benched)["bench-same"]
+
+
+def test_scatter_brings_more_requests_but_no_more_samples(rig):
+    row = rig.bench(scatter=0.1, table={"speed": 1300}).result.prompt[0]
+    assert (row.verdict, len(row.plain.samples), len(row.table.samples)) == ("faster", 5, 5)
+    assert row.table.requests >= row.plain.requests > 10
+
+
+def test_a_gain_that_drowns_in_scatter_is_said_to_be_unclear(rig):
+    benched = rig.bench(scatter=0.6, table={"speed": 1250})
+    assert verdicts(benched)[0] == "same"
+    assert "bench-unclear" in said(benched) and "bench-same" not in said(benched)
+
+
+@pytest.mark.parametrize("knobs", [{}, {"pause_first": False}])
+def test_a_request_that_the_driver_paused_is_replaced(rig, knobs):
+    benched = rig.bench(plain={"pause_at": [7, 14], **knobs}, table=GAIN)
+    assert benched.result.prompt[0].plain.samples == 5 * [1000.0]
+    assert benched.result.decode.plain.samples == 5 * [80.0]
+    assert benched.result.prompt[0].plain.requests == benched.result.decode.plain.requests == 5
+    assert "bench-discarded" in said(benched)
+
+
+def test_sizes_fit_the_context(rig):
+    benched = rig.bench({}, context=8192)
+    assert [row.tokens for row in benched.result.prompt] == [4096, 7680]
+    assert "16384 tokens do not fit the context of 8192" in said(benched)["bench-context"]
+
+
+def test_a_model_that_writes_nothing_still_has_its_prompts_compared(rig):
+    benched = rig.bench({"tokens": [512], "runs": 2}, writes=1, table=GAIN)
+    assert (verdicts(benched), benched.result.decode) == (["faster"], None)
+    assert {"bench-no-decode", "bench-few-runs"} <= set(said(benched))
+
+
+def test_rocblas_gets_short_prompts_and_both_arms_the_fp16_route(bare):
+    bare.cards("6900xt").rocm(hipblaslt=None, rocblas=GFX1030_ROCBLAS).install()
+    benched = bare.bench({}, table={"speed": 1100})
+    assert gains(benched) == [(500, 1.1), (800, 1.1)]
+    assert [config["env"][FP16] for config in bare.recorded("config")] == ["1", "1"]
+
+
+def test_two_rocblas_tables_that_are_not_written_yet_share_a_folder(bare):
+    bare.cards("6900xt", "6700xt").rocm(hipblaslt=None, rocblas=GFX1030_ROCBLAS).install(gpu=[0, 1])
+    bare.table(f"{CHECKOUT}/tools/hip", "gfx1031", GFX1030_ROCBLAS)
+    assert bare.bench(table=GAIN).result.archs == ["gfx1030", "gfx1031"]
+    assert bare.recorded("config")[1]["env"][RB].endswith("tables")
+
+
+def test_two_hipblaslt_tables_must_be_written_first(bare):
+    bare.cards("7900xtx", "r9700").rocm().install(gpu=[0, 1])
+    with pytest.raises(Refused, match="only once they are written") as failure:
+        bare.bench()
+    assert failure.value.fix == "strata-setup configure --write-env"
+
+
+def test_a_table_that_is_switched_off_is_measured_and_stays_off(rig):
+    rig.write()
+    rig.write(off=True)
+    assert can_bench(rig.plan())
+    benched = rig.bench(table=GAIN)
+    assert (gains(benched), benched.outcome.plan.verdicts[0].state) == ([(512, 1.5)], "off")
+    assert "--write-env --on" in said(benched)["bench-not-in-use"]
+    rig.write(on=True)
+    assert rig.evidence() == ["measured"]
+
+
+def test_both_arms_get_the_planned_libraries_and_none_a_table_from_the_shell(rig, monkeypatch):
+    rig.rocm("/opt/rocm-new", hipblaslt="1.5.0")
+    monkeypatch.setenv(LT, rig.table("/home/me/stale"))
+    benched = rig.bench(options={"rocm_path": rig / "opt/rocm-new"}, version="100500", table=GAIN)
+    assert gains(benched) == [(512, 1.5)]
+    assert [config["lib_dirs"][0] for config in rig.recorded("config")] == 2 * ["/opt/rocm-new/lib"]
+    assert not any(LT in env for env in rig.recorded("env"))
+
+
+@pytest.mark.parametrize("version", ["current", "0.2.13"])
+def test_the_packaged_terminal_whose_engine_finds_a_table_by_itself(bare, version):
+    package = bare.cards("halo").package(archs=["gfx1151"], hipblaslt=100999)
+    bare.program(f"{STORE}/terminal/{version}/bin/strata", STANDIN)
+    bare.put(f"{STORE}/terminal/0.2.9/bin/strata", "an older one")
+    benched = bare.bench(packaged=f"{package}/tuning/gfx1151-hipblaslt-100999.txt", table=GAIN)
+    assert gains(benched) == [(512, 1.5)]
+    assert [argv[:2] for argv in bare.recorded("argv")] == 2 * [["serve", "--config"]]
+    assert bare.recorded("config")[0]["env"][SWITCH] == "off"
+
+
+def test_the_script_that_setup_wrote_names_the_interpreter(rig):
+    shutil.rmtree(rig / f"{CHECKOUT}/.venv")
+    assert not can_bench(rig.plan())
+    with pytest.raises(Refused, match="neither a checkout's server") as failure:
+        rig.bench()
+    assert "--url" in failure.value.fix
+    rig.program("/opt/my python/bin/python")
+    words = f'"/opt/my python/bin/python" "{CHECKOUT}/serve/server.py" "--config" "{CONFIG}" "--open"'
+    rig.put(f"{CHECKOUT}/run-model.sh", f'#!/bin/sh\r\ncd "{CHECKOUT}"\r\nexec {words}\r\n')
+    assert gains(rig.bench(table=GAIN)) == [(512, 1.5)]
+    assert (rig.recorded("cwd")[0], "--open" in rig.recorded("argv")[0]) == (str(rig / CHECKOUT), False)
+
+
+def test_of_several_configs_it_names_the_one_that_it_measures(rig):
+    other = f"{CHECKOUT}/strata-other.json"
+    shutil.copy(rig / CONFIG, rig / other)
+
+    class Told(BenchListener):
+        def say(self, text):
+            told.append(text)
+
+    told = []
+    assert rig.bench(listener=Told()).outcome.more["bench"]["config"] == CONFIG
+    assert told[0] == f"Measuring {CONFIG}. For another run config, give --config."
+    rig.bench(options={"config": rig / other})
+    assert list(rig.json(RESULTS)["results"]) == [CONFIG, other]
+
+
+@pytest.mark.parametrize(
+    ("engine", "slots", "codes"),
+    [("0.1.44.1", 5377, {"bench-starts-differ"}), ("0.1.46", 4000, {"bench-caches-differ"})],
+)
+def test_starts_that_differ_by_themselves_are_told(bare, engine, slots, codes):
+    bare.cards("r9700").rocm().install()
+    assert set(said(bare.bench(engine=engine, table={"slots": slots}))) == {"bench-same", *codes}
+
+
+@pytest.mark.parametrize(
+    ("knobs", "message"),
+    [
+        ({"version": "100300"}, "the engine refused the table: hipBLASLt version mismatch"),
+        ({"preset": {LT: ""}}, "it was to load 26 rows for gfx1100 with hipBLASLt 1.2.2"),
+        (
+            {"preset": {LT: "/home/me/t/gfx1100-hipblaslt-100202.txt"}},
+            "no table was not as meant: its log says",
+        ),
+        ({"summary": ["prefill gemm: hipBLASLt summary launches=0 fallbacks=9"]}, "no product ran"),
+        ({"plain": {"log": ["strata prefill: HIP device 0 gfx1100 - run FP16 in and out"]}}, "FP16 route"),
+        ({"log": ["strata generate: GPU 0: AMD Radeon (gfx1201)"], "preset": {LT: ""}}, "was not as meant"),
+        ({"silent": True}, "shows no start"),
+    ],
+)
+def test_an_arm_that_its_log_does_not_prove_is_a_failure(rig, knobs, message):
+    rig.table("/home/me/t")
+    with pytest.raises(WrongArm, match=message):
+        rig.bench(**knobs)
+    assert not (rig / RESULTS).exists()
+
+
+def test_a_wrong_arm_is_noticed_before_the_long_part(rig):
+    with pytest.raises(WrongArm):
+        rig.bench(preset={LT: rig.table("/home/me/t")})
+    assert len(rig.recorded("text")) == 4
+
+
+@pytest.mark.parametrize(
+    ("knobs", "message"),
+    [
+        ({"fault": "die-loading"}, "exited with status 1.*No module named 'jinja2'"),
+        ({"table": {"fault": "die"}}, "with the table, .* status 3.*Segmentation fault.*out of memory"),
+        ({"fault": "restart"}, "start its engine again"),
+        ({"fault": "mock"}, "mock engine"),
+        ({"fault": [503, f"no engine for {SECRET}"]}, r"status 503: no engine for \*\*\*"),
+        ({"fault": [200, "<html>"]}, "not as Strata's"),
+        ({"fault": [200, {"timings": {"prompt_n": "many"}}]}, "timings.prompt_n"),
+        ({"fault": [200, {"timings": {"prompt_n": 500, "prompt_ms": 0}}]}, "500 tokens in 0 ms"),
+        ({"fault": [200, {"timings": {"prompt_n": 20, "prompt_ms": 9}}]}, "20 tokens in 9 ms"),
+        ({"fault": [200, {"timings": {"prompt_n": 1, "prompt_ms": 9}}], "fault_at": 2}, "counted"),
+        ({"always_cached": True}, "from its cache"),
+        ({"pause_at": list(range(99))}, "pauses the GPU during most requests"),
+        ({"context": 200}, "too small"),
+    ],
+)
+def test_a_server_that_fails_is_told_with_its_last_lines(rig, knobs, message):
+    with pytest.raises(ServerFailed, match=message) as failure:
+        rig.bench(**knobs)
+    assert (failure.value.exit_code, SECRET in str(failure.value)) == (Exit.FAILED, False)
+    assert not (rig / RESULTS).exists()
+
+
+def test_a_server_that_hangs_is_given_up(rig, monkeypatch):
+    monkeypatch.setattr(measure, "REPLY_SECONDS", 1)
+    monkeypatch.setattr(measure, "SLOWEST_SPEED", 10**6)
+    with pytest.raises(ServerFailed, match="no reply to /v1/chat/completions within 1 seconds"):
+        rig.bench(fault="hang")
+    monkeypatch.setattr(own_server, "LOAD_SECONDS", 0.5)
+    with pytest.raises(ServerFailed, match="was not ready within"):
+        rig.bench(health={"loaded": False})
+
+
+def test_a_server_that_is_slow_to_load_and_will_not_stop_is_killed_with_its_engine(rig, monkeypatch):
+    monkeypatch.setattr(processes, "ASKED_SECONDS", 0.1)
+    monkeypatch.setattr(processes, "HURRIED_SECONDS", 0.1)
+    assert gains(rig.bench(deaf=True, load=0.3, table=GAIN)) == [(512, 1.5)]
+    assert (len(rig.recorded("pids")), rig.recorded("stopped"), rig.survivors()) == (2, [], [])
+
+
+def test_the_server_stops_cleanly_though_we_were_started_with_sigint_ignored(rig, monkeypatch):
+    monkeypatch.setattr(processes, "ASKED_SECONDS", 3)
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        rig.bench()
+        assert signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert len(rig.recorded("stopped")) == 2
+
+
+def test_it_refuses_while_strata_runs_and_leaves_that_alone(rig, monkeypatch):
+    with rig.serving() as url:
+        with pytest.raises(Refused, match=r"a Strata server \(process") as failure:
+            rig.bench()
+        assert "--url" in failure.value.fix
+        monkeypatch.setattr("psutil.process_iter", lambda _: [])  # as when it runs in another container
+        rig.install(port=int(url.removesuffix("/v1").rpartition(":")[2]))
+        with pytest.raises(Refused, match=r"a Strata server \(port"):
+            rig.bench()
+        assert len(rig.survivors()) == 2
+    assert len(rig.recorded("argv")) == 1
+
+
+def test_it_does_not_risk_a_reset_of_the_gpu(bare):
+    bare.cards("780m").rocm().install().table(f"{CHECKOUT}/tools/hip", "gfx1103")
+    assert not can_bench(bare.plan())
+    with pytest.raises(Refused, match="CWSR"):
+        bare.bench()
+    assert "bench-refused" in said(bare.bench({"dry_run": True}))
+    bare.put("sys/module/amdgpu/parameters/cwsr_enable", "0\n")
+    assert can_bench(bare.plan())
+    assert bare.bench().result
+
+
+def test_with_no_table_or_no_card_nothing_is_started(bare):
+    bare.rocm(hipblaslt="1.3.1").install()
+    assert bare.bench().outcome.exit_code == Exit.NO_GPU
+    benched = bare.cards("7900xtx").bench()
+    assert (benched.outcome.exit_code, "tune-missing" in said(benched)["bench-no-table"]) == (4, True)
+    assert (can_bench(bare.plan()), bare.recorded("argv")) == (False, [])
+
+
+def test_neither_a_no_nor_a_dry_run_nor_arch_starts_anything(rig):
+    class Declining(BenchListener):
+        def confirm(self, question):
+            return False
+
+    before = rig.snapshot()
+    assert rig.bench(listener=Declining()).result is None
+    plain, table = rig.bench({"dry_run": True}).outcome.more["bench"]["starts"]
+    with pytest.raises(BadInput, match="neither --root nor --arch"):
+        rig.bench(options={"arch": ["gfx1100"]})
+    assert (rig.snapshot(), rig.recorded("argv")) == (before, [])
+    assert table["command"][1:4] == [str(rig / f"{CHECKOUT}/serve/server.py"), "--engine", "strata"]
+    assert {"drop api_key", "drop --api-key from args", f'set env.{SWITCH} = "off"'} <= set(plain["changes"])
+    assert SECRET not in json.dumps([plain, table])
+
+
+@pytest.mark.parametrize("text", ['{"version": 2}', "{", '{"version": 1, "results": []}'])
+def test_a_newer_or_damaged_file_of_results_is_not_written_over(rig, text):
+    rig.put(RESULTS, text)
+    with pytest.raises(BadState):
+        rig.bench()
+    assert ((rig / RESULTS).read_text(), rig.recorded("argv")) == (text, [])
+
+
+def test_nor_is_one_that_appears_meanwhile_and_the_figures_are_still_shown(rig):
+    class Meddling(BenchListener):
+        def progress(self, stage, detail):
+            rig.put(RESULTS, '{"version": 2}')
+
+    benched = rig.bench(listener=Meddling(), table=GAIN)
+    assert (gains(benched), benched.outcome.exit_code) == ([(512, 1.5)], Exit.FAILED)
+    assert rig.json(RESULTS) == {"version": 2}
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="needs root")
+def test_root_does_not_run_another_users_server(rig):
+    os.chown(rig / CONFIG, 1234, 1234)
+    with pytest.raises(Refused, match="as root"):
+        rig.bench()

@@ -1,0 +1,168 @@
+"""The parts of `bench` that need no server."""
+
+import json
+import threading
+
+import msgspec
+import pytest
+
+from benchmarks import bench_errors
+from strata_setup.actions.bench import BenchRequest, bench
+from strata_setup.benchmark import prose, sampling
+from strata_setup.benchmark.client import Address, Client, Timings, address_of
+from strata_setup.benchmark.log_watch import LogWatch, last_lines
+from strata_setup.benchmark.private_config import private_config
+from strata_setup.benchmark.processes import kind_of
+from strata_setup.benchmark.secrets import Secrets
+from strata_setup.errors import BadInput
+from strata_setup.options import Options
+from tests.support.shared import CORPUS, needs_corpus
+
+
+def test_the_error_rates_at_the_published_scatter():
+    assert bench_errors.false_alarms(bench_errors.PUBLISHED, 300) < 0.05
+    assert bench_errors.found(bench_errors.PUBLISHED, 1.3, 300) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("plain", "table", "verdict"),
+    [
+        (5 * [100], 5 * [102.9], "same"),
+        (5 * [100], 5 * [103], "faster"),
+        (5 * [100], 5 * [97.1], "same"),
+        (5 * [100], 5 * [97], "slower"),
+        (30 * [100] + 5 * [131], 35 * [130], "same"),  # the ranges overlap
+        (35 * [130], 30 * [100] + 5 * [131], "same"),
+        ([80, 90, 100, 101, 102], [103, 104, 105, 115, 125], "same"),  # they do not, but only just
+    ],
+)
+def test_verdicts(plain, table, verdict):
+    assert sampling.compare(plain, table, 5).verdict == verdict
+
+
+def test_the_second_arm_does_as_much_as_the_first_and_goes_on_while_it_is_unclear():
+    assert not sampling.needs_more(5 * [150], 5, 5 * [100])
+    assert sampling.needs_more(5 * [150], 5, 10 * [100])
+    assert sampling.needs_more([99, 104, 104, 104, 104], 5, 5 * [100])
+    assert not sampling.needs_more(7 * [99, 104, 104, 104, 104], 5, 5 * [100])
+
+
+def test_prompts_are_varied_and_differ_from_their_first_word():
+    one, again, other = (prose.prompt(f"{seed}.", seed, 3000) for seed in "aab")
+    sentences = one.split(". ")
+    assert one == again and one.startswith("a.") and one[3:] != other[3:]
+    assert len(set(one.lower().split())) > 400 and len(set(sentences)) > 0.95 * len(sentences)
+    assert 3000 < len(one.split()) < 3010
+
+
+def test_what_the_copy_drops_and_what_it_keeps():
+    kept = {
+        "exe": "/opt/strata/strata",
+        "args": ["--max-tokens", 5, "--eos-token", "7", "--expert-profile", "p.bin", "--spec-min-p", "-1"],
+        "tokenizer": "tokenizer",
+        "vision": {"max_tokens": 1024},
+        "env": {"TOKENIZERS_PARALLELISM": "false"},
+    }
+    dropped_args = ["--api-key=k1", "--expert-profile-save=p", "--expert-profile-save-every", "9"]
+    dropped_args += ["--system-prompt-cache", "--conversation-cache-spill-dir", "d", "--header", "x=k2"]
+    original = kept | {
+        "args": [*dropped_args, *kept["args"]],
+        "api_key": "strata",
+        "api_keys": [{"name": "me", "key": "k2"}],
+        "vision": {"max_tokens": 1024, "password": "k3"},
+        "mcp_servers": {"x": {"env": {"KEY": "k4"}}},
+        "replicas": 2,
+        "env": kept["env"]
+        | {"https_proxy": "http://me:k5@proxy", "AWS_SECRET_ACCESS_KEY": "k6", "COPY": "k1"},
+    }
+    copy = private_config(original, Secrets(original, {}), {}, {})
+    assert copy.document == kept
+    assert not any(f"k{number}" in " ".join(copy.changes) for number in range(1, 7))
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("/s/.venv/bin/python /s/serve/server.py --engine strata", "server"),
+        ("python3.12 -u -m serve.server", "server"),
+        (r"C:\S\.venv\Scripts\python.exe C:\S\serve\server.py", "server"),
+        ("python server.py --engine strata", "server"),
+        ("/b/python/bin/python3 -I /b/strata.py serve --config c", "server"),
+        ("/s/engine/strata --serve --pack p", "engine"),
+        (r"C:\S\engine\strata.exe --serve", "engine"),
+        ("/s/my-build --serve", "engine"),
+        ("vim serve/server.py", None),
+        ("python server.py", None),
+        ("mkdocs --serve", None),
+        ("strata --version", None),
+        ("python /bin/strata-setup bench --engine strata", None),
+        ("python", None),
+        ("", None),
+    ],
+)
+def test_which_processes_are_strata(command, kind):
+    assert kind_of(command.split(), "my-build") == kind
+
+
+def test_addresses():
+    assert address_of(" http://127.0.0.1:7601/v1/ ") == Address("127.0.0.1", 7601)
+    assert str(address_of("https://[::1]/llm/v1")) == "https://[::1]:443/llm"
+    with pytest.raises(BadInput, match="header"):
+        Client(Address("localhost", 1), "one\nline too many")
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"tokens": [64]},
+        {"tokens": "4096"},
+        {"tokens": list(range(200, 300))},
+        {"runs": 0},
+        {"runs": 2.5},
+        {"arm": "plain"},
+        {"url": "http://host.invalid"},
+        {"url": "http://host.invalid", "arm": "both"},
+        *(
+            {"url": url, "arm": "plain"}
+            for url in ("", "host:80", "ftp://h", "http://h:port", "http://[", "http://h/a b", "http://a..b")
+        ),
+        {"url": "http://me:hush@host.invalid", "arm": "plain"},
+        {"url": "http://host.invalid/?key=hush", "arm": "plain"},
+    ],
+)
+def test_bad_requests(request_, tmp_path):
+    with pytest.raises(BadInput, match=r"--(tokens|runs|url|arm)") as failure:
+        bench(Options(root=tmp_path), BenchRequest(**request_, dry_run=True))
+    assert "hush" not in str(failure.value)
+
+
+def test_a_pause_is_laid_to_its_request_however_late_its_line_comes(tmp_path):
+    file = tmp_path / "log"
+    log = LogWatch(str(file), is_new=True)
+    lines = [f"strata serve: prompt {tokens} tokens = 0 reused\n" for tokens in (500, 77, 501, 502, 503)]
+    lines.insert(3, "strata serve: the graphics driver paused the GPU for 900 ms during this request\n")
+    text = "".join(lines)
+    file.write_text(
+        text[: text.index("501") + 2]
+    )  # 77 is another client's, and the next line is half written
+    assert [log.replied(tokens) for tokens in (500, 501, 502, 503)] == [0, 1, 2, 3]
+    threading.Timer(0.05, file.write_text, [text]).start()
+    log.catch_up()
+    assert log.pauses == {1: 900, 2: 900}
+
+
+def test_the_engines_command_is_never_quoted(tmp_path):
+    (tmp_path / "log").write_text("[strata] today engine started: strata --unheard-of hush\r\n\r\nfailed\r\n")
+    assert last_lines(str(tmp_path / "log")) == ["[strata] today engine started: ...", "failed"]
+
+
+@needs_corpus
+def test_published_replies_and_logs():
+    folder = CORPUS / "server"
+    reply = json.loads((folder / "reply-fields-gfx1151-engine-0.1.60.json").read_text())
+    timings = msgspec.convert(reply["timings"], Timings)
+    assert (timings.prompt_tokens, timings.prompt_ms, timings.predicted_n) == (75, 711.5, 128)
+    log = LogWatch(str(folder / "engine-gfx1151-engine-0.1.60.log"), is_new=True)
+    log.replied(75)
+    assert (log.tells_of_our_requests, log.engine_version, log.expert_slots) == (True, "0.1.60", 2649)
+    assert not log.pauses, "one between requests spoils none"
