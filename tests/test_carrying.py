@@ -265,3 +265,28 @@ def test_what_cannot_be_carried_from_another_rocm_changes_nothing(old, spoil, ca
     spoil(old)
     result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
     assert (result.code, cause in result.said("bad-input"), (old / STATE).exists()) == (2, True, False)
+
+
+def test_add_says_what_becomes_of_a_table_for_another_version(old):
+    def added(name):
+        return old.run("tables add", old / name).said("table-not-chosen")
+
+    old.run("tables add", old / "mine.txt")
+    upgrade(old)
+    assert "it is carried to this build as" in added("mine.txt")
+    old.put("/unknown.txt", table_text(version="100600"))
+    assert "--from-rocm" in added("unknown.txt")
+    old.run("tables add", old.put("/new.txt", builds.table(100700, 300)))
+    assert "tables use" in added("mine.txt")
+
+
+@pytest.mark.parametrize(("order", "ids"), [(1, [102, 100, 151]), (-1, [100, 102, 151])])
+def test_ids_that_still_fit_a_rebuilt_library_follow_their_kernels(old, order, ids):
+    builds.install(old, "1.5.9", 100, prefix="/mnt/old")
+    old.put("/mine.txt", builds.table(100509, 100))
+    old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
+    old.write()
+    builds.install(old, "1.6.0", 100, builds.names("_MGRIPM1")[::order])
+    old.put("/opt/rocm/lib/libhipblaslt.so.1", "another build")
+    assert (old.run("check").code == 5, old.write().states) == (order < 0, ["matched"])
+    assert ids_in_use(old) == ids

@@ -44,8 +44,7 @@ def carry(table: Table, names: Names, index: KernelIndex, version: str) -> Table
     if any(row.solution not in names.kernels for row in table.rows):
         raise NotCarried("the names of its kernels are not known")
     installed = _all_names(index, table)
-    words_here = _words(name for kernels in installed.values() for name in kernels.values())
-    shared = words_here & set(names.words or _words(names.kernels.values()))
+    shared = _shared_words(names, installed)
     new_ids: dict[tuple[str, int | None], int] = {}
     for row in table.rows:
         key = row.case.dtype, row.solution
@@ -61,6 +60,18 @@ def carry(table: Table, names: Names, index: KernelIndex, version: str) -> Table
         row._replace(solution=new_ids[row.case.dtype, row.solution], kernel=None) for row in table.rows
     )
     return table._replace(version=version, rows=rows, revision=1)
+
+
+def has_moved(table: Table, names: Names, index: KernelIndex) -> bool:
+    """Whether one of its ids now names another kernel. That may well be of the right kind, and so fit."""
+    installed = _all_names(index, table)
+    shared = _shared_words(names, installed)
+    named = {(row.case.dtype, row.solution) for row in table.rows if row.solution in names.kernels}
+    return any(
+        number not in _matches(names.kernels[number], installed[dtype], shared)
+        for dtype, number in named
+        if number is not None and installed[dtype].get(number) != names.kernels[number]
+    )
 
 
 def _all_names(index: KernelIndex, table: Table) -> dict[str, dict[int, str]]:
@@ -86,6 +97,11 @@ def _spelled_by_both(name: str, shared: set[str]) -> list[str]:
     """A word can stand twice, and then the order of its values counts. No other order does."""
     parameters = _BETWEEN_PARAMETERS.split(_tail(name))
     return sorted((parameter for parameter in parameters if _word(parameter) in shared), key=_word)
+
+
+def _shared_words(names: Names, installed: Mapping[str, Mapping[int, str]]) -> set[str]:
+    words_here = _words(name for kernels in installed.values() for name in kernels.values())
+    return words_here & set(names.words or _words(names.kernels.values()))
 
 
 def _words(names: Iterable[str]) -> set[str]:

@@ -62,7 +62,7 @@ class KernelIndex:
 
     def names(self, dtype: str) -> dict[int, str]:
         """The name of each hipBLASLt kernel that the engine could use, by its id."""
-        found = {}
+        found: dict[int, str] = {}
         for start, shard in self.mapped(dtype).items():
             solutions = self.solutions(shard, dtype)
             if min(solutions) != start:

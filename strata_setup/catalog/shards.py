@@ -30,9 +30,9 @@ def read_shard(file: HostPath) -> Iterator[tuple[int, dict[str, Any], str | None
     """Each solution's index, problem type and name."""
     try:
         for packed in _packed_solutions(_contents(file)):
-            fields = _fields(packed)
-            name = str(_small(fields["name"])) if "name" in fields else None
-            yield int(_small(fields["index"])), dict(_small(fields["problemType"])), name
+            fields = _wanted_fields(packed)
+            name = str(fields["name"]) if "name" in fields else None
+            yield int(fields["index"]), dict(fields["problemType"]), name
     except _UNREADABLE as error:
         raise Doubt(f"{file.name} is not a kernel index of a known form") from error
 
@@ -60,6 +60,19 @@ def _packed_solutions(data: bytes) -> Iterator[memoryview]:
             yield blob[offset : offset + length]
     else:
         raise ValueError("unknown format_version")
+
+
+def _wanted_fields(solution: memoryview) -> dict[str, Any]:
+    """Three of its dozen. The buffer's limit refuses one that is too large to build."""
+    unpacker = msgpack.Unpacker(strict_map_key=False, max_buffer_size=_MAX_VALUE, read_size=1 << 14)
+    unpacker.feed(solution)
+    fields = {}
+    for _ in range(unpacker.read_map_header()):
+        if (key := unpacker.unpack()) in ("index", "name", "problemType"):
+            fields[key] = unpacker.unpack()
+        else:
+            unpacker.skip()
+    return fields
 
 
 class _Slicer:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from strata_setup.actions.outcome import Outcome
 from strata_setup.actions.tables import adding, checking, exporting, listing, removing, using
-from strata_setup.actions.tables.review import Review, Reviewed
+from strata_setup.actions.tables.review import Review, Reviewed, plans_with_card
 from strata_setup.catalog import shapes
 from strata_setup.cli import views
 from strata_setup.cli.session import Session, plain
@@ -91,7 +91,9 @@ def _show_outlook(session: Session, result: Reviewed, verb: str) -> Exit:
     assert outcome.plan
     views.show_engines(session, outcome.plan)
     for review in reviews:
-        session.say(f"{verb}: {review.offer.file.id}, {_name(review)}. For this host: {review.reason}.")
+        is_told_below = not review.passes and plans_with_card(outcome.plan, review.offer.file.table)
+        outlook = "" if is_told_below else f" For this host: {review.reason}."
+        session.say(f"{verb}: {review.offer.file.id}, {_name(review)}.{outlook}")
     for path in outcome.written:
         session.say(str(path), label="  in ")
     session.tell(outcome.findings, configs=len(outcome.plan.configs))

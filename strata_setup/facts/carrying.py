@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from strata_setup.catalog import shapes, shipped
-from strata_setup.catalog.carry import Names, NotCarried, carry, names_in
+from strata_setup.catalog.carry import Names, NotCarried, carry, has_moved, names_in
 from strata_setup.catalog.files import from_bytes
-from strata_setup.catalog.ids import Build
+from strata_setup.catalog.ids import Build, Fit
 from strata_setup.catalog.table import Row, render
 from strata_setup.facts.common import CommonFacts
 from strata_setup.facts.offers import Offer
@@ -90,6 +90,21 @@ def carried(common: CommonFacts, build: Build, source: Offer, names: Names) -> O
         words=answer["words"],
     )
     return Offer(file, "state", "carried", KeptTable(file, file.path.parent / RECORD, record), is_new=True)
+
+
+def fit_by_names(build: Build, offer: Offer) -> Fit:
+    """For a table that fits, but was tuned or carried on another build: are its kernels still the same?"""
+
+    def look() -> bool:
+        table, names = offer.file.table, known_names(offer)
+        try:
+            return bool(table and names and has_moved(table, names, build.index))
+        except NotCarried:
+            return False
+
+    if build.host.observe(f"moved {build.key(offer.file)}", look):
+        return Fit("misfit", "its ids name other kernels than in the build that it was made for")
+    return Fit("fit")
 
 
 def known_names(offer: Offer) -> Names | None:

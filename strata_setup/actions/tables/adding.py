@@ -48,7 +48,7 @@ def add_table(
     else:
         fit, build = check_ids(plan, source.file, source.table)
         if build and fit.ids == "misfit":
-            raise misfit(source.file, build)
+            raise misfit(source.file, fit, build)
         offers = [source.offer]
     listener.wrote(library.store(plan.common, [_as_newest(plan, offer) for offer in offers]))
     return outlook(plan, [offer.file.id for offer in offers], findings, listener)
@@ -82,7 +82,7 @@ def _build_in(host: Host, folder: HostPath, source: Admitted) -> Build:
     build = Build(host, found, source.table.arch, find_kernels(host, found, source.table.arch, {}))
     fit = build.check(source.file)
     if fit.ids == "misfit":
-        cause = misfit_cause(source.file, build)
+        cause = misfit_cause(source.file, fit, build)
         raise BadInput(f"{source.file.path} was not made with the ROCm in {folder}: there, {cause}")
     if fit.ids == "unchecked":
         raise BadInput(f"the {build.arch} kernels of the ROCm in {folder} cannot be named: {fit.detail}")

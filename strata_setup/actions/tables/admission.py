@@ -79,20 +79,19 @@ def check_ids(plan: Plan, file: TableFile, table: Table) -> Checked:
     return min(checks, key=lambda each: ("fit", "unchecked", "misfit").index(each.fit.ids))
 
 
-def misfit_cause(file: TableFile, build: Build) -> str:
+def misfit_cause(file: TableFile, fit: Fit, build: Build) -> str:
     """With the first wrong line, where the kernel index is at hand: a report holds only the verdict."""
     assert file.table
-    cause = build.check(file).detail
     with contextlib.suppress(Doubt):
         for row in wrong_rows(build.index, file.table):
-            return f"{cause}; the first is id {row.solution} on line {_line_of(file, row.case)}"
-    return cause
+            return f"{fit.detail}; the first is id {row.solution} on line {_line_of(file, row.case)}"
+    return fit.detail
 
 
-def misfit(file: TableFile, build: Build) -> BadInput:
+def misfit(file: TableFile, fit: Fit, build: Build) -> BadInput:
     fix = FROM_ROCM if build.library.blas is HIPBLASLT else None
     return BadInput(
-        f"{file.path} does not fit this build of {build.library}: {misfit_cause(file, build)}", fix
+        f"{file.path} does not fit this build of {build.library}: {misfit_cause(file, fit, build)}", fix
     )
 
 

@@ -64,7 +64,7 @@ def _lint(offer: Offer, table: Table, checked: Checked) -> Iterator[Finding]:
         yield error("table-empty", f"{file.path} has no rows.")
     if build and fit.ids == "misfit":
         yield error(
-            "table-misfit", f"{file.path} does not fit the installed build: {misfit_cause(file, build)}."
+            "table-misfit", f"{file.path} does not fit the installed build: {misfit_cause(file, fit, build)}."
         )
     # Under the general name, another model's table would stand in the way of the right one.
     if foreign := other_shapes(file, table):

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from strata_setup.actions.listener import Listener
 from strata_setup.actions.planning import planned_again
+from strata_setup.actions.tables.admission import FROM_ROCM
 from strata_setup.actions.tables.inventory import each_once, everything, with_id
 from strata_setup.actions.tables.review import (
-    OUTRANKED,
+    Review,
     Reviewed,
     plans_with_card,
     review_for,
@@ -14,6 +15,8 @@ from strata_setup.actions.tables.review import (
     reviewed,
     verdict_for,
 )
+from strata_setup.blas import HIPBLASLT
+from strata_setup.facts.carrying import known_names
 from strata_setup.facts.offers import Offer
 from strata_setup.findings import Finding, note
 from strata_setup.fixes import USE, WRITE, Fix
@@ -24,6 +27,7 @@ from strata_setup.planner.plan import Plan, about
 def outlook(
     before: Plan, table_ids: Sequence[str], findings: Sequence[Finding], listener: Listener
 ) -> Reviewed:
+    """There are several tables where one was carried to several builds."""
     plan = planned_again(before)
     known = everything(plan)
     offers = each_once([offer for table_id in table_ids for offer in with_id(known, table_id)])
@@ -32,26 +36,27 @@ def outlook(
 
 
 def _unused(plan: Plan, offers: Sequence[Offer]) -> Iterator[Finding]:
-    """There are several tables where it was carried to several builds."""
     for config in plans_with_card(plan, offers[0].file.table):
         reviews = [review_for(config, offer) for offer in offers]
-        if not any(review.passes for review in reviews):
-            review = min(reviews, key=lambda review: review.ids != "fit")
-            message = (
-                f"The next write to {config.facts.file} will not use {review.offer.file.id}: {review.reason}."
-            )
-            yield from about(
-                config, [note("table-not-chosen", message, _cure(config, review.offer, review.reason))]
-            )
+        if any(review.passes for review in reviews):
+            continue
+        review = min(reviews, key=lambda review: review.ids != "fit")
+        message = f"The next write to {config.facts.file} will not use {review.offer.file.id}"
+        finding = note("table-not-chosen", f"{message}: {review.reason}.", _cure(config, review))
+        yield from about(config, [finding])
 
 
-def _cure(plan: ConfigPlan, offer: Offer, reason: str) -> Fix | None:
-    verdict = verdict_for(plan, offer.file.table.arch) if offer.file.table else None
-    if verdict and verdict.state == "off":
+def _cure(plan: ConfigPlan, review: Review) -> Fix | None:
+    offer, table = review.offer, review.offer.file.table
+    assert table
+    verdict, use = verdict_for(plan, table.arch), USE.plus(offer.file.id)
+    assert verdict
+    if verdict.state == "off":
         return WRITE.plus("--on")
-    if reason != OUTRANKED:
+    if review.cause == "version" and table.blas is HIPBLASLT:
+        return use._replace(remark="to carry it") if known_names(offer) else FROM_ROCM
+    if review.cause != "outranked":
         return None
-    if verdict and verdict.offer and verdict.offer.origin == "option":
+    if verdict.offer and verdict.offer.origin == "option":
         return "leave out --tables, which comes first"
-    is_chosen = offer.file.id in plan.wishes.choices.tables.values()
-    return None if is_chosen else USE.plus(offer.file.id)
+    return None if offer.file.id in plan.wishes.choices.tables.values() else use

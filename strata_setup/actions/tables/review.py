@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from strata_setup.actions.outcome import Outcome, for_user
 from strata_setup.catalog import shapes
@@ -10,15 +10,13 @@ from strata_setup.catalog.ids import Build, Fit, Ids
 from strata_setup.catalog.kernels import find_kernels
 from strata_setup.catalog.table import Table, file_names
 from strata_setup.engine import model
-from strata_setup.engine.objections import Objection, header_objection
+from strata_setup.engine.objections import Cause, Objection, header_objection
 from strata_setup.facts.offers import Offer
 from strata_setup.findings import Finding
 from strata_setup.host.paths import HostPath
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.plan import Plan
 from strata_setup.planner.verdicts import Verdict
-
-OUTRANKED = "fits, but another comes first"
 
 
 class Review(NamedTuple):
@@ -27,6 +25,7 @@ class Review(NamedTuple):
     reason: str
     ids: Ids = "unchecked"
     findings: Sequence[Finding] = ()  # of `tables check`
+    cause: Cause | Literal["outranked"] | None = None  # of its not serving
 
     @property
     def when(self) -> float | None:
@@ -71,14 +70,21 @@ def review_for(plan: ConfigPlan, offer: Offer) -> Review:
     if offer.found_nothing:
         return Review(offer, False, "it stands for a tuning run that found nothing faster")
     fit, objection = judged(plan, own, offer)
-    return Review(offer, False, objection.reason if objection else _why_unused(own, offer, table), fit.ids)
+    if own.offer and own.offer.record and f"({file.id})" in (own.offer.record.source or ""):
+        return Review(offer, False, f"it is carried to this build as {own.offer.file.id}", fit.ids)
+    if objection:
+        return Review(offer, False, objection.reason, fit.ids, cause=objection.cause)
+    if obstacle := _obstacle(own, offer, table):
+        return Review(offer, False, obstacle, fit.ids)
+    return Review(offer, False, "fits, but another comes first", fit.ids, cause="outranked")
 
 
 def judged(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> tuple[Fit, Objection | None]:
     """What the engine would make of a table on a card, whether the plan has looked at that table or not."""
     file, library, fit = offer.file, verdict.match.library, Fit("unchecked")
     if file.table and file.table.rows and not header_objection(file.table, verdict.arch, library):
-        fit = plan.scenario.shelf.builds[library.blas, verdict.arch].check(file)
+        build = plan.scenario.shelf.builds[library.blas, verdict.arch]
+        fit = plan.launch.fits.get((file.data, verdict.arch)) or build.check(file)
     launch = plan.launch._replace(fits={(file.data, verdict.arch): fit})
     return fit, model.judge(launch, file, library.blas, verdict.arch)
 
@@ -111,7 +117,7 @@ def _as_planned(verdict: Verdict) -> str:
     return "the one to use" if verdict.state == "matched" else f"fits, but is {verdict.state}"
 
 
-def _why_unused(verdict: Verdict, offer: Offer, table: Table) -> str:
+def _obstacle(verdict: Verdict, offer: Offer, table: Table) -> str | None:
     if verdict.planned.broken == "no-loader":
         return "this engine takes none"
     if verdict.planned.broken in ("not-built", "no-kernels"):
@@ -120,7 +126,7 @@ def _why_unused(verdict: Verdict, offer: Offer, table: Table) -> str:
         return "fits, but a V2 table is never picked"
     if not is_well_named(offer, table) and offer.may_be_picked:
         return f"fits, but is not named {table.name}"
-    return OUTRANKED
+    return None
 
 
 def _document(review: Review, verdict_key: str) -> dict[str, object]:

@@ -90,11 +90,11 @@ def _fitted(plan: ConfigPlan, source: Offer, table: Table, names: Names | None, 
     assert verdict
     if not verdict.match.library.version:
         raise BadInput(f"{path} cannot be judged: the version of {verdict.match.library} is unknown")
-    _, objection = judged(plan, verdict, source)
+    fit, objection = judged(plan, verdict, source)
     if not objection or objection.cause == "shapes":  # the user knows which model they run
         return source
     if objection.cause == "misfit" and not (names and is_listed):
-        raise misfit(source.file, build)
+        raise misfit(source.file, fit, build)
     if objection.cause not in ("version", "misfit") or table.blas is not HIPBLASLT:
         raise BadInput(f"{path} cannot be used: {objection.reason}")
     if not names:
@@ -105,7 +105,7 @@ def _fitted(plan: ConfigPlan, source: Offer, table: Table, names: Names | None, 
         return carried(plan.facts.common, build, source, names)
     except NotCarried as cause:
         if objection.cause == "misfit":
-            raise misfit(source.file, build) from None
+            raise misfit(source.file, fit, build) from None
         raise BadInput(f"{path} cannot be carried to {build.library}: {cause}") from None
 
 
