@@ -290,3 +290,21 @@ def test_ids_that_still_fit_a_rebuilt_library_follow_their_kernels(old, order, i
     old.put("/opt/rocm/lib/libhipblaslt.so.1", "another build")
     assert (old.run("check").code == 5, old.write().states) == (order < 0, ["matched"])
     assert ids_in_use(old) == ids
+
+
+def test_another_models_table_does_not_stand_in_the_way_of_carrying_the_right_one(old):
+    old.run("tables add", old / "mine.txt")
+    old.run(
+        "tables add", old.put("/glm.txt", table_text(version="100600", solution=100).replace("640", "111"))
+    )
+    upgrade(old)
+    assert (old.write().states, ids_in_use(old)) == (["matched"], builds.ids(300))
+
+
+def test_adding_a_table_again_on_another_build_keeps_its_first_names(old):
+    old.run("tables add", old / "mine.txt")
+    builds.install(old, "1.6.0", 100, builds.names()[::-1])
+    old.run("tables add", old / "mine.txt")
+    upgrade(old)
+    old.write()
+    assert ids_in_use(old) == builds.ids(300)

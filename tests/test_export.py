@@ -5,6 +5,7 @@ import json
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from strata_setup.actions.planning import plan_for
 from strata_setup.catalog.table import parse
@@ -52,9 +53,10 @@ def bench(host, verdict="faster", **keys):
         measured="2026-12-01T10:00:00+00:00",
         prompt=[Comparison(plain=plain, table=table, gain=1.778, verdict=verdict, tokens=4096)],
         decode=Comparison(plain=plain, table=plain, gain=1.0, verdict="same"),
-        **{"proof": [enabled(host)], "archs": ["gfx1100"], **keys},
+        proof=[enabled(host)],
+        archs=["gfx1100"],
     )
-    host.put(f"{STATE}/bench.json", dumped(Benchmarks(results={CONFIG: result})))
+    host.put(f"{STATE}/bench.json", dumped(Benchmarks(results={CONFIG: replace(result, **keys)})))
 
 
 def test_the_table_has_stratas_layout_and_what_was_not_run_is_said(tuned):
@@ -174,3 +176,34 @@ def test_what_cannot_be_exported(xtx):
     )
     result, _ = export(xtx.rocm(hipblaslt="1.3.1"))
     assert (result.code, result.codes, (xtx / "out").exists()) == (4, {"nothing-to-export"}, False)
+
+
+def test_a_log_of_the_table_in_use_is_no_proof_for_the_next(tuned):
+    tuned.run("tables add", tuned / tuned.table("/downloads", version="100301"))
+    tuned.write()
+    tuned.put(LOG, enabled(tuned) + "\n")
+    assert checks(export(tuned)[1])[2] == "Passed"
+    tuned.run("tables add", tuned / tuned.table("/downloads", version="100301", solution=8))
+    assert checks(export(tuned)[1])[2] == "Not run"
+
+
+def test_timings_from_another_build_are_said_to_be(tuned):
+    assert "another build" not in export(tuned)[1]
+    tuned.put("/opt/rocm/lib/libhipblaslt.so.1", "rebuilt")
+    assert "another build" in export(tuned)[1]
+
+
+def test_of_several_configs_the_measured_one_speaks(tuned):
+    bench(tuned)
+    tuned.config(f"{CHECKOUT}/strata-a.json", exe="engine/strata")
+    assert checks(export(tuned)[1])[3] == "Passed"
+
+
+def test_whatever_got_slower_fails_its_check(tuned):
+    speed = Speed(median=1.0, samples=[1.0])
+    faster, slower = (
+        Comparison(plain=speed, table=speed, gain=1.0, verdict=verdict, tokens=512)
+        for verdict in ("faster", "slower")
+    )
+    bench(tuned, prompt=[faster, slower], decode=slower)
+    assert checks(export(tuned)[1])[3:5] == ["Failed", "Failed"]

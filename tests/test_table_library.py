@@ -241,3 +241,18 @@ def test_adding_the_first_releases_tuned_table_again_keeps_its_timings(first_rel
     add(host, 8, version="100300")
     [again] = host.run("tables add", host / STATE / "gfx1100-hipblaslt-100300.txt")["files"]
     assert (again["provenance"], again["serves"], len(timings(host))) == ("tuned", True, 1)
+
+
+def test_a_relative_path_in_a_list_counts_as_use(two_configs):
+    host = two_configs
+    table_id = add(host, 8)
+    relative = listed(host)[table_id]["path"].removeprefix("/var/")
+    host.config(OTHER, exe="/bin/strata", cwd="/var", env={LT: f"/first.txt:{relative}"})
+    assert OTHER in refusal(host, "tables remove", table_id, "--config", host / CONFIG)
+
+
+def test_removing_another_table_leaves_the_choice(xtx):
+    xtx.checkout()
+    chosen, going, _ = (add(xtx, solution) for solution in (7, 8, 9))
+    xtx.run("tables use", chosen)
+    assert (xtx.run("tables remove", going).code, planned(xtx)) == (0, [chosen])
