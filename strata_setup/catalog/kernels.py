@@ -19,6 +19,7 @@ Lack = Literal[
 ]
 # TensileLibrary_lazy_gfx1100.dat.zlib, Kernels.so-000-gfx90a-xnack-.hsaco, ..._gfx11-generic.dat, gfx1100/
 _TARGET = re.compile(r"gfx\d+(?:-\d)?-generic|gfx[0-9]{1,2}[0-9a-f]{2}")
+_LAST_KNOWN_HIPBLASLT = 100202  # of which we know that it looks in no folder below its variable's
 
 
 class Kernels(NamedTuple):
@@ -37,8 +38,11 @@ def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]
         return Kernels()
     top = host.path_from_env(moved) if moved else _own_folder(library.path, library.blas.name)
     folder = top
-    if top and (not moved or library.blas.variable_takes_arch_folders):
-        folder = _arch_folder(top, arch) or top
+    below = _arch_folder(top, arch) if top else None
+    if below and (not moved or library.blas.variable_takes_arch_folders):
+        folder = below
+    elif below and int(library.version or 0) > _LAST_KNOWN_HIPBLASLT:
+        return Kernels()
 
     def look() -> tuple[Lack | None, list[str]]:
         targets = _targets(folder, folders_too=not moved) if folder else []

@@ -21,6 +21,9 @@ rhel:
 arch:
   rocm: sudo pacman -S rocm-hip-sdk hipblaslt
   driver: sudo pacman -S linux-firmware && sudo modprobe amdgpu
+steamos:  # its system is read-only
+  rocm: use Strata's packaged engine, which brings its own ROCm, or let Strata's own setup fetch ROCm into its .venv
+  driver: sudo modprobe amdgpu
 nixos:
   rocm: add rocmPackages.clr, rocmPackages.rocblas and rocmPackages.hipblaslt, and give --rocm-path
   driver: add "amdgpu" to boot.initrd.kernelModules

@@ -15,7 +15,8 @@ table_on_by_default: [gfx1151]
 # And so does the newest engine for these, unless STRATA_GFX11_DEFAULTS=0.
 table_on_in_newest: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150]
 
-# Current engines take the FP16 prompt route on these without being told to; the second list on Linux only.
+# Current engines take the FP16 prompt route on these without being told to: on the first if the card is
+# discrete, on the second under Linux.
 fp16_by_default: [gfx1030, gfx1031, gfx1032]
 fp16_by_default_on_linux: [gfx1103]
 

@@ -19,6 +19,7 @@ class Abilities(NamedTuple):
     loaders: frozenset[Blas] = frozenset()  # the libraries whose tables it reads
     switch: bool = False  # it looks in `tuning/` when told to
     v2: bool = False
+    fp16_route: bool = False  # it names that route's variable
     fp16_by_default: bool = False
     gfx11_defaults: bool = False
     built_without_hipblaslt: bool = False
@@ -31,6 +32,7 @@ _MARKS = {
     "v2": "STRATA_HIPBLASLT_TUNING_V2",
     "fp16": "STRATA_HIP_PROMPT_F16=0 keeps the old route",
     "gfx11": "STRATA_GFX11_DEFAULTS",
+    "route": "STRATA_HIP_PROMPT_F16",
 }
 _VERSION = re.compile(rb"engine=[0-9]+\.[0-9]+\.[0-9.]+\n")
 _CHUNK, _OVERLAP = 1 << 18, 64
@@ -51,6 +53,7 @@ def read_abilities(host: Host, exe: HostPath, checkout: HostPath | None) -> Abil
         loaders=frozenset(loaders),
         switch="switch" in marks,
         v2="v2" in marks,
+        fp16_route="route" in marks,
         fp16_by_default="fp16" in marks,
         gfx11_defaults="gfx11" in marks,
         built_without_hipblaslt=without_hipblaslt,
@@ -67,7 +70,7 @@ def _built_without_hipblaslt(host: Host, exe: HostPath, checkout: HostPath | Non
     not_found = host.observe(f"cmake {cache}", lambda: "hipblaslt_DIR-NOTFOUND" in cache.peek())
     if "hipblaslt" in marks:  # a cache may be left over from an earlier build
         return not_found and bool(dynamic)
-    return not_found or bool(linked) or ("rocblas" in marks and "switch" not in marks)
+    return not_found or bool(linked) or "rocblas" in marks
 
 
 def _scan(exe: HostPath) -> list[str] | None:

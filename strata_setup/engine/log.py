@@ -9,6 +9,7 @@ from strata_setup.catalog.table import Geometry, Refusal, parse_case
 
 T = TypeVar("T")
 STARTED = "engine started:"
+CUT_MARKS = (">", "…")  # with which a pager ends a line that is too long
 _MAX_ITEMS, _MAX_TOKEN_COUNTS = 1000, 64
 _LONG_PAUSE_MS = 1000  # a shorter one between requests shows in healthy runs too
 _NUMBER = r"([0-9]{1,18})"
@@ -51,10 +52,10 @@ class Refused(NamedTuple):
 class Start:
     """One start of the engine. Silence means untuned; no summary means unknown, not zero."""
 
-    def __init__(self, mark: str = "") -> None:
-        self.mark = mark  # tells this start from the others in its log
+    def __init__(self, place: str = "") -> None:
+        self.place = place  # its number in the log, and its date
         self.lines: list[str] = []  # those that told us something, for a report
-        self.happened = False  # the log has lines of the engine's at all
+        self.happened = False  # the log has lines that come with a start, and not only with requests
         self.cut = False  # a pager has cut the engine's lines short
         self.cards: dict[int, str | None] = {}  # the architecture of each GPU that it names
         self.enabled: list[Enabled] = []  # once or twice for each card
@@ -73,14 +74,17 @@ class Start:
         self.pcie_speeds: list[float] = []  # GB/s
 
     @property
+    def mark(self) -> str:
+        """Tells this start from others, even in a log that has no dates and is written anew each time."""
+        return (
+            f"{self.place} {self.enabled[0].rows} {self.enabled[0].version}" if self.enabled else self.place
+        )
+
+    @property
     def archs(self) -> set[str]:
         """Of the cards that its lines name."""
-        named = [
-            *self.cards.values(),
-            *(line.arch for line in self.enabled),
-            *(line.arch for line in self.refused),
-        ]
-        return set(filter(None, named))
+        named = {line.arch for line in self.enabled} | {line.arch for line in self.refused}
+        return set(filter(None, [*named, *self.cards.values()]))
 
     @property
     def idle_in_earnest(self) -> set[Blas]:
@@ -88,10 +92,15 @@ class Start:
         has_both_kinds = len({line.blas for line in self.enabled}) > 1
         return self.idle - self.busy if has_both_kinds else self.idle
 
+    def is_on_route(self, line: Enabled) -> bool:
+        """Whether a card's prompts go through the library of that table, as far as the log tells."""
+        wants_fp16 = line.blas is ROCBLAS
+        return self.fp16_route.get(line.arch, wants_fp16) == wants_fp16
+
     def hear(self, opening: str, message: str) -> None:
         """One line, from the words that mark it as the engine's, the server's or a library's."""
-        self.happened = True
-        self.cut = self.cut or message.endswith((">", "…"))
+        self.happened = self.happened or opening != "strata serve: "
+        self.cut = self.cut or message.endswith(CUT_MARKS)
         if opening == "prefill gemm: ":
             news = self._hear_gemm(message)
         elif opening.startswith("strata "):
@@ -128,7 +137,7 @@ class Start:
             return _keep(self.refused, Refused(blas, found[1], card and (card[1] or card[2])))
         if "tuning table skipped" in message:
             return _keep(self.refused, Refused(HIPBLASLT, message))
-        self.cut = self.cut or "tuning enabled" in message
+        self.cut = self.cut or _is_part_of_enabled(message)
         return False
 
     def _hear_engine(self, message: str) -> bool:
@@ -156,6 +165,13 @@ class Start:
         if len(counts) > _MAX_TOKEN_COUNTS:
             counts.remove(sorted(counts)[len(counts) // 2])
         return is_new
+
+
+def _is_part_of_enabled(message: str) -> bool:
+    """`cut` and `docker logs` may leave no mark, and `systemctl status` puts dots in the middle."""
+    head = re.split(r"\.\.\.|…", message)[0]
+    openings = (f"{blas.title} tuning enabled (" for blas in BY_NAME.values())
+    return any(opening.startswith(head[: len(opening)]) for opening in openings)
 
 
 def _keep(items: list[T], item: T, *, once: bool = False) -> bool:

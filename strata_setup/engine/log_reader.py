@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from strata_setup.engine.log import STARTED, Start
+from strata_setup.engine.log import CUT_MARKS, STARTED, Start
 from strata_setup.errors import BadInput
 from strata_setup.host.paths import HostPath
 
@@ -14,11 +14,19 @@ _CHUNK, _MAX_LINE = 1 << 20, 2048
 _OPENINGS = (
     rb"prefill gemm: |strata (?:generate|serve|prefill): |hipBLASLt tuning table: "
     rb"|no hipBLASLt tuning table for |engine started:"
-    rb"|rocBLAS error: |rocblaslt error: |hipBLASLt error: |hipModuleLoad failed: "
+    rb"|rocBLAS error: |rocblaslt error: |hipBLASLt error: |hipModuleLoad failed: |Hip error: "
+    rb"|error while loading shared libraries: "
 )
 # A verbose log is mostly lines for calls that went well, which say nothing new.
 _LINE = rb"(%s)(?!Lt solution=|rocBLAS solution -?\d+ for)([^\n]{0,%d})" % (_OPENINGS, _MAX_LINE)
-_PACKED = {b"\x1f\x8b": "zcat", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": "zstdcat", b"BZh": "bzcat"}
+_PACKED = {
+    b"\x1f\x8b": "zcat",
+    b"\xfd7zXZ": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"BZh": "bzcat",
+    b"PK\x03\x04": "funzip",
+}
+_CUT = "its lines are cut short, as by a pager"
 
 
 class NoStart(BadInput):
@@ -46,15 +54,24 @@ def last_start(stream: IO[bytes], name: str) -> Start:
             if opening == STARTED or (message.startswith("GPU 0: ") and 0 in start.cards):
                 count += 1
                 before = block[max(0, match.start() - 40) : match.start()].rpartition(b"\n")[2]
-                start = Start(f"{count} {before.decode(errors='replace')}")
+                start = _next_start(start, f"{count} {before.decode(errors='replace')}", opening)
             if opening == STARTED:  # the rest of the line is the command, which may hold a key
-                start.happened = True
+                start.happened, start.cut = True, message.endswith(CUT_MARKS)
             else:
                 start.hear(opening, message)
+    is_cut = start.cut if start.happened else re.search(rb"(?m)\w>\r?$", head[:4096])
+    if is_cut and not (start.enabled or start.refused or start.library_errors):
+        raise NoStart(name, _CUT, "use journalctl --no-pager --full")
     if not start.happened:
         raise NoStart(name, _why_none(head), 'start Strata, and give the file that its config names as "log"')
-    if start.cut and not start.enabled:
-        raise NoStart(name, "its lines are cut short, as by a pager", "use journalctl --no-pager --full")
+    return start
+
+
+def _next_start(last: Start, place: str, opening: str) -> Start:
+    """The engine measures the PCIe link just before it names its first GPU."""
+    start = Start(place)
+    if opening != STARTED and last.lines and "PCIe probe" in last.lines[-1]:
+        start.hear(opening, last.lines[-1].removeprefix(opening))
     return start
 
 
@@ -73,8 +90,8 @@ def _why_none(head: bytes) -> str:
         return "it is empty"
     if b"-- No entries --" in head:
         return "the journal has no entries for that unit"
-    if re.search(rb">\s*$", head[:4096], re.MULTILINE):
-        return "its lines are cut short, as by a pager"
+    if re.search(_OPENINGS, head):
+        return "it begins after the start"
     return "it has none of the engine's lines"
 
 

@@ -24,11 +24,13 @@ Break = Literal[
     "no-loader",  # it reads no tables for this library
     "no-kernels",  # the library has none for the card
     "no-version",  # we do not know which library it loads
+    "opted-out",  # a variable tells it to refuse every table for this card and library
     "not-given",  # no variable leads to a file
     "objection",  # it refuses the file, or would gain nothing from it
     "route",  # it loads the table, but its prompts do not go through that library
 ]
-Doubt = Literal["engine", "list", "shapes"]  # what a prediction assumes, and cannot know
+Doubt = Literal["engine", "list", "sibling", "shapes"]  # what a prediction assumes, and cannot know
+_COMMUNITY_BUILDS = (("gfx1030", "5.4.0.ad84daa81c"), ("gfx1030", "5.2.0.dabb6df2b98-dirty"))
 
 
 class Launch(NamedTuple):
@@ -39,6 +41,7 @@ class Launch(NamedTuple):
     shapes: frozenset[Geometry] | None  # that it computes; None: unknown
     windows: bool
     cwsr: bool
+    integrated: frozenset[str]  # the architectures that integrated cards report, with any override
     tuning: str | None  # the folder beside its executable
     env: Mapping[str, str]
     libraries: Mapping[Blas, Library]
@@ -71,16 +74,20 @@ def predict(launch: Launch, arch: str) -> Prediction:
     card = Prediction(arch, fp16, blas)
     if launch.built_for and not any(hardware.serves(target, arch) for target in launch.built_for):
         return card._replace(broken="not-built")
-    if _lacks_loader(launch.abilities, blas, arch):
+    lacks_kernels, version = launch.kernels[blas, arch].lack, launch.libraries[blas].version
+    dies = lacks_kernels and blas is ROCBLAS  # the engine can do without hipBLASLt, but not without rocBLAS
+    if _lacks_loader(launch.abilities, blas, arch) and not dies:
         return card._replace(broken="no-loader")
-    if launch.kernels[blas, arch].lack:
+    if lacks_kernels:
         return card._replace(broken="no-kernels")
-    if not launch.libraries[blas].version:
+    if not version:
         return card._replace(broken="no-version")
+    if launch.env.get(variables.COMMUNITY) == "0" and (arch, version) in _COMMUNITY_BUILDS:
+        return card._replace(broken="opted-out")
     file = opened(launch, blas, arch)
     if not file:
         return card._replace(broken="not-given")
-    card = card._replace(file=file, doubt=_doubt(launch, blas))
+    card = card._replace(file=file, doubt=_doubt(launch, blas, file, arch))
     if objection := judge(launch, file, blas, arch):
         return card._replace(broken="objection", objection=objection)
     return card if fp16 == (blas is ROCBLAS) else card._replace(broken="route")
@@ -95,7 +102,9 @@ def judge(launch: Launch, file: TableFile, blas: Blas, arch: str) -> Objection |
 def takes_fp16_route(launch: Launch, arch: str) -> bool:
     """The variable holds for every card. Without it, each has a default of its own."""
     asked = variables.fp16_route(launch.env)
-    return launch.abilities.fp16_by_default and _suits_fp16(launch, arch) if asked is None else asked
+    if asked is not None:
+        return asked
+    return launch.abilities.fp16_by_default and _suits_fp16(launch, arch)
 
 
 def blas_for(launch: Launch, arch: str) -> Blas:
@@ -103,9 +112,13 @@ def blas_for(launch: Launch, arch: str) -> Blas:
         return ROCBLAS
     if not takes_fp16_route(launch, arch):
         return HIPBLASLT
-    file = opened(launch, ROCBLAS, arch)
-    has_own_table = file and file.table and file.table.arch == arch
-    return ROCBLAS if _suits_fp16(launch, arch) or has_own_table else HIPBLASLT
+    return ROCBLAS if _suits_fp16(launch, arch) or has_own_table(launch, ROCBLAS, arch) else HIPBLASLT
+
+
+def has_own_table(launch: Launch, blas: Blas, arch: str) -> bool:
+    """Whether the file that the engine tries for a card was made for that architecture."""
+    file = opened(launch, blas, arch)
+    return bool(file and file.table and file.table.arch == arch)
 
 
 def opened(launch: Launch, blas: Blas, arch: str) -> TableFile | None:
@@ -113,8 +126,9 @@ def opened(launch: Launch, blas: Blas, arch: str) -> TableFile | None:
     value = launch.env.get(blas.variable, "")
     name = table_name(arch, blas, launch.libraries[blas].version or "")
     if not value:
-        in_package = blas is HIPBLASLT and launch.tuning and _looks_in_tuning(launch, arch)
-        return launch.files.get(inside(launch.tuning or "", name)) if in_package else None
+        if blas is HIPBLASLT and launch.tuning and _looks_in_tuning(launch, arch):
+            return launch.files.get(inside(launch.tuning, name))
+        return None
     if blas.takes_folder:
         return launch.files.get(inside(value, name)) or launch.files.get(value)
     files = [launch.files[entry] for entry in entries(launch, blas) if entry in launch.files]
@@ -138,8 +152,9 @@ def inside(folder: str, name: str) -> str:
 
 
 def _suits_fp16(launch: Launch, arch: str) -> bool:
-    on_linux = not launch.windows and hardware.is_listed(arch, "fp16_by_default_on_linux")
-    return on_linux or hardware.is_listed(arch, "fp16_by_default")
+    if hardware.is_listed(arch, "fp16_by_default_on_linux"):
+        return not launch.windows
+    return hardware.is_listed(arch, "fp16_by_default") and arch not in launch.integrated
 
 
 def _lacks_loader(abilities: Abilities, blas: Blas, arch: str) -> bool:
@@ -147,9 +162,8 @@ def _lacks_loader(abilities: Abilities, blas: Blas, arch: str) -> bool:
         return False
     if blas is HIPBLASLT and abilities.built_without_hipblaslt:
         return True
-    return abilities.recognised or (
-        abilities.readable and hardware.is_listed(arch, "stock_build_takes_no_table")
-    )
+    is_stock_build = abilities.readable and hardware.is_listed(arch, "stock_build_takes_no_table")
+    return abilities.recognised or is_stock_build
 
 
 def _looks_in_tuning(launch: Launch, arch: str) -> bool:
@@ -158,15 +172,16 @@ def _looks_in_tuning(launch: Launch, arch: str) -> bool:
         return switch and (abilities.switch or not abilities.recognised)
     if not abilities.switch or (launch.cwsr and hardware.is_listed(arch, "cwsr_unsafe")):
         return False
-    newest = abilities.gfx11_defaults and launch.env.get(variables.GFX11_DEFAULTS) != "0"
-    return hardware.is_listed(arch, "table_on_by_default") or (
-        newest and hardware.is_listed(arch, "table_on_in_newest")
-    )
+    if hardware.is_listed(arch, "table_on_in_newest"):
+        return abilities.gfx11_defaults and launch.env.get(variables.GFX11_DEFAULTS) != "0"
+    return hardware.is_listed(arch, "table_on_by_default")
 
 
-def _doubt(launch: Launch, blas: Blas) -> Doubt | None:
+def _doubt(launch: Launch, blas: Blas, file: TableFile, arch: str) -> Doubt | None:
     if len(entries(launch, blas)) > 1:
         return "list"
     if not launch.abilities.recognised:
         return "engine"
+    if file.table and file.table.arch != arch:
+        return "sibling"
     return "shapes" if launch.shapes is None else None

@@ -49,11 +49,13 @@ def objection_to(
         return Objection("sibling", f"it is for {table.arch}, which shares no solution ids with {arch}")
     if not table.rows:
         return Objection("empty", "it has no rows")
+    tuned_shapes = {row.case.geometry for row in table.rows if row.solution is not None}
+    if not tuned_shapes:
+        return Objection("empty", "all of its rows keep the default kernel")
     if fit.ids == "misfit":
-        return Objection(
-            "misfit", f"the engine loads it, but it was made for another build of {library} and gains nothing"
-        )
-    if shapes is not None and not shapes & table.shapes:
+        reason = f"it was made for another build of {library}, so the engine loads it and gains nothing"
+        return Objection("misfit", reason)
+    if shapes is not None and not shapes & tuned_shapes:
         return Objection("shapes", "it covers none of the shapes that the engine computes")
     return None
 

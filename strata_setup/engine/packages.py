@@ -25,7 +25,8 @@ def current_package(
             continue
         version, archs = str(facts.get("version") or folder.name.partition("-")[0]), archs_of(facts)
         served = [card for card in cards if not archs or any(hardware.serves(each, card) for each in archs)]
-        is_local = bool(facts.get("local")) or "local" in (facts.get("variant"), facts.get("source"))
+        labels = (facts.get("variant"), facts.get("source"), folder.name.rpartition("-")[2])
+        is_local = bool(facts.get("local")) or "local" in labels
         rdna2_only = bool(archs) and all(arch.startswith("gfx103") for arch in archs)
         is_pinned = pinned in (version, folder.name)
         ranks[folder] = (is_pinned, not is_local, len(served), sortable(version), not rdna2_only)

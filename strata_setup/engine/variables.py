@@ -7,6 +7,7 @@ from strata_setup.blas import HIPBLASLT, ROCBLAS
 SWITCH = "STRATA_HIPBLASLT_TABLE"  # without a path: use the table in `tuning/` beside the executable
 FP16_ROUTE = "STRATA_HIP_PROMPT_F16"  # the only route that rocBLAS tables serve; it bypasses hipBLASLt
 GFX11_DEFAULTS = "STRATA_GFX11_DEFAULTS"
+COMMUNITY = "STRATA_AMD_COMMUNITY_TUNING"  # 0 refuses any table for the builds that users' tables came for
 OURS = (HIPBLASLT.variable, SWITCH, ROCBLAS.variable, FP16_ROUTE)  # all that we ever write
 OFF = {HIPBLASLT.variable: "", SWITCH: "off", ROCBLAS.variable: ""}  # empty, to silence a shell or a unit too
 

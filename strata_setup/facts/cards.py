@@ -33,6 +33,11 @@ class Cards(NamedTuple):
     selected: Sequence[Card] = ()  # to plan and tune for
     used: Sequence[Card] = ()  # by the config, whatever --gpu says
     named: Sequence[int] = ()  # by the config, where that decides
+    has_config: bool = False  # without one, whoever starts the engine chooses the cards
+
+    def leaves_out(self, arch: str) -> bool:
+        """Whether the config runs the engine on no card of this architecture."""
+        return self.has_config and arch not in archs_of(self.used)
 
     @property
     def are_elsewhere(self) -> bool:
@@ -64,7 +69,7 @@ def number(
         for at, gpu in enumerate(gpus)
     ]
     cards.sort(key=lambda card: (card.number is None, card.number or 0))
-    return Cards(inventory, cards, named=named)
+    return Cards(inventory, cards, named=named, has_config=bool(config))
 
 
 def select(cards: Cards, wanted: str | None, config: RunConfig | None) -> Cards:
@@ -80,9 +85,8 @@ def select(cards: Cards, wanted: str | None, config: RunConfig | None) -> Cards:
         return cards._replace(selected=used, used=used)
     numbers = usable if wanted == "all" else dict.fromkeys(map(int, wanted.split(",")))
     if absent := [hip_number for hip_number in numbers if hip_number not in usable]:
-        raise BadInput(
-            f"--gpu names card {absent[0]}, but HIP has only {', '.join(map(str, usable.values()))}"
-        )
+        present = ", ".join(map(str, usable.values()))
+        raise BadInput(f"--gpu names card {absent[0]}, but HIP has only {present}")
     return cards._replace(selected=[usable[hip_number] for hip_number in numbers], used=used)
 
 

@@ -80,12 +80,11 @@ def gather_config(common: CommonFacts, launcher: Launcher) -> ConfigFacts:
     wanted = _wanted_lib_dirs(common, launcher, line, best)
     order = load_order(common, launcher, best, wanted, env)
     cards = _cards(common, launcher, order, best, env)
-    archs = [*common.options.arch, *archs_of(cards.all)]
+    in_play = [*common.options.arch, *archs_of([*cards.selected, *cards.used])]
     envs = [env, _engine_env(common, config, {**settings, **line.choices.set_aside})]
 
     def scenario(order: LibraryOrder) -> Scenario:
-        shelf = gather_shelf(common, launcher, order, envs, archs, line.choices.tables)
-        in_play = [*common.options.arch, *archs_of([*cards.selected, *cards.used])]
+        shelf = gather_shelf(common, launcher, order, envs, cards, line.choices.tables)
         return Scenario(order, shelf, gather_fallbacks(common, launcher, shelf, in_play, line.choices.tables))
 
     today = better = scenario(order)
@@ -95,7 +94,10 @@ def gather_config(common: CommonFacts, launcher: Launcher) -> ConfigFacts:
             now = now._replace(libraries=order.libraries)
         today = better._replace(order=now) if now.libraries == order.libraries else scenario(now)
     opened = (model.predict(today.shelf.launch, arch).file for arch in archs_of(cards.used))
-    log = own_log(common, config, line, [file.path for file in opened if file])
+    inputs = [file.path for file in opened if file]
+    inputs += [library.path for library in today.order.libraries.values() if library.path]
+    inputs += [launcher.engine.exe] if launcher.engine else []
+    log = own_log(common, config, line, inputs)
     return ConfigFacts(common, launcher, file, line, settings, installs, cards, today, better, log)
 
 
@@ -115,8 +117,8 @@ def _wanted_lib_dirs(common: CommonFacts, launcher: Launcher, line: Line, best: 
     host, config = common.host, launcher.config
     entries, cwd = (config.lib_dirs, config.cwd) if config else ((), None)
     if best and not (config and bundle_comes_first(launcher)):
-        is_ours = (line.lib_dirs or []).__contains__
-        alive = [entry for entry in entries if not is_ours(entry) or host.path(entry, cwd).is_dir()]
+        ours = line.lib_dirs or ()
+        alive = [entry for entry in entries if entry not in ours or host.path(entry, cwd).is_dir()]
         entries = tuple(reordered(host, alive, cwd, best))
     if common.env_file:  # it may be loaded from anywhere
         return [str(host.path(entry, cwd)) for entry in entries if entry]
@@ -132,7 +134,6 @@ def _cards(
     folders = [launcher.engine.folder] if launcher.engine else []
     folders += [best.root / "bin"] if best else []
     inventory = list_gpus(common.host, order.env, hip.path if hip else None, folders)
-    found = card_facts.number(
-        inventory, env, launcher.config, windows=common.host.windows, rocm7=bool(order.is_rocm7)
-    )
+    rocm7 = order.is_rocm7 is not False  # Strata needs it, so an unknown one will be
+    found = card_facts.number(inventory, env, launcher.config, windows=common.host.windows, rocm7=rocm7)
     return card_facts.select(found, str(common.options.gpu or ""), launcher.config)

@@ -24,6 +24,11 @@ class LibraryOrder(NamedTuple):
     env: Mapping[str, str]  # for a child that is to load what the engine loads
 
     @property
+    def is_complete(self) -> bool:
+        """Whether the loader finds every ROCm library that the executable asks for."""
+        return all(each.path for each in self.loaded.values())
+
+    @property
     def is_rocm7(self) -> bool | None:
         """Whether it is ROCm 7 or newer, which began with hipBLASLt 1 and rocBLAS 5. None: unknown."""
         hipblaslt, rocblas = (re.match(r"\d+", self.libraries[blas].version or "") for blas in BOTH)

@@ -21,11 +21,17 @@ class Log(NamedTuple):
     problem: BadInput | None = None  # why there is no start
     outdated: bool = False  # the settings have changed since
 
+    def is_same_file(self, other: "Log | None") -> bool:
+        return bool(self.path and other and other.path and self.path.same(other.path))
+
 
 def own_log(
-    common: CommonFacts, config: RunConfig | None, line: Line, tables: Sequence[HostPath]
+    common: CommonFacts, config: RunConfig | None, line: Line, inputs: Sequence[HostPath]
 ) -> Log | None:
-    """Nobody asked for it, so one that cannot be read must not fail a pre-start hook."""
+    """Nobody asked for it, so one that cannot be read must not fail a pre-start hook.
+
+    `inputs` are the files, besides the settings, whose change outdates a start.
+    """
     if not (config and config.log and config.log.is_file()):
         return None
     path = config.log
@@ -35,7 +41,7 @@ def own_log(
         return Log(path.local, path, None, problem)
 
     def is_outdated() -> bool:
-        changed = max(file.modified() for file in (common.env_file or config.path, *tables))
-        return start.mark == line.outdated_start or path.modified() < changed - _CLOCK_SLACK
+        changed = max(file.modified() for file in (config.path, *filter(None, [common.env_file]), *inputs))
+        return line.outdated_start in (start.place, start.mark) or path.modified() < changed - _CLOCK_SLACK
 
     return Log(path.local, path, start, outdated=common.host.observe(f"outdated {config.path}", is_outdated))

@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from strata_setup.blas import BOTH, HIPBLASLT, Blas
+from strata_setup.blas import BOTH, HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog import files, shapes
 from strata_setup.catalog.files import TableFile
 from strata_setup.catalog.ids import Build, Fit
 from strata_setup.catalog.kernels import find_kernels
 from strata_setup.catalog.table import file_names, table_name
-from strata_setup.engine import model
+from strata_setup.engine import model, variables
 from strata_setup.engine.abilities import Abilities
 from strata_setup.engine.discovery import Launcher
 from strata_setup.engine.model import Launch
 from strata_setup.engine.objections import header_objection
+from strata_setup.facts.cards import Cards, archs_of
 from strata_setup.facts.common import CommonFacts
 from strata_setup.facts.libraries import LibraryOrder
 from strata_setup.facts.offers import Offer, find_offers, identified
@@ -24,6 +25,7 @@ from strata_setup.host.paths import HostPath
 from strata_setup.options import ARCH
 
 Slot = tuple[Blas, str]  # a library and an architecture
+FitKey = tuple[bytes | None, str]  # a table's content and an architecture
 
 
 class Shelf(NamedTuple):
@@ -42,10 +44,7 @@ class Shelf(NamedTuple):
 
     def is_for_another_build(self, offer: Offer, blas: Blas, arch: str) -> bool:
         """Whether it was tuned or carried on another build of the library than the installed one."""
-        build = self.builds[blas, arch]
-        if not (offer.record and offer.provenance in ("tuned", "carried") and build.library.path):
-            return False
-        return offer.record.identity != build.identity
+        return _is_for_another_build(offer, self.builds[blas, arch])
 
 
 def gather_shelf(
@@ -53,14 +52,16 @@ def gather_shelf(
     launcher: Launcher,
     order: LibraryOrder,
     envs: Sequence[Mapping[str, str]],
-    card_archs: Sequence[str],
+    cards: Cards,
     chosen_ids: Mapping[str, str],
 ) -> Shelf:
     """`envs` are today's variables, and any others that a plan may start from."""
     host, engine = common.host, launcher.engine
     named = {text: file for env in envs for text, file in _named_files(common, launcher, env)}
     named_archs = [file.table.arch for file in named.values() if file.table]
-    archs = list(dict.fromkeys([*card_archs, *filter(_is_arch, named_archs)]))
+    if common.options.arch:  # we look at no card, so only their tables tell of the others
+        named_archs += _archs_in_folders(common, launcher, envs[0])
+    archs = list(dict.fromkeys([*common.options.arch, *archs_of(cards.all), *filter(_is_arch, named_archs)]))
     names = {
         (blas, arch): table_name(arch, blas, order.libraries[blas].version or "")
         for blas in BOTH
@@ -71,17 +72,13 @@ def gather_shelf(
     everything = [offer for each in offers.values() for offer in each]
     reached = named | looked_up
     builds = {
-        (blas, arch): Build(
-            host, order.libraries[blas], arch, find_kernels(host, order.libraries[blas], arch, envs[0])
-        )
-        for blas, arch in names
+        (library.blas, arch): Build(host, library, arch, find_kernels(host, library, arch, envs[0]))
+        for library in order.libraries.values()
+        for arch in archs
     }
-    fits = {
-        (file.data, arch): build.check(file)
-        for (blas, arch), build in builds.items()
-        for file in (*reached.values(), *(offer.file for offer in offers[blas, arch]))
-        if file.table and file.table.rows and not header_objection(file.table, arch, build.library)
-    }
+    fits: dict[FitKey, Fit] = {}
+    for slot, build in builds.items():
+        fits |= _fits(build, list(reached.values()), offers[slot])
     vouched = [offer for offer in everything if _is_vouched_for(offer, chosen_ids)]
     known_shapes = frozenset().union(
         *map(shapes.engine_shapes, BOTH), *(offer.file.table.shapes for offer in vouched if offer.file.table)
@@ -92,6 +89,7 @@ def gather_shelf(
         shapes=None if engine and engine.has_other_shapes else known_shapes,
         windows=host.windows,
         cwsr=any(hardware.is_listed(arch, "cwsr_unsafe") for arch in archs) and kfd.cwsr_is_on(host),
+        integrated=frozenset(archs_of(card for card in cards.used if card.gpu.integrated)),
         tuning=str(engine.tuning) if engine else None,
         env=envs[0],
         libraries=order.libraries,
@@ -117,6 +115,26 @@ def gather_shelf(
     )
 
 
+def _fits(build: Build, given: Sequence[TableFile], offers: Sequence[Offer]) -> dict[FitKey, Fit]:
+    fits = {
+        (file.data, build.arch): build.check(file)
+        for file in (*given, *(offer.file for offer in offers))
+        if file.table and file.table.rows and not header_objection(file.table, build.arch, build.library)
+    }
+    for offer in offers:  # a rebuilt library can shift ids onto other kernels of the right kind
+        if fits.get((offer.file.data, build.arch)) == Fit("fit") and _is_for_another_build(offer, build):
+            from strata_setup.facts.carrying import fit_by_names
+
+            fits[offer.file.data, build.arch] = fit_by_names(build, offer)
+    return fits
+
+
+def _is_for_another_build(offer: Offer, build: Build) -> bool:
+    if not (offer.record and offer.provenance in ("tuned", "carried") and build.library.path):
+        return False
+    return offer.record.identity != build.identity
+
+
 def _named_files(
     common: CommonFacts, launcher: Launcher, env: Mapping[str, str]
 ) -> Iterator[tuple[str, TableFile]]:
@@ -127,6 +145,14 @@ def _named_files(
             path = _path(common, launcher, text)
             if not (blas.takes_folder and path.is_dir()):
                 yield text, files.load(path)
+
+
+def _archs_in_folders(common: CommonFacts, launcher: Launcher, env: Mapping[str, str]) -> list[str]:
+    """Those with a table in a folder that the engine is told to look in."""
+    folders = [_path(common, launcher, env[ROCBLAS.variable])] if env.get(ROCBLAS.variable) else []
+    if launcher.engine and variables.switch(env):
+        folders.append(launcher.engine.tuning)
+    return [file.name.partition("-")[0] for folder in folders for file in folder.glob("gfx*.txt")]
 
 
 def _files_in_folders(

@@ -33,6 +33,6 @@ def _names(host: Host) -> list[str]:
     except (OSError, ValueError):
         return []
     if host.path("/run/ostree-booted").exists():  # the system is an image, which dnf cannot change
-        return [*(f"{name} ostree" for name in family), "ostree"]
+        return [f"{name} ostree" for name in family]
     rolling = not found.os_release_attr("version_id")
     return [f"{found.id()} unnumbered", *family] if rolling else family

@@ -27,10 +27,8 @@ class ConfigPlan(NamedTuple):
     @property
     def changes_tables(self) -> bool:
         """Whether a write would change which tables the engine gets."""
-        return (
-            not all(map(self.is_in_place, self.delivery.parcels))
-            or self.delivery.settings != self.facts.settings
-        )
+        are_in_place = all(map(self.is_in_place, self.delivery.parcels))
+        return not are_in_place or self.delivery.settings != self.facts.settings
 
     def is_in_place(self, parcel: Parcel) -> bool:
         there = self.scenario.shelf.places.get(parcel.place)
@@ -38,8 +36,8 @@ class ConfigPlan(NamedTuple):
 
     @property
     def changes_something(self) -> bool:
-        lib_dirs = self.scenario.order.lib_dirs, self.facts.today.order.lib_dirs
-        return bool(self.verdicts) and (self.changes_tables or list(lib_dirs[0]) != list(lib_dirs[1]))
+        changes_lib_dirs = list(self.scenario.order.lib_dirs) != list(self.facts.today.order.lib_dirs)
+        return bool(self.verdicts) and (self.changes_tables or changes_lib_dirs)
 
     @property
     def keeps_other_rocm(self) -> bool:
@@ -50,10 +48,10 @@ class ConfigPlan(NamedTuple):
     def winner(self) -> Install | None:
         """The install whose libraries the engine is to load."""
         paths = [library.path for library in self.scenario.order.libraries.values() if library.path]
-        holders = (
-            each for each in self.facts.installs if not self.keeps_other_rocm or any(map(each.holds, paths))
-        )
-        return next(holders, None)
+        installs = self.facts.installs
+        if self.keeps_other_rocm:
+            installs = [install for install in installs if any(map(install.holds, paths))]
+        return installs[0] if installs else None
 
 
 def plan_config(facts: ConfigFacts, claimed: Mapping[HostPath, Offer]) -> ConfigPlan:
@@ -68,10 +66,9 @@ def plan_config(facts: ConfigFacts, claimed: Mapping[HostPath, Offer]) -> Config
     spared = [] if _is_asked_for(facts, wishes) else [arch for arch in losers if arch not in retired]
     delivery = Delivery(wishes.settings) if spared else offered
     after = launch_after(situation, delivery)
-    today, by_arch = facts.today.shelf.launch, {each.arch: each for each in matches}
+    by_arch = {each.arch: each for each in matches}
     verdicts = [
-        verdict_on(situation, by_arch[arch], delivery, model.predict(today, arch), model.predict(after, arch))
-        for arch in wishes.selected
+        verdict_on(situation, by_arch[arch], delivery, after, scenario.order) for arch in wishes.selected
     ]
     return ConfigPlan(facts, wishes, scenario, delivery, after, verdicts, spared)
 
@@ -98,6 +95,5 @@ def _is_asked_for(facts: ConfigFacts, wishes: Wishes) -> bool:
     """Only the user may trade a card's table away."""
     options = facts.common.options
     narrowed_to_arch = bool(options.arch) and not facts.config
-    return bool(
-        wishes.choices.off or wishes.choices.table_mode == "single" or options.rocm_path or narrowed_to_arch
-    )
+    wants_fewer = wishes.choices.off or wishes.choices.table_mode == "single"
+    return wants_fewer or narrowed_to_arch or bool(options.rocm_path)

@@ -145,10 +145,8 @@ def _rocblas(situation: Situation, delivery: Delivery, parcels: list[Parcel]) ->
     by_itself = launch._replace(env={})
     is_needed = not all(model.takes_fp16_route(by_itself, parcel.arch) for parcel in parcels)
     is_silenced = variables.fp16_route(launch.env) is False
-    if (is_needed or is_silenced) and wishes.may_set_fp16:
-        return delivery._replace(
-            settings={**delivery.settings, FP16_ROUTE: delivery.settings.get(FP16_ROUTE, "1")}
-        )
+    if (is_needed or is_silenced) and not wishes.against_fp16 and FP16_ROUTE not in delivery.settings:
+        return delivery._replace(settings={**delivery.settings, FP16_ROUTE: "1"})
     return delivery
 
 
@@ -229,10 +227,8 @@ def _folder_obstacle(situation: Situation, parcels: Sequence[Parcel]) -> str | N
         may_yield = len(parcels) > 1 and parcel.offer.provenance not in ("option", "config")
         if _lies_in_tuning(situation, parcel) or (may_yield and _engines_own(situation, parcel)):
             continue
-        is_taken = target in situation.claimed or (
-            situation.lying_at(target) and target not in situation.shelf.ours
-        )
-        if is_taken or target in engine.listed:
+        is_anothers = situation.lying_at(target) and target not in situation.shelf.ours
+        if is_anothers or target in situation.claimed or target in engine.listed:
             return f"{target} is not ours to replace"
         if not situation.shelf.tuning_is_writable:
             return f"{engine.tuning} is read-only"

@@ -6,6 +6,7 @@ from strata_setup.blas import ROCBLAS
 from strata_setup.engine.log import Enabled, Start
 from strata_setup.engine.model import Prediction
 from strata_setup.facts.logs import Log
+from strata_setup.host import hardware, visibility
 from strata_setup.host.versions import build_identity
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.verdicts import Verdict
@@ -13,13 +14,16 @@ from strata_setup.state.benchmarks import Benchmark, Conditions
 from strata_setup.state.ledger import key
 
 Level = Literal["predicted", "loaded", "measured"]
-Doubt = Literal["engine", "list", "shapes", "kernels", "start"]
+Doubt = Literal["engine", "list", "sibling", "shapes", "kernels", "start", "dies", "log"]
 DOUBTS: dict[Doubt, str] = {
     "engine": "we cannot tell what this engine does with tables",
     "list": "only some engines read a list of tables",
+    "sibling": "only some engines load a table that was made for another card",
     "shapes": "this engine computes other shapes than we know",
     "kernels": "the library's kernel files were not found",
     "start": "the engine may not start",
+    "dies": "rocBLAS, which computes all that no table covers, has no kernels for it",
+    "log": "the last start in the log did not run it",
 }
 
 
@@ -37,11 +41,11 @@ def evidence_for(plan: ConfigPlan, verdict: Verdict, log: Log | None) -> Evidenc
     start = log.start if log and not log.outdated else None
     is_confirmed = bool(start and confirms(start, plan, verdict.today))
     if start and not is_confirmed and tells_of(start, plan, verdict.arch):
-        return Evidence("predicted", doubt, contradicted=True)
-    if benchmark := current_benchmark(plan):
+        return Evidence("predicted", "log", contradicted=True)
+    if (benchmark := current_benchmark(plan)) and verdict.arch in benchmark.archs:
         return Evidence("measured", benchmark=benchmark)
-    if is_confirmed:  # that the table loads does not show that it has the right shapes
-        return Evidence("loaded", doubt if doubt == "shapes" else None)
+    if is_confirmed:  # that the table loads says nothing of what a long prompt will meet
+        return Evidence("loaded", doubt if doubt in ("shapes", "dies") else None)
     return Evidence("predicted", doubt)
 
 
@@ -55,9 +59,8 @@ def expected_line(plan: ConfigPlan, card: Prediction) -> Enabled | None:
 
 def confirms(start: Start, plan: ConfigPlan, card: Prediction) -> bool:
     lines = {line for line in start.enabled if (line.arch, line.blas) == (card.arch, card.blas)}
-    is_on_route = start.fp16_route.get(card.arch, card.blas is ROCBLAS) == (card.blas is ROCBLAS)
     went_wrong = card.blas in start.idle_in_earnest or start.stopped or bool(start.library_errors)
-    return lines == {expected_line(plan, card)} and is_on_route and not went_wrong
+    return lines == {expected_line(plan, card)} and all(map(start.is_on_route, lines)) and not went_wrong
 
 
 def tells_of(start: Start, plan: ConfigPlan, arch: str) -> bool:
@@ -86,13 +89,32 @@ def current_benchmark(plan: ConfigPlan) -> Benchmark | None:
     return benchmark if benchmark and benchmark.conditions == conditions_of(plan) else None
 
 
+def rocblas_fails(plan: ConfigPlan, arch: str) -> bool:
+    """Every card needs rocBLAS. A folder that is simply absent proves too little beside hipBLASLt's own."""
+    kernels = plan.launch.kernels[ROCBLAS, arch]
+    return kernels.lack == "variable" or bool(kernels.lack and kernels.targets)
+
+
 def _doubt(plan: ConfigPlan, verdict: Verdict) -> Doubt | None:
-    order, library = plan.scenario.order, verdict.match.library
-    if any(card.refused for card in plan.facts.cards.all) or not all(
-        each.path for each in order.loaded.values()
-    ):
+    if rocblas_fails(plan, verdict.arch):
+        return "dies"
+    if _may_not_start(plan):
         return "start"
-    if verdict.planned.doubt and (plan.facts.config or verdict.planned.doubt != "engine"):
-        return verdict.planned.doubt
-    has_no_folder = not plan.launch.kernels[library.blas, verdict.arch].folder
-    return "kernels" if library.source == "library" and has_no_folder else None
+    doubt, library = verdict.planned.doubt, verdict.match.library
+    if doubt and (doubt != "engine" or _engine_is_in_question(plan, verdict.arch)):
+        return doubt
+    has_folder = plan.launch.kernels[library.blas, verdict.arch].folder
+    return "kernels" if library.source == "library" and not has_folder else None
+
+
+def _may_not_start(plan: ConfigPlan) -> bool:
+    cards, env = plan.facts.cards.all, plan.launch.env
+    overrides = filter(None, (visibility.override_variable(card.gpu, env) for card in cards))
+    is_malformed = not all(visibility.overridden_arch(env[name]) for name in overrides)
+    return is_malformed or any(card.refused for card in cards) or plan.scenario.order.is_rocm7 is False
+
+
+def _engine_is_in_question(plan: ConfigPlan, arch: str) -> bool:
+    """An env file may be for an engine that is yet to be built, and most of those will take a table."""
+    has_engine = bool(plan.facts.config) or plan.launch.abilities.readable
+    return has_engine or hardware.is_listed(arch, "stock_build_takes_no_table")

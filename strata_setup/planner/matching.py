@@ -147,6 +147,8 @@ def _is_lapsed_failure(scenario: Scenario, offer: Offer, now: model.Prediction) 
 
 def _is_switched_off(facts: ConfigFacts, launch: Launch, now: model.Prediction) -> bool:
     """The server honours `"hipblaslt_table": false` only for packages. We do for any engine."""
+    if now.broken == "opted-out":
+        return True
     if facts.common.options.on:
         return False
     if now.blas is not HIPBLASLT:

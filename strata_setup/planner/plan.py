@@ -14,7 +14,7 @@ from strata_setup.planner import evidence
 from strata_setup.planner.config_plan import ConfigPlan, plan_config
 from strata_setup.planner.evidence import Evidence
 from strata_setup.planner.findings import advice, cards, common, engine, libraries, logs, settings, tables
-from strata_setup.planner.verdicts import UNTUNED, Verdict
+from strata_setup.planner.verdicts import Verdict
 
 
 class Judged(NamedTuple):
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     def exit_code(self, *, strict: bool) -> Exit:
         if not self.verdicts:
             return Exit.NO_GPU
-        is_untuned = any(verdict.state in UNTUNED for verdict in self.verdicts)
+        is_untuned = any(verdict.is_untuned for verdict in self.verdicts)
         return Exit.UNTUNED if strict and is_untuned else Exit.OK
 
 
@@ -66,20 +66,19 @@ def _writer_of(log: Log, plans: Sequence[ConfigPlan]) -> ConfigPlan:
     """The config that names this log, else the one that it agrees with best."""
 
     def doubts(plan: ConfigPlan) -> tuple[bool, int]:
-        own = plan.facts.log
-        is_own = bool(own and own.path and log.path and own.path.same(log.path))
-        return not is_own, sum(each.code in logs.UNTUNED for each in logs.findings(plan, log))
+        return not log.is_same_file(plan.facts.log), sum(
+            each.code in logs.UNTUNED for each in logs.findings(plan, log)
+        )
 
     return min(plans, key=doubts)
 
 
 def _judged(plan: ConfigPlan, log: Log | None) -> Judged:
     own = plan.facts.log
-    if log and own and own.path and log.path and own.path.same(log.path):
+    if log and own and log.is_same_file(own):
         log = log._replace(outdated=own.outdated)
-    return Judged(
-        plan, log, {verdict.arch: evidence.evidence_for(plan, verdict, log) for verdict in plan.verdicts}
-    )
+    by_arch = {verdict.arch: evidence.evidence_for(plan, verdict, log) for verdict in plan.verdicts}
+    return Judged(plan, log, by_arch)
 
 
 def _findings(config: Judged) -> Iterator[Finding]:
@@ -88,8 +87,6 @@ def _findings(config: Judged) -> Iterator[Finding]:
     if plan.verdicts:
         found += [*libraries.findings(plan), *settings.findings(plan), *advice.on_host(plan.facts)]
     for verdict in plan.verdicts:
-        found += [
-            *engine.findings(plan, verdict, config.evidence[verdict.arch]),
-            *tables.findings(plan, verdict),
-        ]
+        found += engine.findings(plan, verdict, config.evidence[verdict.arch])
+        found += tables.findings(plan, verdict)
     return about(plan, found)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.ids import Fit, Ids
 from strata_setup.catalog.table import Row
-from strata_setup.engine.model import Prediction
+from strata_setup.engine.model import Launch, Prediction, predict
+from strata_setup.facts.libraries import LibraryOrder
 from strata_setup.facts.offers import Offer
 from strata_setup.host import hardware
 from strata_setup.planner.delivery import Delivery, Situation
@@ -23,6 +25,9 @@ class Verdict(NamedTuple):
     offer: Offer | None  # the table that the card gets, or would get
     fit: Fit
     other_build: bool  # that table was tuned on another build of the library
+    is_used: bool  # the config runs the engine on such a card
+    starts_today: bool  # the loader finds the engine's libraries
+    starts: bool  # and does once the plan is written
 
     @property
     def arch(self) -> str:
@@ -31,8 +36,21 @@ class Verdict(NamedTuple):
     @property
     def active(self) -> bool:
         """Whether the engine, started now, would run this table's kernels."""
-        running = self.today.file if self.today.tuned and self.state == "matched" else None
-        return bool(running and self.offer and running.data == self.offer.file.data)
+        if not (self.state == "matched" and self.today.tuned and self.is_used and self.starts_today):
+            return False
+        return bool(self.today.file and self.offer and self.today.file.data == self.offer.file.data)
+
+    @property
+    def hindrance(self) -> str | None:
+        """What keeps even a matched table from running, and no write cures."""
+        if not self.starts:
+            return "the engine lacks a library, and will not start"
+        return None if self.is_used else "the config does not run the engine on this card"
+
+    @property
+    def is_untuned(self) -> bool:
+        """Whether a write would leave something to be done."""
+        return self.state in UNTUNED or not self.starts
 
     @property
     def ids(self) -> Ids:
@@ -48,20 +66,34 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(
-    situation: Situation, match: Match, delivery: Delivery, today: Prediction, planned: Prediction
+    situation: Situation, match: Match, delivery: Delivery, after: Launch, order: LibraryOrder
 ) -> Verdict:
-    sent = (parcel.offer for parcel in delivery.parcels if parcel.arch == match.arch)
-    foreign = (
-        miss.offer
-        for miss in match.misses
-        if miss.objection.cause in ("shapes", "sibling") and match.hands_off
-    )
-    offer = next(sent, None) or match.offer or next(foreign, None)
+    """`after` and `order` are what the engine has once the delivery is made."""
+    facts, shelf, arch = situation.facts, situation.shelf, match.arch
+    planned = predict(after, arch)
+    offer = _offer(match, delivery)
     if planned.tuned and planned.file and not (offer and offer.file.data == planned.file.data):
-        offer = situation.shelf.given.get(planned.file.path, offer)  # something beats what we would write
-    fit = situation.shelf.fit(offer, match.arch) if offer else Fit("unchecked")
-    other_build = bool(offer and situation.shelf.is_for_another_build(offer, match.library.blas, match.arch))
-    return Verdict(match, _state(situation, match, planned), today, planned, offer, fit, other_build)
+        offer = shelf.given.get(planned.file.path, offer)  # something beats what we would write
+    return Verdict(
+        match=match,
+        state=_state(situation, match, planned),
+        today=predict(facts.today.shelf.launch, arch),
+        planned=planned,
+        offer=offer,
+        fit=shelf.fit(offer, arch) if offer else Fit("unchecked"),
+        other_build=bool(offer and shelf.is_for_another_build(offer, match.library.blas, arch)),
+        is_used=not facts.cards.leaves_out(arch),
+        starts_today=facts.today.order.is_complete,
+        starts=order.is_complete,
+    )
+
+
+def _offer(match: Match, delivery: Delivery) -> Offer | None:
+    """The table that is sent, else the one that fits, else the user's own that we leave in place."""
+    sent = [parcel.offer for parcel in delivery.parcels if parcel.arch == match.arch]
+    doubted = [miss.offer for miss in match.misses if miss.objection.cause in ("shapes", "sibling")]
+    candidates = [*sent, match.offer, *(doubted if match.hands_off else ())]
+    return next(filter(None, candidates), None)
 
 
 def is_worse(before: Prediction, after: Prediction) -> bool:
@@ -76,7 +108,7 @@ def is_worse(before: Prediction, after: Prediction) -> bool:
 
 def _state(situation: Situation, match: Match, planned: Prediction) -> State:
     if planned.broken == "no-loader":
-        can_be_rebuilt = situation.launch.abilities.built_without_hipblaslt and not planned.blas.default_rows
+        can_be_rebuilt = situation.launch.abilities.built_without_hipblaslt and planned.blas is HIPBLASLT
         return "unserved" if can_be_rebuilt and not match.switched_off else "not-needed"
     if match.switched_off:
         return "off"

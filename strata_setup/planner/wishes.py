@@ -12,6 +12,7 @@ from strata_setup.engine.variables import FP16_ROUTE, OFF, SWITCH
 from strata_setup.facts.cards import archs_of
 from strata_setup.facts.config import ConfigFacts
 from strata_setup.host import hardware
+from strata_setup.host.visibility import MASKS
 from strata_setup.state.ledger import Choices
 
 
@@ -20,7 +21,7 @@ class Wishes(NamedTuple):
     selected: Sequence[str]  # the architectures that get a verdict
     served: Sequence[str]  # those, and any other whose table must survive a narrowed run
     affected: Sequence[str]  # all that the variables reach
-    may_set_fp16: bool  # the FP16 route holds for every card, and costs any other kind its table
+    against_fp16: Sequence[str]  # those that lose by the FP16 route, whose variable holds for every card
     settings: Mapping[str, str]  # our variables, as the plan starts from them
 
 
@@ -30,11 +31,14 @@ def wishes_for(facts: ConfigFacts) -> Wishes:
     tabled = _tabled(launch) if selected else []
     served = _served(facts, selected, tabled)
     affected = list(dict.fromkeys([*served, *archs_of(facts.cards.used), *(tabled if options.arch else ())]))
-    may_set_fp16 = all(hardware.is_listed(arch, "rocblas_only") for arch in affected)
+    hidden = [arch for arch in _hidden_by_the_shell(facts) if arch in tabled]
+    against_fp16 = [arch for arch in (*affected, *hidden) if not hardware.is_listed(arch, "rocblas_only")]
     settings = _switched_on(facts) if options.on else dict(facts.settings)
-    if facts.we_set(FP16_ROUTE) and not may_set_fp16:
+    if options.on and variables.fp16_route(settings) is False and not against_fp16:
+        del settings[FP16_ROUTE]
+    if facts.we_set(FP16_ROUTE) and set(against_fp16) & set(affected):
         settings.pop(FP16_ROUTE, None)
-    return Wishes(_choices(facts), selected, served, affected, may_set_fp16, settings)
+    return Wishes(_choices(facts), selected, served, affected, against_fp16, settings)
 
 
 def _choices(facts: ConfigFacts) -> Choices:
@@ -66,25 +70,26 @@ def _switched_on(facts: ConfigFacts) -> dict[str, str]:
     settings |= facts.line.choices.set_aside | _not_ours_for_off(facts)
     if variables.switch(settings) is False and not settings.get(HIPBLASLT.variable):
         del settings[SWITCH]
-    needs_route = all(hardware.is_listed(arch, "rocblas_only") for arch in archs_of(facts.cards.used))
-    if variables.fp16_route(settings) is False and needs_route:
-        del settings[FP16_ROUTE]
     return settings
 
 
 def _tabled(launch: Launch) -> list[str]:
     """The architectures for which the engine is given a table of their own today."""
     archs = dict.fromkeys(arch for _, arch in launch.kernels)
-    opened = ((arch, model.opened(launch, blas, arch)) for arch in archs for blas in BOTH)
-    return list(
-        dict.fromkeys(arch for arch, file in opened if file and file.table and file.table.arch == arch)
-    )
+    return [arch for arch in archs if any(model.has_own_table(launch, blas, arch) for blas in BOTH)]
+
+
+def _hidden_by_the_shell(facts: ConfigFacts) -> list[str]:
+    """A card that only this shell hides may well be the engine's."""
+    if facts.config and any(mask in facts.config.env for mask in MASKS):
+        return []
+    return archs_of(card for card in facts.cards.all if card.number is None and not card.refused)
 
 
 def _served(facts: ConfigFacts, selected: list[str], tabled: list[str]) -> list[str]:
     used = archs_of(facts.cards.used)
-    if set(selected) <= set(tabled):  # a card that only this shell hides may well be the engine's
-        used += archs_of(card for card in facts.cards.all if card.number is None)
+    if set(selected) <= set(tabled):
+        used += _hidden_by_the_shell(facts)
     named = len(facts.config.gpus) if facts.config else 0
     has_unseen_cards = named > (len(facts.cards.used) or len(selected))
     kept = [arch for arch in (*used, *tabled) if arch in tabled and (has_unseen_cards or arch in used)]

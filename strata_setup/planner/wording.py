@@ -20,7 +20,8 @@ def whose(offer: Offer) -> str:
     if offer.provenance == "carried":
         source = f" from {offer.record.source}" if offer.record and offer.record.source else ""
         return f"carried{source}, unmeasured on this build"
-    return f"yours, {offer.provenance}" + (f" {day(offer.kept.when)}" if offer.kept else "")
+    when = f" {day(offer.kept.when)}" if offer.kept else ""
+    return f"yours, {offer.provenance}{when}"
 
 
 def day(timestamp: float) -> str:

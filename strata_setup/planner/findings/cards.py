@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from strata_setup.facts.cards import Cards
+from strata_setup.facts.cards import Card, Cards
 from strata_setup.facts.config import ConfigFacts
-from strata_setup.findings import Finding, error, note, warning
+from strata_setup.findings import Finding, error, note, some_of, warning
 from strata_setup.host import visibility
 from strata_setup.host.distros import install_hint
 from strata_setup.host.hardware import Inventory, Obstacle
@@ -34,19 +34,16 @@ def _obstacle(host: Host, inventory: Inventory, obstacle: Obstacle) -> Finding:
     others_work = bool(inventory.gpus) and not inventory.is_blocked
     if kind == "no-driver":
         found = "No AMD display adapter is present" if host.windows else "The amdgpu driver is not loaded"
-        return error(
-            "no-driver", f"{found}. To plan for another machine, give --arch.", install_hint(host, "driver")
-        )
+        message = f"{found}. To plan for another machine, give --arch."
+        return error("no-driver", message, install_hint(host, "driver"))
     if kind == "no-permission":
         fix = f'sudo usermod -aG {detail} "$USER", and log in again; in a container, --group-add {detail}'
         return error("no-permission", f"This user may not open {path}, which belongs to group {detail}.", fix)
     if kind == "device-not-passed":
         message = f"The driver lists a GPU, but {path} cannot be opened here ({detail})."
-        return (
-            note("device-not-passed", message, minor=True)
-            if others_work
-            else error("device-not-passed", message, _PASS_IN)
-        )
+        if others_work:
+            return note("device-not-passed", message, minor=True)
+        return error("device-not-passed", message, _PASS_IN)
     if kind == "node-unreadable":
         message = f"{path} cannot be read ({detail}), as when a GPU is kept from a container."
         return note("node-unreadable", message, None if others_work else _PASS_IN, minor=others_work)
@@ -63,24 +60,19 @@ def _numbering(facts: ConfigFacts, env: Mapping[str, str]) -> Iterator[Finding]:
     if hidden := sum(card.number is None and not card.refused for card in cards.all):
         masks = " ".join(f"{name}={env[name]}" for name in visibility.MASKS if name in env)
         message = f"{masks} hides {hidden} of {len(cards.all)} GPUs from the engine."
-        yield (
-            note("gpu-hidden", message, minor=True)
-            if visible
-            else error("gpu-hidden", message, "unset or correct it")
-        )
+        if visible:
+            yield note("gpu-hidden", message, minor=True)
+        else:
+            yield error("gpu-hidden", message, "unset or correct it")
     if visible and (absent := set(cards.named) - set(visible)):
         message = f"The config names GPU {min(absent)}, but HIP has {', '.join(map(str, visible))}."
         yield error("gpu-not-found", message, 'correct "gpu" in the config')
-    if (
-        visible
-        and facts.config
-        and facts.config.gpus_off
-        and not cards.used
-        and not cards.inventory.is_blocked
-    ):
+    has_usable_card = visible and not cards.inventory.is_blocked
+    if has_usable_card and not cards.used and facts.config and facts.config.gpus_off:
         yield note("gpu-all-off", "The config switches every card off.", 'to use one, change "gpu_roles"')
-    if cards.are_elsewhere:
-        message = 'The config runs the engine on other cards than --gpu names, and we never write its "gpu".'
+    unused = [card for card in cards.selected if cards.are_elsewhere or cards.leaves_out(card.arch or "")]
+    if unused:
+        message = f'The config does not run the engine on {some_of(unused)}, and we never write its "gpu".'
         yield warning("gpu-not-used", message, 'change "gpu" in the config, or leave --gpu out')
 
 
@@ -90,16 +82,19 @@ def _each_card(cards: Cards) -> Iterator[Finding]:
             yield warning(
                 "card-refused",
                 f"ROCm 7 refuses the {card.gpu.name or card.arch} card, which is older than Vega. Some "
-                "releases then fail for every card; later ones skip it, and we number the rest as they do.",
+                "releases then fail for every card. Later ones skip it, so that the cards after it get lower "
+                "numbers, as they do here.",
                 "if `rocminfo` fails, update ROCm, or take that card out or keep it from the amdgpu driver",
             )
         elif not card.arch:
             yield warning("arch-unknown", f"{card} names no architecture that we know.", "give --arch")
-        elif (
-            card.gpu.integrated and card.number is not None and cards.selected and card not in cards.selected
-        ):
+        elif card.gpu.integrated and card.number is not None and _is_passed_over(cards, card):
             message = f"{card} is integrated and left out; --gpu all includes it."
             yield note("integrated-skipped", message, minor=True)
+
+
+def _is_passed_over(cards: Cards, card: Card) -> bool:
+    return bool(cards.selected) and card not in cards.selected
 
 
 def _overrides(cards: Cards, env: Mapping[str, str]) -> Iterator[Finding]:

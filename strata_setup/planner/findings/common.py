@@ -23,13 +23,10 @@ def findings(facts: CommonFacts, on_other_cards: Sequence[HostPath]) -> Iterator
     yield from map(of_failure, facts.broken)
     yield from map(bad_state, facts.bad_state)
     if facts.is_unfinished:
-        yield warning(
-            "write-unfinished", "A run was killed while it replaced files. The next write finishes it.", WRITE
-        )
+        message = "A run was killed while it replaced files. The next write finishes it."
+        yield warning("write-unfinished", message, WRITE)
     for folder in facts.nearby:
-        message = (
-            f"Strata seems to be in {folder}. Without it, we write an env file that nothing loads by itself."
-        )
+        message = f"Strata seems to be in {folder}. Unless you name it, we write a file that nothing loads."
         yield warning("engine-nearby", message, WRITE.plus("--engine", folder.local))
 
 

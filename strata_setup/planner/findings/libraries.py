@@ -18,13 +18,9 @@ _REBUILD = "rebuild the engine against this ROCm, or give --rocm-path for the on
 def findings(plan: ConfigPlan) -> Iterator[Finding]:
     facts, order = plan.facts, plan.scenario.order
     host = facts.common.host
-    for entry in facts.config.lib_dirs if facts.config else ():
-        if facts.config and entry in order.lib_dirs and not host.path(entry, facts.config.cwd).is_dir():
-            message = f"lib_dirs names {entry}, which does not exist; the server skips it in silence."
-            yield warning("lib-dir-dead", message, "restore the folder, or remove it from the config")
-    if not facts.installs and not any(
-        library.version or library.path for library in order.libraries.values()
-    ):
+    yield from _dead_folders(plan)
+    has_library = any(library.version or library.path for library in order.libraries.values())
+    if not facts.installs and not has_library:
         yield warning("no-rocm", "No ROCm install was found.", install_hint(host, "rocm"))
         return
     if order.is_rocm7 is False:
@@ -35,7 +31,18 @@ def findings(plan: ConfigPlan) -> Iterator[Finding]:
     yield from _loader(plan)
     for verdict in plan.verdicts:
         if verdict.planned.broken not in ("not-built", "no-loader"):
-            yield from _version(host, verdict.match.library)
+            for finding in _version(host, verdict.match.library):  # a library that is absent has none
+                yield finding if order.is_complete else finding._replace(minor=True)
+
+
+def _dead_folders(plan: ConfigPlan) -> Iterator[Finding]:
+    host, config = plan.facts.common.host, plan.facts.config
+    if not config:
+        return
+    for entry in config.lib_dirs:
+        if entry in plan.scenario.order.lib_dirs and not host.path(entry, config.cwd).is_dir():
+            message = f"lib_dirs names {entry}, which does not exist; the server skips it in silence."
+            yield warning("lib-dir-dead", message, "restore the folder, or remove it from the config")
 
 
 def _installs(plan: ConfigPlan) -> Iterator[Finding]:
@@ -57,9 +64,8 @@ def _installs(plan: ConfigPlan) -> Iterator[Finding]:
         has_copy = any((folder / name).is_file() for folder in best.lib_dirs)
         if path and via == "path" and has_copy and not best.holds(path):
             message = f"{best.root} should win, but the engine loads {path} first."
-            yield warning(
-                "system-rocm-shadowed", message, f"remove {path.parent} from lib_dirs or the loader's path"
-            )
+            fix = f"remove {path.parent} from lib_dirs or {facts.common.host.loader_variable}"
+            yield warning("system-rocm-shadowed", message, fix)
             return
     for other in (other for other in others if other.origin == "distro"):
         message = f"The distro's ROCm in {other.lib_dirs[0]} is shadowed by {best.root}."
@@ -81,14 +87,13 @@ def _loader(plan: ConfigPlan) -> Iterator[Finding]:
             message = f"The engine needs {name}, but its ROCm has {offered}; no order can change that."
             yield warning("soname-mismatch", f"{message} {instead}", _REBUILD)
         elif not path:
-            yield error(
-                "library-not-found", f"The engine needs {name}, which the loader will not find.", _REBUILD
-            )
+            message = f"The engine needs {name}, which it will not find, so it will not start."
+            yield error("library-not-found", message, _REBUILD)
         elif windows and via == "system" and offered:
             message = f"Windows loads the driver's {path} ahead of {offered}, whatever PATH says."
             yield warning("system32-dll", message, f"copy {offered.name} beside the engine's executable")
         elif offered and via == "rpath" and not path.same(offered.parent / name):
-            message = f"An RPATH makes the engine load {path} and not {offered}, whatever the order."
+            message = f"A path built into the engine (RPATH) makes it load {path}, and not {offered}."
             yield warning("rpath-wins", message, _REBUILD)
     if len({home.resolve() for home in homes.values()}) > 1 and not windows:
         mix = ", ".join(f"{name} from {home}" for name, home in homes.items())
@@ -115,6 +120,5 @@ def _version(host: Host, library: Library) -> Iterator[Finding]:
         yield note("library-not-asked", message, minor=True)
     elif library.source == "library" and library.header not in (None, library.version):
         message = f"{library.path} is {library}, but its header says {library.header}. The library counts."
-        yield warning(
-            "header-disagrees", message, f"install the development package that matches this {title}"
-        )
+        fix = f"install the development package that matches this {title}"
+        yield warning("header-disagrees", message, fix)

@@ -1,5 +1,6 @@
 """Findings on one start of the engine, held against the model where there is a plan."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
@@ -50,27 +51,26 @@ def findings(plan: ConfigPlan | None, log: Log) -> Iterator[Finding]:
     yield from _routes(plan, start)
     retune = RETUNE if plan else "tune again on that machine"
     if start.stopped:
-        yield warning(
-            "log-engine-stopped", "A tuned kernel failed to launch, and that ended the engine.", retune
-        )
+        message = "A tuned kernel failed to launch, and that ended the engine."
+        yield warning("log-engine-stopped", message, retune)
     for blas in sorted(start.idle_in_earnest):
         message = f"A card ran no product on a tuned {blas.title} kernel."
-        yield warning("log-no-launches", message, None if refusals else retune, minor=bool(refusals))
-    uncovered = _uncovered(plan, start)
-    if uncovered:
-        fix = (
-            TUNE.plus("--from-log", log.name)
-            if log.path
-            else "save the log, and give it to tune-missing --from-log"
-        )
-        yield warning(
-            "log-uncovered", f"The table has no row for (type N K ldy): {some_of(uncovered, 8)}.", fix
-        )
-    yield from _fallbacks(start, None if start.uncovered else retune)
-    cards = plan.facts.cards.selected if plan else ()
-    yield from advice.on_log(
-        start, only_integrated=bool(cards) and all(card.gpu.integrated for card in cards)
-    )
+        is_explained = bool(refusals) or not all(map(start.is_on_route, start.enabled))
+        yield warning("log-no-launches", message, None if is_explained else retune, minor=is_explained)
+    if uncovered := _uncovered(plan, start):
+        message = f"The table lacks {counted(len(uncovered), 'matrix shape')} that the engine met: "
+        fix: Fix = TUNE.plus("--from-log", log.name)
+        if not (plan and log.path):
+            fix = "save the log, and give it to tune-missing --from-log on the machine with the card"
+        yield warning("log-uncovered", f"{message}{some_of(uncovered, 8)}.", fix)
+    yield from _fallbacks(start, retune)
+    yield from advice.on_log(start, only_integrated=_has_only_integrated(plan, start))
+
+
+def _has_only_integrated(plan: ConfigPlan | None, start: Start) -> bool:
+    if plan and plan.facts.cards.selected:
+        return all(card.gpu.integrated for card in plan.facts.cards.selected)
+    return bool(start.archs) and all(hardware.is_listed(arch, "integrated") for arch in start.archs)
 
 
 def settled_shapes(verdict: Verdict) -> set[Geometry]:
@@ -116,6 +116,7 @@ def _refusal(plan: ConfigPlan | None, refused: Refused) -> Finding:
     message = f"The engine refused a {refused.blas.title} table: {refused.reason}."
     verdicts = [each for each in plan.verdicts if refused.arch in (None, each.arch)] if plan else []
     fix = _cure(plan, verdicts)
+    is_foreseen = bool(verdicts) and all(each.today.objection for each in verdicts)
     if refused.blas is HIPBLASLT and "cannot open" in refused.reason:
         if not plan:
             message += " If it was given a list of tables, it does not read lists: use another --table-mode."
@@ -127,7 +128,7 @@ def _refusal(plan: ConfigPlan | None, refused: Refused) -> Finding:
         message += " That card runs untuned."
     elif "version mismatch" in refused.reason and fix == _RESTART:
         fix = _OTHER_LIBRARY
-    return warning("log-refused", message, fix)
+    return warning("log-refused", message, fix, minor=is_foreseen)
 
 
 def _library_errors(start: Start) -> Iterator[Finding]:
@@ -135,36 +136,39 @@ def _library_errors(start: Start) -> Iterator[Finding]:
         return
     said = start.library_errors[0]
     fix = "see what `strata-setup detect` says of the library, and reinstall it"
-    if any("Cannot read" in line or "Could not load" in line for line in start.library_errors):
+    if "shared libraries" in said or "Hip error" in said:
+        fix = "run `strata-setup detect` as the user who starts Strata, and follow its advice"
+    elif any("Cannot read" in line or "Could not load" in line for line in start.library_errors):
         fix = "install a ROCm that has kernels for this card"
-        if any(hardware.is_listed(word, "like_gfx1030") for word in said.split()):
+        if any(hardware.is_listed(arch, "like_gfx1030") for arch in re.findall(r"gfx[0-9a-f]+", said)):
             fix += ", or set HSA_OVERRIDE_GFX_VERSION=10.3.0 and use an engine built for gfx1030"
     others = "".join(f" And: {line}" for line in start.library_errors[1:3])
     yield warning("log-library-error", f"A library failed: {said}{others}", fix)
 
 
 def _silence(plan: ConfigPlan | None, start: Start) -> Iterator[Finding]:
-    loaded = {
-        line.arch for line in start.enabled if line.rows and line.blas is _blas_of(plan, start, line.arch)
-    }
-    wanting = [each for each in plan.verdicts if each.state not in ("off", "not-needed")] if plan else []
-    silent = [
-        each for each in wanting if plan and each.arch not in loaded and tells_of(start, plan, each.arch)
-    ]
-    if plan and (not silent or loaded - set(plan.wishes.affected)):
-        return
+    """Cards that should have loaded a table, and say nothing."""
+    useful = [line for line in start.enabled if line.rows and line.blas is _blas_of(plan, start, line.arch)]
+    loaded = {line.arch for line in useful}
+    silent, archs = [], sorted(start.archs - loaded)
+    if plan:
+        wanting = [each for each in plan.verdicts if each.state not in ("off", "not-needed")]
+        silent = [each for each in wanting if each.arch not in loaded and tells_of(start, plan, each.arch)]
+        archs = [each.arch for each in silent]
+        if not silent or loaded - set(plan.wishes.affected):  # a start on other cards is told as that
+            return
     fix = _cure(plan, silent)
-    is_news = not plan or any(verdict.active for verdict in silent)  # else the verdict says as much
+    is_foreseen = bool(plan) and not any(verdict.active for verdict in silent)
     if not loaded and "not used" in (start.announced or ""):
-        yield warning("log-table-not-used", f"The server said: {start.announced}", fix, minor=not is_news)
+        yield warning("log-table-not-used", f"The server said: {start.announced}", fix, minor=is_foreseen)
     elif not loaded:
         said = f" It says only: {start.announced}" if start.announced else ""
-        yield warning(
-            "log-untuned", f"The last start loaded no table with rows.{said}", fix, minor=not is_news
-        )
-    elif archs := [each.arch for each in silent] if plan else sorted(_archs(None, start) - loaded):
+        message = f"The last start ran without a table.{said}"
+        is_bypassed = not all(map(start.is_on_route, start.enabled))
+        yield warning("log-untuned", message, fix, minor=is_foreseen or is_bypassed)
+    elif archs:
         message = f"The last start loaded no table for {some_of(archs)}, though it did for another card."
-        yield warning("log-untuned", message, fix, minor=not is_news)
+        yield warning("log-untuned", message, fix, minor=is_foreseen)
 
 
 def _differences(plan: ConfigPlan, start: Start) -> Iterator[Finding]:
@@ -172,10 +176,8 @@ def _differences(plan: ConfigPlan, start: Start) -> Iterator[Finding]:
     for line in dict.fromkeys(start.enabled):
         loaded = f"The last start loaded {_described(line)}"
         if line.arch not in plan.wishes.affected:
-            fix = f'{_RESTART}, or on another card than "gpu" names'
-            yield warning(
-                "log-differs", f"{loaded}, but the plan is for {some_of(plan.wishes.selected)}.", fix
-            )
+            message = f"{loaded}, but these settings are for {some_of(plan.wishes.selected)}."
+            yield warning("log-differs", message, f'{_RESTART}, or on another card than "gpu" names')
             continue
         card = model.predict(launch, line.arch)
         expected = expected_line(plan, card)
@@ -202,14 +204,17 @@ def _routes(plan: ConfigPlan | None, start: Start) -> Iterator[Finding]:
         verdicts = [each for each in plan.verdicts if each.arch == arch] if plan else []
         if is_fp16 and loaded == {HIPBLASLT}:
             message = f"{arch} loaded its hipBLASLt table, but took the FP16 route, which bypasses it."
-            yield warning(
-                "log-bypassed", message, f"remove {FP16_ROUTE} wherever it is set, and restart Strata"
-            )
+            fix = f"remove {FP16_ROUTE} wherever it is set, and restart Strata"
+            is_foreseen = any(each.today.fp16_route for each in verdicts)
+            yield warning("log-bypassed", message, fix, minor=is_foreseen)
         elif not is_fp16 and ROCBLAS in loaded:
             message = f"{arch} loaded its rocBLAS table, but that is idle without {FP16_ROUTE}=1."
-            yield warning("log-bypassed", message, _cure(plan, verdicts))
+            is_foreseen = any(not each.today.fp16_route for each in verdicts)
+            yield warning("log-bypassed", message, _cure(plan, verdicts), minor=is_foreseen)
         elif not is_fp16 and not plan:
-            message = f"{arch} did not take the FP16 route, which alone read prompts up to 1.9x as fast."
+            message = (
+                f"{arch} ran without {FP16_ROUTE}=1, which made prompts up to 1.9x as fast on such cards."
+            )
             yield warning("fp16-route-off", message, f'add "{FP16_ROUTE}": "1" to the config\'s "env"')
 
 
@@ -224,27 +229,25 @@ def _uncovered(plan: ConfigPlan | None, start: Start) -> list[Geometry]:
     return list(filter(is_open, start.uncovered))
 
 
-def _fallbacks(start: Start, fix: Fix | None) -> Iterator[Finding]:
-    """Without a fix, they are calls for shapes that have no row, on purpose or as another finding tells."""
+def _fallbacks(start: Start, retune: Fix) -> Iterator[Finding]:
     if start.fallbacks:
-        message = (
-            f"Fallbacks to the default kernel: {start.fallbacks}, against {start.launches} tuned launches."
-        )
+        calls = counted(start.fallbacks, "call")
+        message = f"{calls} fell back to the default kernel, and {start.launches} ran a tuned one."
         if start.fallbacks * _HARMLESS <= (start.launches or 0):
             yield note("log-fallbacks", f"{message} That is harmless.", minor=True)
-        elif fix or start.trouble:
-            yield warning("log-fallbacks", message, fix)
-        else:
+        elif start.uncovered and not start.trouble:
             yield note("log-fallbacks", f"{message} They are for shapes that have no row.", minor=True)
+        else:
+            yield warning("log-fallbacks", message, retune, minor=bool(start.idle_in_earnest))
     elif start.fallbacks is None and start.enabled:
+        message = "The log has no summary, so the number of fallbacks is unknown."
         fix = (
             "run the engine with STRATA_HIPBLASLT_VERBOSE=1 or STRATA_ROCBLAS_VERBOSE=1, and stop it cleanly"
         )
-        yield note(
-            "log-no-summary",
-            "The log has no summary, so the number of fallbacks is unknown.",
-            fix,
-            minor=True,
-        )
+        yield note("log-no-summary", message, fix, minor=True)
     for kind, count in start.trouble.most_common(5):
-        yield note("log-kernel-refused", f"The engine said ({count}x): {kind}", minor=True)
+        message = f"The engine said ({count}x): {kind}"
+        if "unavailable" in kind and start.fallbacks is None:  # with no summary, nothing else would tell
+            yield warning("log-kernel-refused", f"{message}. The table is for another build.", retune)
+        else:
+            yield note("log-kernel-refused", message, minor=True)

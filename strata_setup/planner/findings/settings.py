@@ -25,9 +25,8 @@ def findings(plan: ConfigPlan) -> Iterator[Finding]:
         if verdict.state == "matched" and not verdict.active and not dropped:
             yield from _idle(plan, verdict)
     if plan.facts.we_set(FP16_ROUTE) and FP16_ROUTE not in plan.delivery.settings:
-        message = (
-            f"{FP16_ROUTE}=1, which we set, holds for every card, and takes one off its hipBLASLt table."
-        )
+        losers = some_of(plan.wishes.against_fp16)
+        message = f"{FP16_ROUTE}=1, which we set, holds for every card, and takes {losers} off its table."
         yield warning("table-bypassed", message, WRITE)
     if plan.spared:
         message = f"The settings stay as they are: any change would leave {some_of(plan.spared)} worse off."
@@ -44,20 +43,21 @@ def _dropped(plan: ConfigPlan) -> list[str]:
 
 def _cure(plan: ConfigPlan, blas: Blas) -> Fix:
     name = blas.variable
-    is_cured = plan.launch.env.get(name) != plan.facts.today.shelf.launch.env.get(name) or any(
-        str(path) in plan.launch.env.get(name, "") for path in plan.delivery.copies if not path.exists()
+    is_changed = plan.launch.env.get(name) != plan.facts.today.shelf.launch.env.get(name)
+    is_restored = any(
+        parcel.blas is blas and not plan.is_in_place(parcel) for parcel in plan.delivery.parcels
     )
-    return WRITE if is_cured else how_to_remove(plan.facts, name)
+    is_beaten = plan.launch.env.get(name) != plan.delivery.settings.get(name)
+    return WRITE if is_changed or (is_restored and not is_beaten) else how_to_remove(plan.facts, name)
 
 
 def _stale(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
     launch, blas = plan.facts.today.shelf.launch, verdict.match.library.blas
     for entry in model.entries(launch, blas):
         file = launch.files.get(entry)
-        is_restored = file and any(file.path == path.parent for path in plan.delivery.copies)
         if file and file.data is None:
             message = f"{blas.variable} names {file.path}, which cannot be read ({file.problem})."
-            yield warning("table-path-dead", message, WRITE if is_restored else _cure(plan, blas))
+            yield warning("table-path-dead", message, _cure(plan, blas))
     for offer, objection in verdict.match.misses:
         if offer.origin == "config" and objection.cause in STALE:
             message = f"The configured {offer.file.path} no longer fits: {objection.reason}."
@@ -84,13 +84,11 @@ def _idle(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
 def _overridden(plan: ConfigPlan) -> Iterator[Finding]:
     """A config's `env` beats the shell, and so an env file or a unit too."""
     facts = plan.facts
+    stale = {verdict.planned.blas.variable for verdict in plan.verdicts if verdict.planned.objection}
     for name, value in variables.ours_in(facts.config.env if facts.config else {}).items():
         ours = plan.delivery.settings.get(name)
-        is_stale = any(
-            name == each.planned.blas.variable and each.planned.objection for each in plan.verdicts
-        )
         is_beaten = ours is not None and not _leads_to_the_same(plan, name, ours, value)
-        if facts.common.env_file and (is_beaten or is_stale):
+        if facts.common.env_file and (is_beaten or name in stale):
             message = f"The config sets {name}={value}, and that beats {facts.file} and any unit."
             yield warning("config-beats-output", message, how_to_remove(facts, name))
         elif value and (shell := facts.common.host.env.get(name, value)) != value:
@@ -108,11 +106,10 @@ def _unreadable(plan: ConfigPlan) -> Iterator[Finding]:
     """Root can read a table where the config's owner cannot follow."""
     host, config = plan.facts.common.host, plan.facts.config
     owner = users.owner_of_new_files(host, config.path) if config and not host.captured else None
-    for parcel in plan.delivery.parcels if owner else ():
-        if owner and parcel.place.tree is host.tree and (barrier := users.barrier(owner, parcel.place)):
-            message = (
-                f"User {owner.uid} owns the config, but the mode of {barrier} keeps it from {parcel.place}."
-            )
-            yield warning(
-                "state-unreadable", message, "open that mode, or give a --state-dir that this user can read"
-            )
+    if not owner:
+        return
+    for place in (parcel.place for parcel in plan.delivery.parcels):
+        if place.tree is host.tree and (barrier := users.barrier(owner, place)):
+            message = f"User {owner.uid} owns the config, but the mode of {barrier} keeps it from {place}."
+            fix = "open that mode, or give a --state-dir that this user can read"
+            yield warning("state-unreadable", message, fix)

@@ -7,12 +7,12 @@ from strata_setup.catalog.table import mend_would_help
 from strata_setup.engine import model, variables
 from strata_setup.facts.offers import Offer
 from strata_setup.findings import Finding, counted, note, warning
-from strata_setup.fixes import ADD, RETUNE, TUNE, USE, WRITE
+from strata_setup.fixes import ADD, RETUNE, TUNE, USE, WRITE, Fix
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.findings.common import bad_state
 from strata_setup.planner.matching import Miss, fullness
 from strata_setup.planner.verdicts import Verdict
-from strata_setup.planner.wording import where_set, whose
+from strata_setup.planner.wording import how_to_remove, where_set, whose
 
 STALE = ("version", "arch", "library")  # the host has moved on
 
@@ -33,11 +33,8 @@ def findings(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
     if file and file.table and file.table.revision == 2 and not plan.launch.abilities.v2:
         yield warning("table-v2", f"{file.path} is a V2 table, which only the newest engines read.", RETUNE)
     for miss in match.misses:
-        is_told_as_a_setting = miss.offer.origin == "config" and miss.objection.cause in (
-            *STALE,
-            "unreadable",
-        )
-        if not is_told_as_a_setting:
+        is_bad_setting = miss.offer.origin == "config" and miss.objection.cause in (*STALE, "unreadable")
+        if not is_bad_setting:  # those are told with the settings
             yield _passed_over(plan, verdict, miss)
     offers = plan.scenario.shelf.offers[match.library.blas, match.arch]
     yield from (bad_state(offer.kept.trouble) for offer in offers if offer.kept and offer.kept.trouble)
@@ -63,7 +60,9 @@ def _missing(plan: ConfigPlan, verdict: Verdict) -> Finding:
     if fitting:
         message = f"{match.arch} is given a table that we see no gain from. {why_missing(plan, verdict)}"
         return warning("table-missing", message, USE.plus(fitting.file.id))
-    return warning("table-missing", f"{message} Without {match.name}, prompts may be read more slowly.", TUNE)
+    message += f" Without {match.name}, prompts may be read more slowly."
+    comes_later = plan.scenario.order.is_rocm7 is False or not verdict.starts
+    return warning("table-missing", message, TUNE, minor=comes_later)
 
 
 def _fitting(plan: ConfigPlan, verdict: Verdict) -> Offer | None:
@@ -79,17 +78,14 @@ def _passed_over(plan: ConfigPlan, verdict: Verdict, miss: Miss) -> Finding:
     is_configured = offer.origin == "config"
     message = f"{offer.file.path} is not used: {reason}."
     # The verdict tells of a card without a table, and nobody need act on a table that another stands in for.
-    minor = verdict.state == "missing" or not (
-        is_configured or offer.is_users_work or offer.origin == "option"
-    )
+    is_users = is_configured or offer.is_users_work or offer.origin == "option"
+    minor = verdict.state == "missing" or not is_users
     is_replaced = is_configured and plan.changes_tables and verdict.match.offer
     cure = WRITE if is_replaced else None
     if cause == "misfit":
-        detail = plan.scenario.shelf.fit(offer, verdict.arch).detail
         if minor:
-            return warning(
-                "table-misfit", f"{message} There, {detail}.", None if verdict.offer else TUNE, minor=True
-            )
+            message += f" In this build, {plan.scenario.shelf.fit(offer, verdict.arch).detail}."
+            return warning("table-misfit", message, TUNE if verdict.state == "missing" else None, minor=True)
         return warning("table-misfit", message, cure, minor=not cure)
     if cause == "newer":
         message = f"{offer.file.path} is left alone: {reason}."
@@ -101,9 +97,8 @@ def _passed_over(plan: ConfigPlan, verdict: Verdict, miss: Miss) -> Finding:
     if cause == "shapes":
         is_pinned = offer.file.id in plan.wishes.choices.tables.values()
         fix = USE.plus(offer.file.path.local)._replace(remark="only if you run the model that it is for")
-        return warning(
-            "table-other-shapes", message, None if is_pinned else fix, minor=bool(verdict.match.offer)
-        )
+        is_told = bool(verdict.match.offer) or verdict.state == "missing"
+        return warning("table-other-shapes", message, None if is_pinned else fix, minor=is_told)
     if cause == "sibling" and is_configured:
         return warning("table-sibling", message, cure, minor=minor)
     if cause == "v2":
@@ -114,21 +109,17 @@ def _passed_over(plan: ConfigPlan, verdict: Verdict, miss: Miss) -> Finding:
 def _other_versions(plan: ConfigPlan, verdict: Verdict) -> list[str]:
     library, others = verdict.match.library, plan.scenario.fallbacks_for(verdict.arch).others
     tables = [(offer.file.path.name, offer.file.table) for offer in others if offer.file.table]
-    return sorted(
-        {
-            name
-            for name, table in tables
-            if (table.arch, table.blas) == (verdict.arch, library.blas) and table.version != library.version
-        }
-    )
+    own = [
+        (name, table) for name, table in tables if (table.arch, table.blas) == (verdict.arch, library.blas)
+    ]
+    return sorted({name for name, table in own if table.version != library.version})
 
 
 def _near_misses(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
     match, fallbacks = verdict.match, plan.scenario.fallbacks_for(verdict.arch)
     told = {miss.offer.file.data for miss in match.misses}
-    for offer in (
-        offer for offer in fallbacks.others if offer.file.data not in told and not offer.found_nothing
-    ):
+    untold = [offer for offer in fallbacks.others if offer.file.data not in told and not offer.found_nothing]
+    for offer in untold:
         file, objection = offer.file, model.judge(plan.launch, offer.file, match.library.blas, match.arch)
         if objection and objection.cause == "sibling":
             yield note("table-near-miss", f"{file.path} is not used: {objection.reason}.", minor=True)
@@ -142,46 +133,46 @@ def _near_misses(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
         message = f"These are for other versions than {match.library.version}: {', '.join(names)}."
         yield note("table-near-miss", message, minor=True)
     for attempt in fallbacks.attempts:
-        message = (
-            f"{attempt.source.file.path.name} ({whose(attempt.source)}) is not carried: {attempt.why_not}."
-        )
-        fix = (
-            USE.plus(attempt.source.file.id)._replace(remark="to carry it anyway")
-            if attempt.on_request
-            else None
-        )
+        source = attempt.source
+        message = f"{source.file.path.name} ({whose(source)}) is not carried: {attempt.why_not}."
+        fix = USE.plus(source.file.id)._replace(remark="to carry it anyway") if attempt.on_request else None
         yield note("table-not-carried", message, fix, minor=not fix)
 
 
 def _switched_off(plan: ConfigPlan, verdict: Verdict) -> Finding:
-    facts, env = plan.facts, plan.launch.env
-    name = variables.SWITCH if verdict.match.library.blas is HIPBLASLT else variables.FP16_ROUTE
-    setting = '"hipblaslt_table": false in the config'
-    if plan.wishes.choices.off:
-        setting = "configure --off"
-    elif (
-        name in facts.settings or name in facts.common.host.env or (facts.config and name in facts.config.env)
-    ):
-        setting = f"{name}={env[name]} in {where_set(facts, name)}"
+    setting, fix = _off_switch(plan, verdict)
     unused = f", so {verdict.offer.file.path.name} lies unused" if verdict.offer else ""
-    is_done = not facts.common.options.off
-    can_lift = verdict.offer and not (facts.common.env_file and facts.config and name in facts.config.env)
-    fix = WRITE.plus("--on") if plan.wishes.choices.off or can_lift else "remove that setting to use one"
-    return note(
-        "table-off",
-        f"{setting} switches {verdict.arch}'s table off{unused}.",
-        fix if is_done else None,
-        minor=not is_done,
-    )
+    message = f"{setting} switches {verdict.arch}'s table off{unused}."
+    if plan.facts.common.options.off:  # the user has only just asked for it
+        return note("table-off", message, minor=True)
+    return note("table-off", message, fix)
+
+
+def _off_switch(plan: ConfigPlan, verdict: Verdict) -> tuple[str, Fix]:
+    """The setting that keeps a card from its table, and how to lift it."""
+    facts, turn_on = plan.facts, WRITE.plus("--on")
+    if plan.wishes.choices.off:
+        return "configure --off", turn_on
+    if verdict.planned.broken == "opted-out":
+        name, can_lift = variables.COMMUNITY, False
+    elif verdict.match.library.blas is HIPBLASLT:
+        name, can_lift = variables.SWITCH, bool(verdict.offer)
+    else:
+        name, can_lift = variables.FP16_ROUTE, bool(verdict.offer) and not plan.wishes.against_fp16
+    in_config = facts.config.env if facts.config else {}
+    if name not in {**facts.common.host.env, **facts.settings, **in_config}:
+        return '"hipblaslt_table": false in the config', turn_on if can_lift else "remove that key to use one"
+    if facts.common.env_file and name in in_config:  # that beats all that we write
+        can_lift = False
+    setting = f"{name}={plan.launch.env[name]} in {where_set(facts, name)}"
+    return setting, turn_on if can_lift else f"to use one, {how_to_remove(facts, name)}"
 
 
 def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[Finding]:
     file, library = offer.file, verdict.match.library
     yield note("rounding", "Tuned kernels round differently, so answers can differ slightly.", minor=True)
     if offer.provenance == "carried":
-        message = (
-            f"{verdict.arch}'s table is {whose(offer)}. Its kernels are the same, under this build's ids."
-        )
+        message = f"{verdict.arch}'s table is {whose(offer)}. It names the same kernels by this build's ids."
         yield note("table-carried", message, TUNE, minor=True)
     if skipped := offer.record.cases("skipped") if offer.record else ():
         message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
@@ -190,9 +181,7 @@ def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[
         message = f"{variables.SWITCH} is off, but the path in {HIPBLASLT.variable} beats it."
         yield note("table-off-ignored", message, WRITE.plus("--off")._replace(remark="to do without a table"))
     if verdict.other_build:
-        message = (
-            f"{library.path} is another build than {file.path.name} was made for, under the same version."
-        )
+        message = f"{library.path} has the same version, but is not the build that {file.path.name} is for."
         yield warning("library-build-changed", message, RETUNE)
     wanted = verdict.match.offer
     if wanted and wanted.file.data != file.data and offer.provenance == "engine":
@@ -204,6 +193,5 @@ def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[
         is_chosen = file.id in plan.wishes.choices.tables.values()
         message = f"Another table for {verdict.arch} ({whose(fuller)}) covers {fullness(fuller).shapes} "
         message += f"of the engine's shapes, and the one in use {fullness(offer).shapes}."
-        yield note(
-            "table-fuller", message, USE.plus(fuller.file.id), minor=is_chosen or offer.provenance == "option"
-        )
+        is_deliberate = is_chosen or offer.provenance == "option"
+        yield note("table-fuller", message, USE.plus(fuller.file.id), minor=is_deliberate)
