@@ -1,6 +1,6 @@
 """Whole-process CPU time and peak memory, as ratios to an empty typer app in the same run.
 
-    python -m benchmarks.startup [--peers BIN] [--rocm ROOT]
+    python -m benchmarks.startup [--peers BIN] [--rocm ROOT] [--no-logs]
 
 BIN holds rocm-bootstrap's and rocmate's commands. ROOT is an unpacked ROCm, as TEST_ROCM names one.
 """
@@ -23,17 +23,18 @@ OURS = "from strata_setup.cli.main import main; main()"
 ID_CHECK = """
 import sys, time
 from strata_setup import resources
-from strata_setup.catalog import search
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog import files, ids, kernels
 from strata_setup.host.machine import Host
 from strata_setup.host.versions import Library
 host, (root, arch, shift) = Host(), sys.argv[1:]
-file = search.load(host.locate(f"{resources.TABLES}/{arch}-hipblaslt-100202.txt"), "shipped")
+file = files.load(host.locate(f"{resources.TABLES}/{arch}-hipblaslt-100202.txt"))
 rows = tuple(row._replace(solution=row.solution - int(shift)) for row in file.table.rows)
 file = file._replace(table=file.table._replace(rows=rows))
-library = Library("hipblaslt", host.locate(f"{root}/usr/lib/x86_64-linux-gnu/libhipblaslt.so.1"))
+library = Library(HIPBLASLT, host.locate(f"{root}/usr/lib/x86_64-linux-gnu/libhipblaslt.so.1"))
 start = time.perf_counter()
-ids = search.check_ids(host, file, library, arch, {}).ids
-print(ids, (time.perf_counter() - start) * 1000)
+fit = ids.Build(host, library, arch, kernels.find_kernels(host, library, arch, {})).check(file)
+print(fit.ids, (time.perf_counter() - start) * 1000)
 """
 
 
@@ -124,6 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers")
     parser.add_argument("--rocm")
+    parser.add_argument("--no-logs", action="store_true")
     parser.add_argument("--rounds", type=int, default=21)
     given = parser.parse_args()
     compileall.compile_dir(REPOSITORY / "strata_setup", quiet=1)
@@ -154,7 +156,8 @@ def main() -> None:
         compare(commands, given.rounds)
     if given.rocm:
         real_libraries(given.rocm, given.rounds)
-    long_logs()
+    if not given.no_logs:
+        long_logs()
 
 
 if __name__ == "__main__":

@@ -14,15 +14,17 @@ import pexpect
 from rich.console import Console
 from rich.text import Text
 
-from tests.support.hosts import CHECKOUT, STATE, FakeHost
+from tests.support.hosts import CHECKOUT, NEW_ENGINE, STATE, FakeHost
 
 here = Path(__file__).parent
 with tempfile.TemporaryDirectory() as folder:
     shutil.copytree(
         here.parent / "examples/example-host", root := Path(folder, "host"), ignore=lambda *_: ["var"]
     )
-    host = FakeHost(root).checkout()
+    host = FakeHost(root).checkout(NEW_ENGINE)
+    host.put("bin/strata-setup").chmod(0o755)
     env = {"TERM": "xterm", "STRATA_SETUP_ROOT": str(root), "STRATA_SETUP_STATE_DIR": str(host / STATE)}
+    env |= {"PATH": str(host / "bin")}
     wizard = pexpect.spawn(
         sys.executable,
         ["-m", "strata_setup"],
@@ -38,6 +40,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 # The options that stand in for a real host would only be noise in the command that it prints.
 shown = screen.getvalue().replace(f" --root {root} --state-dir {host / STATE}", "").replace("\r\n", "\n")
+shown = shown.replace(str(root), "")
 console = Console(record=True, width=80, file=io.StringIO())
 console.print(Text.from_ansi(shown))
 picture = console.export_svg(title="strata-setup, on an example host", unique_id="wizard")

@@ -10,13 +10,20 @@ __all__ = [
     "Plan",
     "SetupError",
     "__version__",
+    "add_table",
     "apply",
+    "bench",
     "check",
+    "check_tables",
     "detect",
+    "export_table",
+    "list_tables",
     "plan",
+    "remove_table",
     "report",
     "tune",
     "undo",
+    "use_table",
 ]
 
 TYPE_CHECKING = False  # nothing is imported until `__main__` has taken the current folder off the path
@@ -26,13 +33,20 @@ if TYPE_CHECKING:
         Options,
         Plan,
         SetupError,
+        add_table,
         apply,
+        bench,
         check,
+        check_tables,
         detect,
+        export_table,
+        list_tables,
         plan,
+        remove_table,
         report,
         tune,
         undo,
+        use_table,
     )
 else:
 

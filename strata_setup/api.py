@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from strata_setup.actions import configure
 from strata_setup.actions.document import document
-from strata_setup.actions.document_types import Document
+from strata_setup.actions.document_types import Document as Document
 from strata_setup.actions.listener import Listener
 from strata_setup.actions.planning import plan_for
-from strata_setup.errors import NoGpu, SetupError
-from strata_setup.options import Options, StrPath
-
-__all__ = ["Document", "Options", "Plan", "SetupError"]
+from strata_setup.errors import NoGpu
+from strata_setup.errors import SetupError as SetupError
+from strata_setup.options import Options as Options
+from strata_setup.options import StrPath
 
 
 class Plan:
@@ -95,11 +95,69 @@ def tune(
     return document(tune(options or Options(), request, TuningListener()).outcome)
 
 
+def bench(
+    options: Options | None = None,
+    *,
+    tokens: Sequence[int] = (),
+    runs: int | None = None,
+    dry_run: bool = False,
+    url: str | None = None,
+    arm: str | None = None,
+) -> Document:
+    """Measure the engine without and with the tables. It starts the server twice, and asks nothing."""
+    from strata_setup.actions.bench import BenchListener, BenchRequest, bench
+
+    request = BenchRequest(tokens=tokens, runs=runs, dry_run=dry_run, url=url, arm=arm)
+    return document(bench(options or Options(), request, BenchListener()).outcome)
+
+
 def report(options: Options | None = None, *, output: StrPath | None = None) -> Document:
     """Write a redacted copy of what was read. The archive is the document's `written`."""
     from strata_setup.actions.report import report
 
     return document(report(options or Options(), output))
+
+
+def list_tables(options: Options | None = None) -> Document:
+    """Every table that can be found, as the document's `files`."""
+    from strata_setup.actions.tables.listing import list_tables
+
+    return document(list_tables(options or Options()).outcome)
+
+
+def check_tables(options: Options | None = None, *, files: Sequence[StrPath]) -> Document:
+    """Whether the engine would take these files, and gain from them."""
+    from strata_setup.actions.tables.checking import check_tables
+
+    return document(check_tables(options or Options(), files).outcome)
+
+
+def add_table(options: Options | None = None, *, file: StrPath, from_rocm: StrPath | None = None) -> Document:
+    """Keep a table in the user's library."""
+    from strata_setup.actions.tables.adding import add_table
+
+    return document(add_table(options or Options(), Listener(), file, from_rocm).outcome)
+
+
+def use_table(options: Options | None = None, *, table: StrPath) -> Document:
+    """Choose a table, by its id or its file, from the next write on."""
+    from strata_setup.actions.tables.using import use_table
+
+    return document(use_table(options or Options(), Listener(), table).outcome)
+
+
+def remove_table(options: Options | None = None, *, table: str) -> Document:
+    """Drop the kept table with this id, if no config uses it."""
+    from strata_setup.actions.tables.removing import remove_table
+
+    return document(remove_table(options or Options(), Listener(), table))
+
+
+def export_table(options: Options | None = None, *, folder: StrPath) -> Document:
+    """Write the table in use and `PR.md`, as a contribution to Strata."""
+    from strata_setup.actions.tables.exporting import export_table
+
+    return document(export_table(options or Options(), Listener(), folder).outcome)
 
 
 def _text(path: StrPath | None) -> str | None:

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from strata_setup import errors
-from tests.support.hosts import CHECKOUT, LT, STATE, table_text
+from tests.support.hosts import CHECKOUT, NEW_ENGINE, STATE, table_text
 from tests.support.shared import REPOSITORY
 
 PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), REPOSITORY / "tables/README.md"]
@@ -43,27 +43,14 @@ def test_links(page):
 
 def test_the_readmes_example(cli, tmp_path):
     shutil.copytree(REPOSITORY / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("var"))
-    (arguments,) = commands("README.md")
-    assert cli(*arguments).out.splitlines()[-1].split()[:3] == ["tuned", "GPU", "0"]
-
-
-@pytest.mark.parametrize("arguments", commands("docs/packaging.md"), ids=" ".join)
-def test_the_recipes(xtx, cli, arguments):
-    xtx.checkout(home="/srv/strata")
-    arguments = [re.sub(r"^(\$DESTDIR|(?=/))", str(xtx.root), word) for word in arguments]
-    env = {"STRATA_SETUP_ROOT": str(xtx.root), "STRATA_SETUP_STATE_DIR": str(xtx / STATE)}
-    if arguments[0] == "check":
-        assert cli(*arguments, env=env).code == 5
-        cli("configure", "--write-env", *arguments[1:], env=env)
-    assert cli(*arguments, env=env).code == 0
-    if "--write-env" in arguments:
-        assert any(f"{LT}" in data.decode() for path, data in xtx.snapshot().items() if "undo" not in path)
-        assert not any(str(xtx.root).encode() in data for data in xtx.snapshot().values())
-        assert cli(*arguments, "--json", env=env)["written"] == []
+    (arguments,) = filter(None, commands("README.md"))
+    result = cli(*arguments)
+    assert (result.code, "  ready     GPU 0 gets gfx1100" in result.out) == (0, True)
 
 
 def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
-    xtx.checkout().tuner()
+    xtx.checkout(NEW_ENGINE).tuner()
+    xtx.put(f"{CHECKOUT}/serve/server.py"), xtx.script(f"{CHECKOUT}/.venv/bin/python", "")
     (tmp_path / "mine.txt").write_text(table_text())
     (tmp_path / "engine.log").write_text(
         "prefill gemm: hipBLASLt tuning enabled (1 rows, gfx1100, version 100202)"

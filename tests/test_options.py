@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 
 import pytest
 
 import strata_setup
+from strata_setup.actions.outcome import Outcome
 from strata_setup.cli import configure, settings
 from strata_setup.cli.settings import SETTINGS
 from tests.support.hosts import LT
@@ -37,7 +39,12 @@ def test_flag_beats_variable_beats_file(host):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_every_option_is_a_flag_a_variable_and_a_key(name, cli, tmp_path, monkeypatch):
     kind, seen = SETTINGS[name].kind, []
-    monkeypatch.setattr(configure, "detect", lambda session: seen.append(session.values[name]))
+
+    def detect(session):
+        seen.append(session.values[name])
+        session.emit(Outcome())
+
+    monkeypatch.setattr(configure, "detect", detect)
     text = "true" if kind == "flag" else "1.10"
     (tmp_path / "a.yaml").write_text(f"{name}: {text}\n")
     cli("detect", *([f"--{name}"] if kind == "flag" else [f"--{name}", text]))
@@ -141,15 +148,6 @@ def test_shell_completion():
     ]
 
 
-def test_the_api_gives_what_json_prints(xtx):
-    options = strata_setup.Options(root=xtx.root, state_dir=xtx / "var/lib/strata-setup")
-    assert strata_setup.detect(options) == strata_setup.plan(options).document == xtx.run("configure")
-    assert all(hasattr(strata_setup, name) for name in strata_setup.__all__)
-    with pytest.raises(strata_setup.SetupError) as failure:
-        strata_setup.apply(strata_setup.plan(strata_setup.Options(root=xtx / "opt")))
-    assert failure.value.exit_code == 3
-
-
 @pytest.mark.parametrize("command", [["configure", "--json"], ["check"]])
 def test_a_pre_start_hook_imports_nothing_heavy(xtx, command):
     xtx.checkout().write()
@@ -166,3 +164,34 @@ def test_a_user_without_a_home_can_read(cli, monkeypatch):
     monkeypatch.delenv("HOME")
     monkeypatch.setattr("pwd.getpwuid", lambda uid: {}[uid])
     assert cli("detect", "--json", "--arch", "gfx1100", "--hipblaslt-version", "1.2.2").states == ["matched"]
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "output"),
+    [
+        ("check >&-", 5, ""),
+        ("check --json 2>&-", 5, '"schema"'),
+        ("check --json --gpu 9 2>&-", 2, '"bad-input"'),
+        ("check --json --log - <&-", 2, "standard input, which is closed"),
+        ("configure --format sh >&-", 0, ""),
+        ("detect <&- >&- 2>&-", 0, ""),
+    ],
+)
+def test_closed_streams_keep_the_exit_code_and_the_output(xtx, command, code, output):
+    line = f"{shlex.quote(sys.executable)} -m strata_setup {command} {shlex.join(xtx.checkout().flags)}"
+    result = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert (result.returncode, output in result.stdout, "Traceback" in result.stderr) == (code, True, False)
+
+
+@pytest.mark.parametrize(("text", "flag"), [("json: true\nnope: 1", "--yes"), ("json: on", "--nope")])
+def test_an_answers_file_that_asks_for_json_gets_it_on_failure_too(xtx, text, flag):
+    file = xtx.put("a.yaml", text)
+    assert json.loads(xtx.text("detect", "--answers", file, flag).out)["exit_code"] == 2
+    assert xtx.text("detect", "--answers", file, flag, "--no-json").out == ""
+
+
+def test_help_opens_with_an_example_and_the_commands(cli):
+    shown = cli("--help", env={"COLUMNS": "80"}).out
+    assert shown.index("For example") < shown.index("tune-missing") < shown.index("Options:")
+    assert len(shown.splitlines()) <= 45
+    assert "export" in cli("tables", "--help").out

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import kernels
 from tests.support.compile import compile_c
-from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE
+from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE, table_text
 
 
 def replay(host, cli, *flags, env=None):
@@ -112,3 +112,38 @@ def test_user_names_are_gone_wherever_they_stand_in_a_path(xtx, cli):
     assert [word for word in (b"alice", b"smith", b"private-project") if word in content] == []
     _, replayed = replay(xtx, cli, env={"USER": "alice"})
     assert replayed["env"] == {LT: "/mnt/user-ssd/user_models/gfx1100-hipblaslt-100202.txt"}
+
+
+def test_a_broken_config_beside_a_good_one_is_reported_without_its_text(xtx, cli):
+    xtx.checkout().put(f"{CHECKOUT}/strata-z.json", f'{{"api_key": "{SECRET}", "env": "{LT}_V1')
+    result = xtx.run("report")
+    assert (result.code, result.states, "strata-z.json" in result.said("bad-input")) == (0, ["matched"], True)
+    assert SECRET.encode() not in gzip.decompress(Path(result["written"][0]).read_bytes())
+
+
+@pytest.mark.parametrize("flags", [("--gpu", "7"), ("--rocm-path", "/")], ids=" ".join)
+def test_a_host_that_cannot_be_planned_for_is_reported_all_the_same(xtx, flags):
+    result = xtx.checkout().run("report", flags[0], flags[1].replace("/", str(xtx / "home")))
+    with tarfile.open(result["written"][0]) as tar:
+        assert any(name.endswith("strata-model.json") for name in tar.getnames())
+    assert (result.code, result.codes) == (0, {"bad-input"})
+
+
+def test_the_lines_of_the_log_that_we_parse_replay_and_no_others(xtx, cli):
+    xtx.checkout(NEW_ENGINE, log="engine.log", args=["--prefill", "auto:16384", "--key", SECRET]).write()
+    refusal = "prefill gemm: hipBLASLt version mismatch: file=100202 runtime=100500; using hipBLASEx\n"
+    xtx.put(f"{CHECKOUT}/engine.log", f"engine started: strata {SECRET}\nprompt {SECRET}\n{refusal}")
+    replay(xtx, cli)
+    original, replayed = xtx.run("check"), cli("check", "--json", "--root", "strata-setup-report")
+    assert (replayed["log"], replayed.codes) == (original["log"], original.codes)
+    assert "log-refused" in replayed.codes
+    (task,) = cli("tune-missing", "--dry-run", "--force", "--json", "--root", "strata-setup-report")["tuning"]
+    assert max(case["t"] for case in task["cases"]) == 16384
+
+
+def test_a_table_that_is_corrected_in_a_report_is_not_called_a_misfit(host, cli):
+    kernels.install(host.cards("7900xtx").rocm(hipblaslt="1.3.1"))
+    table = host.table(STATE, version="100301", solution=5)
+    assert replay(host, cli)[1]["tables"][0]["ids"] == "misfit"
+    Path("strata-setup-report" + table).write_text(table_text(version="100301", solution=101))
+    assert cli("detect", "--json", "--root", "strata-setup-report")["tables"][0]["ids"] == "unchecked"

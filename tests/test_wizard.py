@@ -1,34 +1,18 @@
 """The wizard, through a real pseudo-terminal of 80 columns."""
 
-import io
-import os
 import re
 
-import pexpect
 import yaml
 
-from tests.support.hosts import LT
+from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE, STATE
+from tests.support.terminal import converse
 
 
-def converse(argv, *exchanges, env=None):
-    """Answer each expected question, and no other. Returns the exit code and the raw screen."""
-    env = {**os.environ, "TERM": "xterm", "COLUMNS": "80", **(env or {})}
-    child = pexpect.spawn(argv[0], argv[1:], env=env, dimensions=(50, 80), encoding="utf-8", timeout=60)
-    child.logfile_read = screen = io.StringIO()
-    for question, answer in exchanges:
-        child.expect_exact(question)
-        child.sendintr() if answer is KeyboardInterrupt else child.sendline(answer)
-    child.expect(pexpect.EOF)
-    child.close()
-    assert "Traceback" not in screen.getvalue()
-    return child.exitstatus, screen.getvalue()
-
-
-def test_it_shows_previews_writes_and_ends_with_the_verdict(xtx):
-    code, screen = converse(xtx.checkout().argv(""), ("Write it?", ""), env={"NO_COLOR": "1"})
+def test_it_shows_previews_writes_and_gives_the_verdict(xtx):
+    code, screen = converse(xtx.checkout(NEW_ENGINE).argv(""), ("Write it?", ""), env={"NO_COLOR": "1"})
     assert (code, LT in xtx.json()["env"]) == (0, True)
     assert screen.index("RX 7900 XTX") < screen.index("+ lib_dirs") < screen.index("Write it?")
-    assert screen.splitlines()[-1].split()[:3] == ["tuned", "GPU", "0"]
+    assert screen.index("Write it?") < screen.index("  tuned     GPU 0") < screen.index("What now")
     assert "\x1b[" not in screen
     # Only a path or a command, which is there to be copied, may pass the edge.
     assert [line for line in screen.splitlines() if len(line) > 80 and "/" not in line] == []
@@ -83,3 +67,34 @@ def test_users_text_is_no_markup(host):
     )
     shown = host.text("detect", "--rocm-path", host / "opt/[bold]").out
     assert "[/x]:smile:\\x1b[2J" in shown and "  /opt/[bold]  " in shown
+
+
+def elsewhere(host):
+    """The wizard's command line, with no word of where Strata is."""
+    argv = host.argv("")
+    return argv[: argv.index("--engine")] if "--engine" in argv else argv
+
+
+def test_it_asks_where_strata_is_if_it_cannot_see_it(xtx):
+    xtx.checkout(NEW_ENGINE, home="/mnt/llm")
+    exchanges = ("Its folder", "nowhere"), ("Its folder", str(xtx / "mnt/llm")), ("Write it?", "y")
+    code, screen = converse(elsewhere(xtx), *exchanges)
+    assert (code, LT in xtx.json("/mnt/llm/strata-model.json")["env"]) == (0, True)
+    assert f"--engine {xtx / 'mnt/llm'}" in screen.splitlines()[-1]
+
+
+def test_an_env_file_that_nothing_loads_is_never_called_tuned(xtx):
+    exchanges = ("Set that one up?", "n"), ("Its folder", ""), ("Write it?", "y")
+    code, screen = converse(elsewhere(xtx.checkout(NEW_ENGINE)), *exchanges, env={"NO_COLOR": "1"})
+    assert (code, "  tuned " in screen, "Nothing loads" in screen, "env" in xtx.json()) == (
+        0,
+        False,
+        True,
+        False,
+    )
+    assert f". {STATE}/engine.env" in screen.splitlines()[-1]
+
+
+def test_with_yes_a_strata_nearby_is_named_but_not_touched(xtx):
+    code, screen = converse([*elsewhere(xtx.checkout(NEW_ENGINE)), "--yes"])
+    assert (code, f"--engine {xtx / CHECKOUT}" in screen, "env" in xtx.json()) == (0, True, False)

@@ -7,6 +7,7 @@ from strata_setup.actions.outcome import Outcome, for_user
 from strata_setup.actions.planning import plan_for
 from strata_setup.errors import SetupError
 from strata_setup.facts.common import gather_common
+from strata_setup.findings import warning
 from strata_setup.options import Options
 from strata_setup.writer import undo as writer
 from strata_setup.writer.changes import changes
@@ -18,7 +19,8 @@ def undo(options: Options, listener: Listener) -> Outcome:
     if common.broken and options.engine and not common.launchers[0].config:
         raise common.broken[0]
     done, findings = writer.undo(common, listener.wrote)
-    outcome = Outcome(findings=for_user(common, findings), written=listener.written, done=done)
+    unread = [warning("undo-skipped", f"{each}. It stays as it is.", each.cure) for each in common.broken]
+    outcome = Outcome(findings=for_user(common, [*findings, *unread]), written=listener.written, done=done)
     with contextlib.suppress(SetupError):  # the undo has worked, whatever else is wrong with the host
         plan = plan_for(options)
         return outcome._replace(plan=plan, pending=changes(plan))

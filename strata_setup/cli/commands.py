@@ -124,8 +124,8 @@ def check(
 def bench(
     session: Session,
     dry_run: Annotated[bool, _flag("--dry-run", "Only show what would be run.")] = False,
-    tokens: Annotated[str | None, _value("T,T", "The sizes of the prompts.")] = None,
-    runs: Annotated[int | None, _value("N", "How many prompts of each size to measure.")] = None,
+    tokens: Annotated[str | None, _value("T,T", "The sizes of the prompts, such as 4K,16K.")] = None,
+    runs: Annotated[int | None, _value("N", "How many samples of each size to take (5).")] = None,
     url: Annotated[str | None, _value("URL", "Measure a server that is running already.")] = None,
     arm: Annotated[str | None, _value("plain|table", "With --url: whether that server has a table.")] = None,
 ) -> Exit:

@@ -13,8 +13,8 @@ from strata_setup.planner.plan import Plan
 
 _VERSION_FROM = {
     "option": " (as you gave it)",
-    "manifest": " (says BUILD.json)",
-    "header": " (says its header)",
+    "manifest": " (version from BUILD.json)",
+    "header": " (version from its header)",
 }
 _NAMED_BY = {"bundle": "the engine's own", "distro": "the distro's", "config": "named by the config"}
 

@@ -13,7 +13,7 @@ from strata_setup.cli.settings import options_of
 from strata_setup.cli.verdicts import show_verdicts
 from strata_setup.errors import BadInput, Exit, Interrupted, SetupError
 from strata_setup.findings import of_failure
-from strata_setup.fixes import BENCH, WRITE
+from strata_setup.fixes import BENCH, WRITE, shell_line
 from strata_setup.options import completed
 from strata_setup.planner.plan import Plan
 from strata_setup.writer.turn import writing_as
@@ -126,6 +126,8 @@ def _end(session: Session, outcome: Outcome) -> None:
     )
     options = options_of(with_whole_paths(found_here | session.values))
     session.advise(completed(WRITE.plus("--yes"), options, has_card=True), "  ")
+    if plan.common.env_file and plan.configs[0].plan.wishes.choices.format == "sh":
+        session.say(shell_line([".", str(plan.common.env_file)]), label="  ", wrap=False)
 
 
 def _offer_bench(session: Session, plan: Plan) -> bool:

@@ -28,11 +28,13 @@ def archive(
     """A tar.gz of all that was looked at. `shown` is what we made of it. `excerpts` stand in for files."""
     hide = name_hider(host)
     entries: dict[str, bytes | str | None] = {}  # a file's content, a link's target, or a folder
+    dates = {}  # of two tables that the user put in place by hand, the newer one counts
     for text, data in list(host.tree.seen.items()):
         path = HostPath(host.tree, text)
         for link, target in _links(host, path):
             entries[_name(host, hide(link))] = _name(host, hide(target))
         name = _name(host, hide(str(path.resolve())))
+        dates[name] = int(path.modified()) if data else 0
         if path.is_dir():
             entries[name] = None
         elif path in excerpts:
@@ -52,7 +54,7 @@ def archive(
     entries[CAPTURE] = hide(json.dumps(capture, indent=1, ensure_ascii=False)).encode(
         errors="backslashreplace"
     )
-    return _pack(entries)
+    return _pack(entries, dates)
 
 
 def _used_folders(host: Host) -> str:
@@ -77,7 +79,7 @@ def _name(host: Host, text: str) -> str:
     return "/".join(host.tree.parts(text))
 
 
-def _pack(entries: dict[str, bytes | str | None]) -> bytes:
+def _pack(entries: dict[str, bytes | str | None], dates: Mapping[str, int]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as tar:
         for name, entry in sorted(entries.items()):
@@ -88,6 +90,6 @@ def _pack(entries: dict[str, bytes | str | None]) -> bytes:
                 member.type = tarfile.SYMTYPE
                 member.linkname = posixpath.relpath("/" + entry, posixpath.dirname("/" + name))
             else:
-                member.size = len(entry)
+                member.size, member.mtime = len(entry), dates.get(name, 0)
             tar.addfile(member, io.BytesIO(entry) if isinstance(entry, bytes) else None)
     return packed.getvalue()

@@ -1,0 +1,72 @@
+"""The Python API does what the commands do, and returns what they print."""
+
+import pytest
+
+import strata_setup
+from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, STATE
+
+
+def options_for(host, **more):
+    return strata_setup.Options(root=host.root, engine=host / CHECKOUT, state_dir=host / STATE, **more)
+
+
+def test_it_gives_what_json_prints(xtx):
+    options = options_for(xtx.checkout(NEW_ENGINE))
+    assert strata_setup.detect(options) == strata_setup.plan(options).document == xtx.run("configure")
+    assert strata_setup.check(options) == xtx.run("check")
+    assert strata_setup.list_tables(options) == xtx.run("tables list")
+    assert strata_setup.tune(options, dry_run=True, force=True) == xtx.run(
+        "tune-missing", "--dry-run", "--force"
+    )
+    assert strata_setup.report(options, output="a.tar.gz") == xtx.run("report", "--output", "a.tar.gz")
+    assert all(hasattr(strata_setup, name) for name in strata_setup.__all__)
+
+
+def test_a_failure_has_its_exit_code_and_its_fix_as_text(xtx):
+    with pytest.raises(strata_setup.SetupError) as failure:
+        strata_setup.apply(strata_setup.plan(strata_setup.Options(root=xtx / "opt")))
+    assert (failure.value.exit_code, "`arch`" in failure.value.fix) == (3, True)
+
+
+def test_write_check_and_undo(xtx):
+    plan = strata_setup.plan(options := options_for(xtx.checkout(NEW_ENGINE)))
+    assert strata_setup.check(options)["exit_code"] == 5
+    assert CONFIG in strata_setup.apply(plan)["written"]
+    assert plan.document == xtx.run("configure")
+    assert (strata_setup.check(options)["exit_code"], strata_setup.apply(plan)["written"]) == (0, [])
+    undone = strata_setup.undo(options)
+    assert (undone["written"], undone["tables"][0]["active"], "env" in xtx.json()) == ([CONFIG], False, False)
+
+
+def test_options_take_the_values_that_the_json_prints(xtx):
+    printed = xtx.checkout().run("detect")
+    version, index = printed["libraries"]["hipblaslt"]["version"], printed["gpus"][0]["index"]
+    document = strata_setup.detect(options_for(xtx, hipblaslt_version=version, gpu=index))
+    assert (document["libraries"]["hipblaslt"]["source"], document["tables"][0]["state"]) == (
+        "option",
+        "matched",
+    )
+
+
+def test_tuning(untuned, monkeypatch):
+    for name, value in untuned.knobs().items():
+        monkeypatch.setenv(name, value)
+    document = strata_setup.tune(options_for(untuned), write_env=True, cases=["f16,512,640,2560,640"])
+    assert (document["exit_code"], untuned.json()["env"]) == (0, {LT: document["tuning"][0]["table"]})
+    with pytest.raises(strata_setup.SetupError, match="--budget"):
+        strata_setup.tune(options_for(untuned), budget=-1)
+
+
+def test_the_table_library(xtx, tmp_path):
+    options, file = options_for(xtx.checkout(NEW_ENGINE)), xtx / xtx.table("/mine")
+    assert strata_setup.check_tables(options, files=[file])["files"][0]["valid"]
+    table_id = strata_setup.add_table(options, file=file)["files"][0]["id"]
+    assert strata_setup.remove_table(options, table=table_id)["written"]
+    assert strata_setup.use_table(options, table=file)["tables"][0]["id"] == table_id
+    strata_setup.apply(strata_setup.plan(options))
+    strata_setup.export_table(options, folder=tmp_path / "out")
+    assert (tmp_path / "out/PR.md").exists()
+
+
+def test_bench_says_when_there_is_nothing_to_compare(untuned):
+    assert strata_setup.bench(options_for(untuned), dry_run=True)["exit_code"] == 4

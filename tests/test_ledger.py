@@ -1,0 +1,257 @@
+"""What we own and what the user chose: it outlives the journal, and undo keeps to it."""
+
+import os
+import shutil
+import subprocess
+import tarfile
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.hosts import (
+    CHECKOUT,
+    CONFIG,
+    LT,
+    NEW_ENGINE,
+    OLD_ENGINE,
+    SECRET,
+    STATE,
+    SWITCH,
+    table_text,
+)
+from tests.support.shared import REPOSITORY
+
+OTHER = f"{CHECKOUT}/strata-z.json"
+COPY = f"{CHECKOUT}/engine/tuning/gfx1100-hipblaslt-100202.txt"
+DAMAGE = ["", "{", '{"version": 1, "writes": [[1]], "files": 1}', '{"version": 2}']
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+
+
+@pytest.fixture
+def two(host):
+    return host.cards("7900xtx", "r9700").rocm().checkout(NEW_ENGINE).config(OTHER, exe="engine/strata")
+
+
+def undo(host, config=None):
+    return host.run("configure", "--undo", *(["--config", host / config] if config else []))
+
+
+@pytest.mark.parametrize("writes", [[None], [CONFIG, OTHER], [OTHER, CONFIG]], ids=str)
+def test_a_copy_stays_while_any_config_needs_it(two, writes):
+    before = (two / CONFIG).read_bytes()
+    for config in writes:
+        two.write(*(["--config", two / config] if config else []))
+    assert undo(two, CONFIG)["written"] == [CONFIG]
+    assert ((two / CONFIG).read_bytes(), two.run("check", "--config", two / OTHER).code) == (before, 0)
+    undo(two, OTHER)
+    assert (SWITCH in str(two.json(OTHER)), (two / COPY).exists()) == (False, False)
+
+
+def test_a_copy_stays_for_a_config_that_needed_no_change(two):
+    two.config(OTHER, exe="engine/strata", lib_dirs=["/opt/rocm/lib"], env={SWITCH: "on"})
+    two.write("--config", two / CONFIG)
+    assert two.write("--config", two / OTHER)["written"] == []
+    undo(two, CONFIG)
+    assert two.run("check", "--config", two / OTHER).code == 0
+
+
+def test_a_copy_that_an_earlier_setting_needs_outlives_the_undo_of_a_later_one(two):
+    for mode in ("folder", "list", "folder"):
+        two.write("--table-mode", mode)
+    undo(two), undo(two)
+    assert (two.json()["env"], two.run("check").code) == ({SWITCH: "on"}, 0)
+
+
+def test_undo_puts_back_the_table_that_a_copy_replaced(two):
+    two.write()
+    before = (two / COPY).read_bytes()
+    two.table(STATE, solution=8)
+    assert two.write()["written"] == undo(two)["written"] == [COPY]
+    assert (two / COPY).read_bytes() == before
+
+
+def test_a_broken_config_blocks_only_its_own_undo(two):
+    two.write()
+    two.put(OTHER, "{")
+    assert undo(two, OTHER).code == 2
+    assert (undo(two, CONFIG)["written"], "env" in two.json()) == ([CONFIG], False)
+    assert "strata-z.json is not valid JSON" in undo(two).said("undo-skipped")
+
+
+def test_a_choice_holds_though_no_file_changed_for_it(host):
+    host.cards("7900xtx").rocm().checkout(NEW_ENGINE).write()
+    assert host.write("--table-mode", "single")["written"] == []
+    assert host.cards("7900xtx", "r9700").run("detect").states == ["matched", "unserved"]
+    assert host.cards("7900xtx", "7900xtx").write("--table-mode", "auto")["written"] == []
+    assert host.cards("7900xtx", "r9700").run("detect").states == ["matched", "matched"]
+    assert undo(host).codes == {"choice-undone"}
+    assert host.run("detect").states == ["matched", "unserved"]
+
+
+def test_a_list_comes_back_after_stratas_setup_has_reset_the_key(host):
+    host.cards("7900xtx", "r9700").rocm().checkout(OLD_ENGINE).write("--table-mode", "list")
+    listed = host.json()["env"]
+    assert host.checkout(OLD_ENGINE).write()["env"] == listed
+
+
+def test_ownership_does_not_expire(two):
+    two.write()
+    for number in range(101):
+        two.write("--output", two / f"{number}.env")
+    two.table(STATE, solution=8)
+    two.write()
+    assert (two / COPY).read_text() == table_text(solution=8)
+
+
+@pytest.mark.parametrize("damage", [*DAMAGE, None], ids=str)
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_only_undo_needs_the_journal(xtx, damage, has_ledger):
+    xtx.write("--format", "systemd")
+    journal = xtx / f"{STATE}/undo.json"
+    journal.unlink() if damage is None else journal.write_text(damage)
+    if not has_ledger:
+        (xtx / f"{STATE}/ledger.json").unlink()
+    assert [xtx.run(command).code for command in ("detect", "check", "report")] == [0, 0, 0]
+    assert (xtx.run("check")["tables"][0]["active"], xtx.write()["written"]) == (True, [])
+    if damage is not None:
+        refused = undo(xtx)
+        assert refused.code == 2
+        assert ("upgrade" if "2}" in damage else "aside") in refused.said("bad-input")
+    result = xtx.rocm(hipblaslt="1.4.1").write()
+    assert (xtx / f"{STATE}/engine.env").read_text().startswith("[Service]")
+    assert ("output-replaced" in result.codes, "state-file-bad" in result.codes) == (
+        False,
+        damage is not None,
+    )
+    assert damage is None or journal.read_text() == damage
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_bad_ledger_stops_only_a_write_and_stays_as_it_is(xtx, damage):
+    xtx.checkout().write()
+    ledger = xtx.put(f"{STATE}/ledger.json", damage)
+    result = xtx.run("check")
+    assert (result.code, "ledger.json" in result.said("state-file-bad"), xtx.write().code) == (0, True, 0)
+    before = xtx.rocm(hipblaslt="1.4.1").snapshot()
+    assert (xtx.write().code, xtx.snapshot()) == (2, before)
+    ledger.unlink()
+    assert (xtx.write().code, xtx.run("check").code) == (0, 0)
+
+
+def test_a_ledger_that_is_gone_is_made_anew_from_the_journal(two):
+    two.write("--table-mode", "folder")
+    (two / f"{STATE}/ledger.json").unlink()
+    two.table(STATE, solution=8)
+    assert two.write()["written"] == [COPY]
+
+
+def test_the_preview_shows_what_goes_from_someone_elses_file_but_no_secret(xtx):
+    file = xtx.put("home/me/.bashrc", f"alias ll='ls -l'\nexport HF={SECRET}\ncurl --token {SECRET}\n")
+    shown = xtx.text("configure", "--output", file).out
+    assert "- alias ll='ls -l'" in shown and "- export HF=..." in shown
+    result = xtx.write("--output", file)
+    assert result["written"][1] in result.said("output-replaced")
+    assert "+ alias ll='ls -l'" in xtx.text("configure", "--undo").out
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        (OTHER, None),
+        ("/elsewhere/b.json", '{"exe": "e", "args": []}'),
+        ("/elsewhere/strata-broken.json", "{"),
+        ("/mine.txt", table_text()),
+        ("/a.out", "\x7fELF\0"),
+        (f"{STATE}/undo.json", '{"version": 1, "writes": []}'),
+    ],
+)
+def test_output_never_replaces_a_config_a_table_or_a_record(two, path, content):
+    if content:
+        two.put(path, content)
+    two.link("/link", path)
+    before = two.snapshot()
+    for name in (path, "/link"):
+        assert (two.write("--config", two / CONFIG, "--output", two / name).code, two.snapshot()) == (
+            2,
+            before,
+        )
+
+
+def test_undo_leaves_an_output_whose_saved_text_is_gone(xtx):
+    file = xtx.put("/etc/strata.env", "MINE=1\n")
+    (xtx / xtx.write("--output", file)["written"][1]).unlink()
+    assert (undo(xtx).codes, LT in file.read_text()) == ({"undo-skipped"}, True)
+
+
+@as_root
+def test_roots_umask_shuts_nobody_out(xtx, as_live):
+    os.chown(xtx.checkout() / CONFIG, 1234, 4321)
+    xtx.root.chmod(0o755)
+    usual = os.umask(0o027)
+    try:
+        result = xtx.write("--output", xtx / "etc/new/strata.env")
+    finally:
+        os.umask(usual)
+    made = [xtx / "var", xtx / "var/lib", xtx / "etc/new/strata.env", xtx / result["tables"][0]["path"]]
+    assert [path.stat().st_mode & 0o004 for path in made] == [0o004] * 4
+    assert "state-unreadable" not in result.codes
+
+
+@as_root
+def test_an_account_without_a_home_gets_a_system_folder(xtx, cli, as_live, monkeypatch):
+    os.chown(xtx.checkout() / CONFIG, 1234, 4321)
+    monkeypatch.setattr("pwd.getpwuid", lambda uid: SimpleNamespace(pw_dir="/nonexistent", pw_name="strata"))
+    result = cli("detect", "--json", "--root", xtx.root, "--engine", xtx / CHECKOUT)
+    assert result["changes"][0] == f"{STATE}/shipped/gfx1100-hipblaslt-100202.txt"
+
+
+@as_root
+def test_under_sudo_a_report_and_answers_are_the_users(xtx, tmp_path):
+    sudo = {"SUDO_UID": "1234", "SUDO_GID": "4321"}
+    xtx.run("report", "--output", "r.tar.gz", env=sudo)
+    xtx.run("", "--save-answers", "a.yaml", env=sudo)
+    assert [(tmp_path / name).stat().st_uid for name in ("r.tar.gz", "a.yaml")] == [1234, 1234]
+
+
+def test_an_engine_that_may_not_be_listed_is_no_empty_one(xtx):
+    (xtx.checkout() / CHECKOUT).chmod(0o311)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    if unprivileged and (not shutil.which("setpriv") or subprocess.run([*unprivileged, "true"]).returncode):
+        pytest.skip("root cannot give up its rights here")
+    result = subprocess.run(
+        [*unprivileged, *xtx.argv("configure", "--write-env")], capture_output=True, text=True
+    )
+    (xtx / CHECKOUT).chmod(0o755)
+    assert (result.returncode, "Permission denied" in result.stderr, (xtx / STATE).exists()) == (
+        2,
+        True,
+        False,
+    )
+
+
+def test_the_first_releases_copies_choice_and_env_file_are_still_ours(host):
+    """These were written by the first release. Never regenerate them: add a folder for a new version."""
+    host.cards("7900xtx", "r9700").rocm().checkout(NEW_ENGINE)
+    shutil.copytree(REPOSITORY / "tests/stored/v1-copies", host.root, dirs_exist_ok=True)
+    unit = ("--output", host / "etc/tables.conf")
+    assert (host.run("check").code, host.run("check", *unit)["changes"]) == (0, [])
+    assert host.run("detect", *unit).states == ["matched", "matched"]
+    host.table(STATE, solution=8)
+    assert host.write()["written"] == [COPY]
+    while (
+        "nothing-to-undo" not in (result := host.run("configure", "--undo", "--config", host / CONFIG)).codes
+    ):
+        assert "undo-skipped" not in result.codes
+    assert ("env" in host.json(), host.run("configure", "--undo", *unit).code) == (False, 0)
+    assert (host / "etc/tables.conf").read_text() == "[Service]\nNice=1\n"
+
+
+def test_a_report_of_the_first_release_still_replays(cli):
+    with tarfile.open(REPOSITORY / "tests/stored/v1-report.tar.gz") as tar:
+        tar.extractall(filter="data")
+    (table,) = cli("detect", "--json", "--root", "strata-setup-report")["tables"]
+    assert (table["state"], table["ids"]) == ("missing", "misfit")
+    with open("strata-setup-report/var/lib/strata-setup/gfx1100-hipblaslt-100301.txt", "w") as corrected:
+        corrected.write(table_text(version="100301", solution=101))
+    (table,) = cli("detect", "--json", "--root", "strata-setup-report")["tables"]
+    assert (table["state"], table["ids"]) == ("matched", "unchecked")

@@ -1,0 +1,123 @@
+"""The recipes of docs/packaging.md, followed to the letter on a made-up host."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.hosts import LT, NEW_ENGINE
+from tests.support.shared import REPOSITORY
+
+PAGE = (REPOSITORY / "docs/packaging.md").read_text()
+ENGINE = "/srv/strata"
+
+
+def blocks(section, language):
+    text = PAGE.split(f"## {section}\n")[1].split("\n## ")[0]
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
+
+
+class Machine:
+    """Runs a recipe with its absolute paths moved into the host, and with our command on PATH."""
+
+    def __init__(self, host):
+        self.host = host
+        host.script("usr/local/bin/strata-setup", f'exec "{sys.executable}" -m strata_setup "$@"')
+        host.script("usr/local/bin/systemctl", f'echo "$@" >>"{host / "systemctl.log"}"')
+        host.script(f"{ENGINE}/start.sh", f'echo "table: ${LT}"')
+        path = f"{host / 'usr/local/bin'}:{os.environ['PATH']}"
+        self.env = {
+            **os.environ,
+            "PATH": path,
+            "STRATA_SETUP_ROOT": str(host.root),
+            "DESTDIR": str(host.root),
+        }
+
+    def moved(self, text):
+        return re.sub(r"(?<=[ =-])/(?=srv|data|var|etc|usr)", f"{self.host.root}/", text)
+
+    def run(self, *argv):
+        result = subprocess.run(argv, env=self.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def shell(self, script, *arguments):
+        return self.run("sh", "-ec", self.moved(script), "sh", *arguments)
+
+
+@pytest.fixture
+def machine(xtx):
+    return Machine(xtx)
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+def test_the_dockerfile_checks_the_image_and_copies_what_it_runs(machine):
+    (dockerfile,) = blocks("Docker", "dockerfile")
+    machine.shell(re.search(r"RUN (strata-setup .*)", dockerfile)[1])
+    entrypoint = re.search(r'ENTRYPOINT .*"(/.*)"', dockerfile)[1]
+    assert re.search(rf"(?m)^COPY \S+ {entrypoint}$", dockerfile)
+
+
+@pytest.mark.parametrize("has_config", [True, False])
+def test_the_entrypoint_gets_the_table_to_the_engine(xtx, machine, has_config):
+    if has_config:
+        xtx.checkout(NEW_ENGINE, home=ENGINE)
+    started = machine.shell(*blocks("Docker", "sh"), xtx / f"{ENGINE}/start.sh").splitlines()[-1]
+    table = (
+        xtx.json(f"{ENGINE}/strata-model.json")["env"][LT] if has_config else started.removeprefix("table: ")
+    )
+    assert (table.startswith("/data/strata-setup/"), (xtx / table).is_file()) == (True, True)
+
+
+def pre_start(unit):
+    return re.search(r"ExecStartPre=-(.*)", unit)[1]
+
+
+def test_the_unit_repairs_the_config_before_each_start(xtx, machine):
+    for _ in range(2):
+        xtx.checkout(NEW_ENGINE, home=ENGINE)
+        machine.run(*shlex.split(machine.moved(" " + pre_start(blocks("systemd", "ini")[0]))))
+        assert LT in xtx.json(f"{ENGINE}/strata-model.json")["env"]
+
+
+@needs("systemd-analyze")
+def test_systemd_takes_the_unit_and_the_drop_in(xtx, machine):
+    unit, check = blocks("systemd", "ini")
+    (xtx.checkout(NEW_ENGINE, home=ENGINE) / f"{ENGINE}/strata-model.json").chmod(0o444)
+    machine.shell(*blocks("systemd", "sh"))
+    assert (xtx / "systemctl.log").read_text().splitlines() == ["daemon-reload", "restart strata"]
+    machine.shell(" " + pre_start(check))
+    file = xtx.put("etc/systemd/system/strata.service", machine.moved(unit))
+    verified = subprocess.run(["systemd-analyze", "verify", file], capture_output=True, text=True)
+    assert (verified.returncode, "strata.service" in verified.stderr) == (0, False), verified.stderr
+
+
+def test_a_distro_package_holds_only_the_table_and_the_variables(host, machine):
+    before, builds = host.snapshot(), []
+    for _ in range(2):
+        machine.shell(*blocks("A distro package", "sh"))
+        builds.append({path: data for path, data in host.snapshot().items() if path not in before})
+    assert sorted(map(os.path.basename, builds[0])) == ["engine.env", "gfx1100-hipblaslt-100202.txt"]
+    assert builds[0] == builds[1]
+    assert not any(str(host.root).encode() in data for data in builds[0].values())
+
+
+@pytest.mark.slow
+@needs("ansible-playbook")
+def test_the_play_changes_the_host_once_and_not_in_check_mode(xtx, machine):
+    play = xtx.checkout(NEW_ENGINE, home=ENGINE).put("play.yaml", machine.moved(*blocks("Ansible", "yaml")))
+    machine.env |= {"LC_ALL": "C.UTF-8", "ANSIBLE_REMOTE_TMP": str(xtx / "tmp"), "ANSIBLE_NOCOLOR": "1"}
+
+    def changed(*flags):
+        local = ["-i", "localhost,", "-c", "local", "-e", f"ansible_python_interpreter={sys.executable}"]
+        recap = machine.run("ansible-playbook", *local, play, *flags)
+        return int(re.search(r"changed=(\d+)", recap)[1]), "env" in xtx.json(f"{ENGINE}/strata-model.json")
+
+    assert [changed("--check"), changed(), changed()] == [(1, False), (1, True), (0, True)]

@@ -1,0 +1,170 @@
+"""A write and an undo under real signals. strace sends one at each system call that changes a file."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.hosts import CHECKOUT, CONFIG, NEW_ENGINE, SECRET, STATE
+
+pytestmark = pytest.mark.slow
+CALLS = "rename,renameat,renameat2,unlink,unlinkat,fsync,mkdir,mkdirat,chmod,fchmodat,flock"
+OTHER = f"{CHECKOUT}/strata-z.json"
+# It starts once, and forks a run for each line of input, so that a sweep does not pay for 100 starts.
+RUNNER = """
+import os, signal, sys
+from strata_setup.cli.main import main
+import strata_setup.actions.undo, strata_setup.cli.configure, strata_setup.writer.apply
+signal.signal(signal.SIGINT, signal.default_int_handler)
+while sys.stdin.readline():
+    if not (pid := os.fork()):
+        print(os.getpid(), flush=True)
+        os.read(0, 1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(1, 2)
+        main()
+    print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+"""
+
+
+class Traced:
+    """Runs one command again and again on the same host, each time under strace."""
+
+    def __init__(self, host, *command):
+        self.host, self.pristine = host, host.root.with_name("pristine")
+        shutil.copytree(host.root, self.pristine)
+        argv = [sys.executable, "-B", "-c", RUNNER, *command, *host.flags]
+        self.runner = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+
+    def run(self, *options):
+        shutil.rmtree(self.host.root)
+        shutil.copytree(self.pristine, self.host.root)
+        self.runner.stdin.write(b"\n")
+        pid = self.runner.stdout.readline().decode().strip()
+        argv = ["strace", "-p", pid, "-e", f"trace={CALLS}", *options]
+        with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as strace:
+            attached = "attached" in strace.stderr.readline()
+            self.runner.stdin.write(b"x")
+            calls = re.findall(r"(?m)^(\w+)\(", strace.stderr.read())
+        code = int(self.runner.stdout.readline())
+        if not attached:
+            pytest.skip("strace may not attach to a process here")
+        return code, calls
+
+    def under(self, how):
+        """After each run that got the signal at another call, its exit code."""
+        code, calls = self.run()
+        assert (code, len(calls) > 15) == (0, True)
+        for at, call in enumerate(calls):
+            yield self.run("-e", f"inject={call}:signal={how.name}:when={calls[: at + 1].count(call)}")[0]
+
+
+@pytest.fixture
+def two(host):
+    """Two configs, which share two copies in the engine's folder."""
+    return host.cards("7900xtx", "r9700").rocm().checkout(NEW_ENGINE).config(OTHER, exe="engine/strata")
+
+
+@pytest.fixture
+def traced(two):
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+    made = []
+    yield lambda *command: made.append(Traced(two, *command)) or made[-1]
+    for each in made:
+        each.runner.communicate()
+
+
+def users_files(host):
+    return {path: data for path, data in host.snapshot().items() if STATE not in path}
+
+
+def holders_of_the_key(host):
+    return {path for path, data in host.snapshot().items() if SECRET.encode() in data}
+
+
+@pytest.mark.parametrize(
+    ("job", "how"),
+    [
+        ("--write-env", signal.SIGINT),
+        ("--write-env", signal.SIGTERM),
+        ("--undo", signal.SIGTERM),
+        ("--undo", signal.SIGHUP),
+    ],
+    ids=str,
+)
+def test_a_signal_leaves_all_old_or_all_new_with_the_records_to_match(two, traced, job, how):
+    if job == "--undo":
+        two.write()
+    old, sweep = two.snapshot(), traced("configure", job)
+    sweep.run()
+    new, endings = two.snapshot(), []
+    for code in sweep.under(how):
+        endings.append(two.snapshot())
+        assert (code, endings[-1] in (old, new)) == (130, True)
+    assert old in endings and new in endings
+
+
+@pytest.mark.parametrize("next_run", ["--write-env", "--undo"])
+def test_after_a_killed_write_one_undo_takes_everything_back(two, traced, next_run):
+    old, split = users_files(two), 0
+    for code in traced("configure", "--write-env").under(signal.SIGKILL):
+        assert code == -signal.SIGKILL
+        if ("env" in two.json()) != ("env" in two.json(OTHER)):
+            split += 1
+            assert "write-unfinished" in two.run("check").codes
+        if next_run == "--write-env":
+            assert (two.write().code, two.run("check").code) == (0, 0)
+        assert "undo-skipped" not in two.run("configure", "--undo").codes
+        assert users_files(two) == old
+        assert holders_of_the_key(two) == {str(two / CONFIG), str(two / OTHER)}
+        assert two.run("configure", "--undo").codes == {"nothing-to-undo"}
+    assert split
+
+
+def test_a_killed_undo_is_finished_by_the_next_and_no_earlier_write_goes_with_it(two, traced):
+    two.write()
+    first = users_files(two)
+    two.rocm(hipblaslt="1.5.0").write()
+    first = {**users_files(two), **{path: data for path, data in first.items() if "/opt/" not in path}}
+    first = {path: data for path, data in first.items() if "100500" not in path}
+    for _ in traced("configure", "--undo").under(signal.SIGKILL):
+        is_complete = users_files(two) == first and not (two / f"{STATE}/unfinished.json").exists()
+        if not is_complete:
+            two.run("configure", "--undo")
+        assert users_files(two) == first
+        assert len(two.json(f"{STATE}/undo.json")["writes"]) == 1
+
+
+def test_what_the_owner_saved_after_a_kill_is_not_written_over(two, traced):
+    for _ in traced("configure", "--write-env").under(signal.SIGKILL):
+        if "env" in two.json() and "env" not in two.json(OTHER):
+            break
+    two.config(OTHER, exe="engine/strata", port=9).write()
+    assert (two.json(OTHER)["port"], two.run("check").code) == (9, 0)
+
+
+@pytest.mark.parametrize("call", ["fsync", "replace"])
+def test_a_config_that_is_saved_in_the_midst_of_our_write_keeps_the_edit(two, monkeypatch, call):
+    real, before = getattr(os, call), two.snapshot()
+    for step in range(99):
+        calls = iter(range(99))
+
+        def with_an_edit(*arguments, calls=calls, step=step):
+            if next(calls) == step and not str(arguments[-1]).endswith("strata-z.json"):
+                two.put(OTHER, (two / OTHER).read_text().replace('"backend"', '"port": 9, "backend"'))
+            return real(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, call, with_an_edit)
+            result = two.write()
+        if result.code == 0:
+            break
+        assert (two.json(OTHER)["port"], "saved by someone else" in result.said("failed")) == (9, True)
+        two.put(OTHER, before[str(two / OTHER)])
+        assert two.snapshot() == before
+    assert step >= 5

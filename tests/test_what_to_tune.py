@@ -1,0 +1,153 @@
+"""Which cases a tuning run takes, and what it makes of a search that is cut short."""
+
+import pytest
+
+from strata_setup.catalog.table import parse
+from strata_setup.tuner import builtin
+from strata_setup.tuner.job import Measurement
+from tests.support.hosts import LT, SECRET, STATE, table_text
+
+SHAPES = """\
+hipblaslt:
+  - tokens: [64, 8192]
+    geometries:
+      - f16 8 16 8
+      - bf16 32 16 64
+"""
+
+
+def cases(host, *flags):
+    tasks = host.run("tune-missing", "--dry-run", *flags)["tuning"]
+    return {(case["n"], case["t"]) for task in tasks for case in task["cases"]}
+
+
+def rows(host, result):
+    return [
+        (row.case.n, row.case.t, row.solution)
+        for row in parse((host / result["tables"][0]["path"]).read_bytes()).rows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("args", "larger"),
+    [
+        (["--prefill", "auto:32768"], {16384, 32768}),
+        (["--prefill=12288"], {12288}),
+        (["--prefill", 16384], {16384}),
+        (["--prefill", "auto"], set()),
+        (["--prefill", "2048"], set()),
+        (["--prefill", SECRET, "--context", "65536"], set()),
+    ],
+    ids=str,
+)
+def test_token_counts_reach_the_configs_chunk(untuned, args, larger):
+    found = cases(untuned.checkout(args=args))
+    assert {t for n, t in found if n == 12288 and t >= 8192} == {8192, *larger}
+    assert max(t for n, t in found if n == 1280) == 1024  # an expert sees few tokens, whatever the chunk
+    assert {t for _, t in cases(untuned, "--tokens", "64")} == {64}
+
+
+def test_a_case_is_added_to_the_table_that_a_card_has(untuned):
+    untuned.checkout(env={LT: untuned.table("/mine", version="100301")})
+    result = untuned.run("tune-missing", "--case", "f16,64,512,2560,512", "--write-env", env=untuned.knobs())
+    assert [row[:2] for row in rows(untuned, result)] == [(512, 64), (640, 4096)]
+    assert (untuned / "mine/gfx1100-hipblaslt-100301.txt").read_text() == table_text(version="100301")
+
+
+def test_a_made_up_case_is_no_tuning_but_its_row_is_not_lost(untuned):
+    assert untuned.run("tune-missing", "--case", "f16,8,4,4,4", env=untuned.knobs()).states == ["missing"]
+    result = untuned.run("tune-missing", env=untuned.knobs())
+    assert (result.states, (4, 8) in [row[:2] for row in rows(untuned, result)]) == (["matched"], True)
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff\r\n" + text.replace("\n", "  \r\n\r\n")])
+def test_shapes_come_from_yaml_or_a_table_as_people_save_them(untuned, saved):
+    assert cases(untuned, "--shapes", untuned.put("s.yaml", saved(SHAPES))) == {
+        (8, 64),
+        (8, 8192),
+        (32, 64),
+        (32, 8192),
+    }
+    assert cases(untuned, "--shapes", untuned.put("t.txt", saved(table_text("gfx1201")))) == {(640, 4096)}
+
+
+def test_a_table_for_the_users_own_shapes_counts(untuned):
+    result = untuned.run(
+        "tune-missing", "--shapes", untuned.put("s.yaml", SHAPES), "--write-env", env=untuned.knobs()
+    )
+    assert (result.code, len(rows(untuned, result)), untuned.run("check").code) == (0, 4, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SHAPES.replace("32 16 64", "32 16 8"), "line 5: ldy is smaller"),
+        (SHAPES.replace("bf16", "f16o"), "line 5: expected `f16|bf16 N K ldy`"),
+        (SHAPES.replace("64, ", "0, "), "line 2: a token count"),
+        (SHAPES.replace("geometries", "shapes"), "line 3: expected one of the keys"),
+        (SHAPES.replace("- tokens: [64, 8192]", "- group: a"), "line 2: this group has no `tokens`"),
+        (SHAPES.replace("      - f16", "\t- f16"), "line 4: it is not valid YAML"),
+        (SHAPES.replace("[64, 8192]", "64"), "line 2: expected a list"),
+        (table_text() + "f16 1 2\n", "line 4"),
+        ("rocblas: [{tokens: [8], geometries: [f16o 8 8 8]}]", "no shape for hipBLASLt"),
+        ("just words", "line 1"),
+        ("# nothing", "no shape"),
+        (SHAPES.encode("utf-16"), "UTF-8"),
+    ],
+    ids=range(12),
+)
+def test_a_bad_shapes_file_is_refused_by_line(untuned, text, cause):
+    result = untuned.run("tune-missing", "--shapes", untuned.put("s.yaml", text), env=untuned.knobs())
+    assert (result.code, cause in result.said("bad-input"), (untuned / "calls").exists()) == (2, True, False)
+
+
+def test_it_says_what_to_expect_and_what_came_of_it(untuned):
+    shown = untuned.text("tune-missing", "--case", "f16,4096,640,2560,640", env=untuned.knobs()).out
+    assert shown.index("3 to 10 minutes") < shown.index("gfx1100 cards report") < shown.index("1/1 cases")
+    assert "2.0 ms without the table, 1.0 ms with it. That is not prompt speed" in shown
+    assert "strata-setup bench" in shown
+
+
+@pytest.fixture
+def widening(untuned, monkeypatch):
+    """In place of the built-in tuner: it finds id 1 for each case, then id 2, until it is interrupted."""
+    jobs = []
+
+    def run(stop_after, *flags):
+        def measure(job):
+            jobs.append(job)
+            results = [Measurement(case, "won", solution, 2, 1) for solution in (1, 2) for case in job.cases]
+            yield from results[:stop_after]
+            if stop_after is not None:
+                raise KeyboardInterrupt
+
+        monkeypatch.setattr(builtin, "measure", measure)
+        shapes = ("--case", "f16,4096,640,2560,640", "--case", "f16,512,640,2560,640")
+        return untuned.run("tune-missing", "--tuner", "builtin", *shapes, *flags), jobs[-1]
+
+    return run
+
+
+def test_ctrl_c_in_the_wide_search_keeps_the_best_so_far(untuned, widening):
+    result, job = widening(3)
+    assert (result.code, job.budget, len(result["written"])) == (130, 120, 1)
+    assert "configure --write-env" in result.said("interrupted")
+    assert rows(untuned, untuned.write()) == [(640, 512, 1), (640, 4096, 2)]
+
+
+def test_ctrl_c_in_the_first_pass_makes_no_table_and_the_next_run_goes_on(untuned, widening):
+    assert (widening(1)[0].code, list((untuned / STATE).glob("tables/*"))) == (130, [])
+    result, job = widening(None, "--budget", "7")
+    assert (result.code, job.budget, [each.case.t for each in job.known], len(job.cases)) == (0, 7, [4096], 1)
+
+
+def test_a_losing_count_that_is_added_to_a_shape_with_rows_gets_its_own(untuned):
+    untuned.table(STATE, version="100301")
+    result = untuned.run("tune-missing", "--case", "f16,512,640,2560,640", env=untuned.knobs(slow="all"))
+    assert [row[:2] for row in rows(untuned, result)] == [(640, 512), (640, 4096)]
+
+
+def test_tuning_ends_the_choice_of_another_table(untuned):
+    untuned.run("tables use", untuned / untuned.table("/mine", version="100301"))
+    result = untuned.run("tune-missing", "--force", env=untuned.knobs())
+    assert result["tables"][0]["provenance"] == "tuned"
