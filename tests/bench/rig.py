@@ -93,7 +93,7 @@ class Rig(FakeHost):
         return [each.level for each in self.plan().configs[0].evidence.values()]
 
     def recorded(self, key):
-        lines = self.record.read_text().splitlines() if self.record.exists() else []
+        lines = self.record.read_text().split("\n")[:-1] if self.record.exists() else []  # whole ones only
         return [entry[key] for entry in map(json.loads, lines) if key in entry]
 
     def survivors(self):

@@ -37,6 +37,7 @@ KNOBS = {
     "silent": False,  # it writes no log
     "trailing": 0,  # seconds by which a request's lines follow its reply
     "pause_at": [],  # the numbers of the requests that the driver pauses
+    "pause": 9000,  # milliseconds
     "pause_first": True,  # whether that line comes before the request's own
     "always_cached": False,
     "fault": None,  # see `Handler.do_POST`, and "die-loading" or "hang-loading"
@@ -144,9 +145,9 @@ class Engine:
         prompt_ms, decode_ms = 1000 * fresh / speed, 1000 * new_tokens / KNOBS["decode"]
         lines = [f"strata serve: prompt {len(tokens)} tokens = {reused} reused + {fresh} read in 1 ms"]
         if self.requests in KNOBS["pause_at"]:
-            prompt_ms, decode_ms = prompt_ms + 9000, decode_ms + 9000
-            pause = "strata serve: the graphics driver paused the GPU for 9000 ms during this request"
-            lines.insert(0 if KNOBS["pause_first"] else 1, pause)
+            prompt_ms, decode_ms = prompt_ms + KNOBS["pause"], decode_ms + KNOBS["pause"]
+            pause = f"the graphics driver paused the GPU for {KNOBS['pause']} ms during this request"
+            lines.insert(0 if KNOBS["pause_first"] else 1, f"strata serve: {pause}")
         if KNOBS["trailing"]:
             threading.Timer(KNOBS["trailing"], self.log, lines).start()
         else:

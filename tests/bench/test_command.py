@@ -1,7 +1,9 @@
 """`strata-setup bench`, as users run it."""
 
 import os
+import shutil
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -73,12 +75,27 @@ def test_sizes_that_are_none(rig, cli, tokens):
     ("name", "fault"), [("SIGINT", "hang"), ("SIGTERM", "hang-loading"), ("SIGHUP", "hang")]
 )
 def test_a_signal_leaves_nothing_behind(rig, name, fault):
-    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*SCRIPT, *rig.flags], env=environment(rig, fault=fault), **pipes) as process:
+    how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    how["preexec_fn"] = lambda: signal.signal(getattr(signal, name), signal.SIG_DFL)  # CI may ignore it
+    with subprocess.Popen([*SCRIPT, *rig.flags], env=environment(rig, fault=fault), **how) as process:
         wait_for(lambda: rig.recorded("hanging" if fault == "hang" else "pids"))
         process.send_signal(getattr(signal, name))
         assert b"Traceback" not in process.communicate(timeout=30)[1]
     assert (process.returncode, rig.survivors()) == (130, [])
+
+
+def test_the_server_ends_even_if_we_are_killed(rig):
+    env = environment(rig, fault="hang")
+    with subprocess.Popen([*SCRIPT, *rig.flags], env=env, stdout=subprocess.DEVNULL) as process:
+        wait_for(lambda: rig.recorded("hanging"))
+        process.kill()
+    ((_, engine),) = rig.recorded("pids")
+    wait_for(lambda: [each.pid for each in rig.survivors()] == [engine])
+    rig.survivors()[0].kill()  # a real one has the kernel end it with its server
+    wait_for(lambda: not rig.survivors())
+    (folder,) = (rig.root.parent / "tmp").iterdir()
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    shutil.rmtree(folder)
 
 
 def test_impatience_cuts_the_wait_for_a_deaf_server_short(rig):

@@ -13,7 +13,7 @@ from strata_setup.actions.bench import BenchListener, BenchRequest, bench
 from strata_setup.benchmark import processes
 from strata_setup.benchmark.failures import Refused, ServerFailed
 from strata_setup.options import Options
-from tests.bench.rig import STANDIN, Rig, verdicts
+from tests.bench.rig import STANDIN, Rig, said, verdicts
 from tests.support.hosts import NEW_ENGINE
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows Python: see .ci/windows")
@@ -59,7 +59,9 @@ def run(store, monkeypatch, listener=None, **knobs):
 @pytest.mark.parametrize("install", [packaged, checkout])
 def test_a_gain_is_measured(store, monkeypatch, install):
     install(store)
-    assert verdicts(run(store, monkeypatch, table={"speed": 1500})) == ["faster", "same"]
+    benched = run(store, monkeypatch, engine="0.1.44", table={"speed": 1500})
+    assert verdicts(benched) == ["faster", "same"]
+    assert "bench-starts-differ" not in said(benched), "they do so under Linux only"
     assert len(store.recorded("pids")) == 2
 
 

@@ -1,5 +1,6 @@
 """`bench` on a server that it starts itself."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ from strata_setup.benchmark import measure, own_server, processes
 from strata_setup.benchmark.failures import Refused, ServerFailed, WrongArm
 from strata_setup.errors import BadInput, Exit
 from strata_setup.state.stored import BadState
-from tests.bench.rig import LOG, STANDIN, said, verdicts
+from tests.bench.rig import LOG, STANDIN, alone_in, said, verdicts
 from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE, RB, SECRET, STATE, STORE, SWITCH
 
 GAIN = {"speed": 1500}
@@ -125,6 +126,11 @@ def test_a_request_that_the_driver_paused_is_replaced(rig, knobs):
     assert "bench-discarded" in said(benched)
 
 
+def test_pauses_too_short_to_matter_spoil_nothing(rig):
+    benched = rig.bench(pause_at=list(range(99)), pause=1, table=GAIN)
+    assert (verdicts(benched), "bench-discarded" in said(benched)) == (["faster", "same"], False)
+
+
 def test_sizes_fit_the_context(rig):
     benched = rig.bench({}, context=8192)
     assert [row.tokens for row in benched.result.prompt] == [4096, 7680]
@@ -156,6 +162,26 @@ def test_two_hipblaslt_tables_must_be_written_first(bare):
     with pytest.raises(Refused, match="only once they are written") as failure:
         bare.bench()
     assert failure.value.fix == "strata-setup configure --write-env"
+
+
+def test_the_result_is_for_the_cards_that_the_engine_used(bare):
+    bare.cards("7900xtx", "r9700").rocm().install().write()
+    table = f"{CHECKOUT}/engine/tuning/gfx1100-hipblaslt-100202.txt"
+    benched = bare.bench(packaged=table, log=["strata generate: GPU 0: AMD Radeon (gfx1100)"])
+    assert benched.result.archs == ["gfx1100"]
+
+
+def test_an_engine_that_used_only_a_card_without_a_table_has_compared_nothing(bare):
+    bare.cards("7900xtx", "6600").rocm().install()
+    with pytest.raises(WrongArm, match="it ran on gfx1032"):
+        bare.bench(log=["strata generate: GPU 0: AMD Radeon (gfx1032)"])
+
+
+def test_a_copy_that_a_write_would_replace_is_not_the_one_measured(rig):
+    rig.write(table_mode="folder")
+    rig.table("/home/me/better")
+    benched = rig.bench(options={"tables": [rig / "home/me/better"]})
+    assert "(1 rows" in benched.result.proof[0]
 
 
 def test_a_table_that_is_switched_off_is_measured_and_stays_off(rig):
@@ -198,6 +224,7 @@ def test_the_script_that_setup_wrote_names_the_interpreter(rig):
     rig.program("/opt/my python/bin/python")
     words = f'"/opt/my python/bin/python" "{CHECKOUT}/serve/server.py" "--config" "{CONFIG}" "--open"'
     rig.put(f"{CHECKOUT}/run-model.sh", f'#!/bin/sh\r\ncd "{CHECKOUT}"\r\nexec {words}\r\n')
+    rig.put(f"{CHECKOUT}/run-another.sh", f'exec "{CHECKOUT}/engine/strata" "{CHECKOUT}/serve/server.py"')
     assert gains(rig.bench(table=GAIN)) == [(512, 1.5)]
     assert (rig.recorded("cwd")[0], "--open" in rig.recorded("argv")[0]) == (str(rig / CHECKOUT), False)
 
@@ -205,6 +232,8 @@ def test_the_script_that_setup_wrote_names_the_interpreter(rig):
 def test_of_several_configs_it_names_the_one_that_it_measures(rig):
     other = f"{CHECKOUT}/strata-other.json"
     shutil.copy(rig / CONFIG, rig / other)
+    rig.rocm("/opt/odd", hipblaslt="1.3.1")
+    rig.config(f"{CHECKOUT}/strata-a-untuned.json", **rig.json() | {"lib_dirs": ["/opt/odd/lib"]})
 
     class Told(BenchListener):
         def say(self, text):
@@ -307,17 +336,39 @@ def test_the_server_stops_cleanly_though_we_were_started_with_sigint_ignored(rig
     assert len(rig.recorded("stopped")) == 2
 
 
-def test_it_refuses_while_strata_runs_and_leaves_that_alone(rig, monkeypatch):
+def test_a_program_that_calls_us_need_not_handle_sigterm(rig):
+    class Watching(BenchListener):
+        def progress(self, stage, detail):
+            signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
+
+    before = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            rig.bench(listener=Watching())
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def test_it_refuses_while_strata_runs_and_leaves_that_alone(rig):
     with rig.serving() as url:
         with pytest.raises(Refused, match=r"a Strata server \(process") as failure:
             rig.bench()
         assert "--url" in failure.value.fix
-        monkeypatch.setattr("psutil.process_iter", lambda _: [])  # as when it runs in another container
         rig.install(port=int(url.removesuffix("/v1").rpartition(":")[2]))
-        with pytest.raises(Refused, match=r"a Strata server \(port"):
+        with alone_in("another container"), pytest.raises(Refused, match=r"a Strata server \(port"):
             rig.bench()
         assert len(rig.survivors()) == 2
     assert len(rig.recorded("argv")) == 1
+
+
+def test_nor_does_it_go_on_if_strata_was_started_while_it_asked(rig):
+    class Slow(BenchListener):
+        def confirm(self, question):
+            return stack.enter_context(rig.serving())
+
+    with contextlib.ExitStack() as stack, pytest.raises(Refused, match="a Strata server"):
+        rig.bench(listener=Slow())
 
 
 def test_it_does_not_risk_a_reset_of_the_gpu(bare):
@@ -325,6 +376,8 @@ def test_it_does_not_risk_a_reset_of_the_gpu(bare):
     assert not can_bench(bare.plan())
     with pytest.raises(Refused, match="CWSR"):
         bare.bench()
+    with bare.serving() as url, pytest.raises(Refused, match="CWSR"):
+        bare.bench({"url": url, "arm": "table"})
     assert "bench-refused" in said(bare.bench({"dry_run": True}))
     bare.put("sys/module/amdgpu/parameters/cwsr_enable", "0\n")
     assert can_bench(bare.plan())

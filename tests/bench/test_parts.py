@@ -10,6 +10,7 @@ from benchmarks import bench_errors
 from strata_setup.actions.bench import BenchRequest, bench
 from strata_setup.benchmark import prose, sampling
 from strata_setup.benchmark.client import Address, Client, Timings, address_of
+from strata_setup.benchmark.failures import ServerFailed
 from strata_setup.benchmark.log_watch import LogWatch, last_lines
 from strata_setup.benchmark.private_config import private_config
 from strata_setup.benchmark.processes import kind_of
@@ -149,6 +150,18 @@ def test_a_pause_is_laid_to_its_request_however_late_its_line_comes(tmp_path):
     threading.Timer(0.05, file.write_text, [text]).start()
     log.catch_up()
     assert log.pauses == {1: 900, 2: 900}
+
+
+def test_an_early_servers_log_has_no_lines_for_starts_or_requests(tmp_path):
+    file, session = tmp_path / "log", "strata generate: session is up (engine 0.1.20)\n"
+    file.write_text(session)
+    log = LogWatch(str(file), is_new=True)
+    assert [log.replied(500), log.replied(500)] == [0, 1]
+    file.write_text(f"{session}the graphics driver paused the GPU for 900 ms during this request\n")
+    assert (log.replied(500), log.pauses) == (2, {1: 900, 2: 900})
+    file.write_text(file.read_text() + session)
+    with pytest.raises(ServerFailed, match="start its engine again"):
+        log.replied(500)
 
 
 def test_the_engines_command_is_never_quoted(tmp_path):

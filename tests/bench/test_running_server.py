@@ -100,6 +100,17 @@ def test_a_table_of_the_same_size_is_not_yet_the_planned_one(rig):
     assert "does not give it the planned table" in said(benched)["bench-unproven"]
 
 
+def test_a_server_that_still_runs_the_table_before_the_last_write(rig):
+    rig.table(f"{CHECKOUT}/tools/hip")
+    rig.table("/home/me/other", solution=8)
+    rig.write()
+    other = {"tables": [rig / "home/me/other"]}
+    with rig.serving() as url:
+        rig.write(**other)
+        benched = rig.bench({"url": url, "arm": "table", "tokens": [512]}, options=other)
+    assert "settings have changed" in said(benched)["bench-unproven"]
+
+
 def test_a_plain_arm_without_the_planned_route_would_flatter_the_table(bare):
     bare.cards("6900xt").rocm(hipblaslt=None, rocblas="5.6.0.8d1ae90e").install(lib_dirs=["/opt/rocm/lib"])
     assert FP16 not in bare.json().get("env", {})

@@ -1,0 +1,32 @@
+"""The wizard's last step: it offers to measure."""
+
+import sys
+
+from tests.bench import rig as script
+from tests.support.terminal import converse
+
+
+def wizard(rig, answer, **knobs):
+    argv = [sys.executable, "-m", script.__name__, *rig.flags]
+    env = {
+        "NO_COLOR": "1",
+        "PYTHONPATH": script.__file__.removesuffix("tests/bench/rig.py"),
+        **rig.knobs(**knobs),
+    }
+    return converse(argv, ("Write it?", "y"), ("Measure now?", answer), env=env)
+
+
+def test_it_ends_on_a_measured_gain_which_it_shows_from_then_on(rig, cli):
+    code, screen = wizard(rig, "y")
+    assert (code, screen.index("faster") < screen.index("What now"), rig.evidence()) == (
+        0,
+        True,
+        ["measured"],
+    )
+    assert "To measure the gain" not in screen
+    assert "Measured" in cli("check", *rig.flags).out
+
+
+def test_no_leaves_the_command_for_later(rig):
+    code, screen = wizard(rig, "n")
+    assert (code, "To measure the gain: " in screen, rig.recorded("pids")) == (0, True, [])
