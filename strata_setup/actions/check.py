@@ -17,7 +17,7 @@ from strata_setup.host.machine import Host
 from strata_setup.options import Options
 from strata_setup.planner.findings import logs
 from strata_setup.planner.plan import Judged, Plan, about
-from strata_setup.writer.changes import changes, paths_of
+from strata_setup.writer.changes import Change, changes, paths_of
 
 STANDARD_INPUT = "-"
 
@@ -38,26 +38,19 @@ def check(options: Options, log: str | None = None) -> Checked:
     asked = given_log(common.host, log) if log else None
     plan = plan_from(common, asked)
     pending = changes(plan)
-    judged = [each for each in plan.configs if each.log and (not asked or each.log.start is asked.start)]
-    shown = list({each.log.name: each.log for each in judged if each.log and each.log.start}.values())
-    more = {"log": log_info(shown[0].start)} if shown and shown[0].start else {}
-    log_alone = bool(asked) and _has_no_setup(plan)
-    if asked and log_alone:
+    if asked and _has_no_setup(plan):
         findings = list(logs.findings(None, asked))
-    else:
-        findings = [each for config in judged for each in _on_log(config, was_asked=bool(asked))]
-    exit_code = Exit.UNTUNED if asked and any(each.code in logs.UNTUNED for each in findings) else Exit.OK
-    if not log_alone:
-        findings += [each for each in plan.findings if each.code != "rounding"]
-        exit_code = (
-            Exit.STALE if pending or common.is_unfinished else plan.exit_code(strict=True) or exit_code
-        )
-    if pending and not log_alone:
-        findings.append(
-            warning("change-pending", f"A write would change {some_of(paths_of(pending))}.", WRITE)
-        )
-    outcome = Outcome(plan, for_user(common, findings), pending, exit_code=exit_code, more=more)
-    return Checked(outcome, shown, log_alone)
+        return _checked(plan, pending, findings, _exit_for_log(findings), [asked])._replace(log_alone=True)
+    judged = [each for each in plan.configs if each.log and (not asked or each.log.start is asked.start)]
+    on_logs = [each for config in judged for each in _on_log(config, was_asked=bool(asked))]
+    findings = [*on_logs, *(each for each in plan.findings if each.code != "rounding")]
+    exit_code = plan.exit_code(strict=True) or _exit_for_log(on_logs if asked else [])
+    if pending:
+        message = f"A write would change {some_of(paths_of(pending))}."
+        findings.append(warning("change-pending", message, WRITE))
+    if pending or common.is_unfinished:
+        exit_code = Exit.STALE
+    return _checked(plan, pending, findings, exit_code, [each.log for each in judged if each.log])
 
 
 def given_log(host: Host, name: str) -> Log:
@@ -82,3 +75,17 @@ def _on_log(config: Judged, *, was_asked: bool) -> Iterator[Finding]:
         message = f"The settings have changed since the last start in {config.log.path}."
         return about(config.plan, [note("log-outdated", message, "restart Strata", minor=True)])
     return about(config.plan, logs.findings(config.plan, config.log))
+
+
+def _exit_for_log(findings: Sequence[Finding]) -> Exit:
+    return Exit.UNTUNED if any(each.code in logs.UNTUNED for each in findings) else Exit.OK
+
+
+def _checked(
+    plan: Plan, pending: Sequence[Change], findings: Sequence[Finding], exit_code: Exit, read: Sequence[Log]
+) -> Checked:
+    shown = {log.name: log for log in read if log.start}
+    first = next((log.start for log in read if log.start), None)
+    more = {"log": log_info(first)} if first else {}
+    outcome = Outcome(plan, for_user(plan.common, findings), pending, exit_code=exit_code, more=more)
+    return Checked(outcome, list(shown.values()))

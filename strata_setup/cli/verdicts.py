@@ -47,7 +47,7 @@ def show_verdicts(session: Session, plan: Plan, *, cards_shown: bool = False) ->
                 f"{card} {line.text}", label=f"  {line.word:<10}", colour=_COLOURS.get(line.word, "yellow")
             )
             if line.basis:
-                session.say(line.basis, label=" " * 12)
+                session.say(line.basis.strip(), label=" " * 12)
 
 
 def _line(config: Judged, verdict: Verdict) -> Line:
@@ -75,30 +75,26 @@ def _line(config: Judged, verdict: Verdict) -> Line:
 
 def _matched(config: Judged, verdict: Verdict, offer: Offer, evidence: Evidence) -> Line:
     table = f"{offer.file.path.name} ({whose(offer)})"
-    unchecked = (
-        f" Its ids are unchecked: {verdict.fit.detail}."
-        if verdict.fit.ids == "unchecked" and verdict.fit.detail
-        else ""
-    )
+    is_unchecked = verdict.fit.ids == "unchecked" and verdict.fit.detail
+    on_ids = f"Its ids are unchecked: {verdict.fit.detail}." if is_unchecked else ""
+    if verdict.hindrance:
+        return Line("untuned", f"has {table}, but {verdict.hindrance}.")
     if not verdict.active and verdict.today.tuned:
-        return Line("outdated", f"runs with another table. A write gives it {table}.", unchecked.strip())
+        return Line("outdated", f"runs with another table. A write gives it {table}.", on_ids)
     if not verdict.active:
-        return Line("untuned", f"runs without a table. A write gives it {table}.", unchecked.strip())
+        return Line("untuned", f"runs without a table. A write gives it {table}.", on_ids)
     if evidence.contradicted:
         return Line("untuned", f"is set up for {table}, but the last start in the log did not run it.")
     if evidence.doubt:
-        return Line("uncertain", f"is set up for {table}, but {DOUBTS[evidence.doubt]}.", unchecked.strip())
+        return Line("uncertain", f"is set up for {table}, but {DOUBTS[evidence.doubt]}.", on_ids)
     if evidence.benchmark:
         return Line("tuned", f"uses {table}.", _measured(evidence.benchmark))
     if evidence.level == "loaded":
-        return Line("tuned", f"uses {table}.", f"The engine's log shows it loaded.{unchecked}")
+        return Line("tuned", f"uses {table}.", f"The engine's log shows it loaded. {on_ids}")
+    basis = f"Predicted from the settings: no log shows it yet. {on_ids}"
     if config.plan.facts.common.env_file:
-        return Line(
-            "ready",
-            f"gets {table} wherever that file is loaded.",
-            f"Predicted: no log shows it yet.{unchecked}",
-        )
-    return Line("tuned", f"uses {table}.", f"Predicted from the settings: no log shows it yet.{unchecked}")
+        return Line("ready", f"gets {table} wherever that file is loaded.", basis)
+    return Line("tuned", f"uses {table}.", basis)
 
 
 def _measured(benchmark: Benchmark) -> str:
