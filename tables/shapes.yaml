@@ -1,4 +1,4 @@
-# The products to tune. A geometry is `dtype N K ldy`; each is tuned at every token count of its group.
+# The products to tune. A geometry is `dtype N K ldy`; each is tuned at every token count of its groups.
 # The engine matches a geometry exactly and then takes the nearest token count, at any distance.
 # The geometries are those of the Strata project's published tables (see README.md).
 
@@ -25,10 +25,11 @@ hipblaslt:
     tokens: [512, 4096, 8192]
     geometries:
       - bf16 10240 2560 10240
-  - group: E  # the experts' gate and up products, which see few tokens each
+  - group: E  # the experts' products, gate and up and then down, which see few tokens each
     tokens: [16, 64, 256, 1024]
     geometries:
       - f16 1280 2560 1280
+      - f16 2560 640 2560
 
 rocblas:
   - group: base  # the FP16 prompt route
@@ -49,3 +50,8 @@ rocblas:
       - f16o 10240 320 10240
       - f16o 4 10240 4
       - f16o 1 2560 1
+  - group: E
+    tokens: [16, 64, 256, 1024]
+    geometries:
+      - f16o 1280 2560 1280
+      - f16o 2560 640 2560
