@@ -6,6 +6,7 @@ On Linux they end with us even if we are killed. On Windows nothing ends them th
 import contextlib
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from strata_setup.errors import SetupError
 
 MAX_LINE = 1 << 16  # a longer line arrives in pieces
 MAX_OUTPUT = 1 << 26
+_DRAIN_SECONDS = 3.0  # for reading what a program wrote before it exited
+_ALARMING = re.compile(r"error|fail|fatal|cannot|could not|abort|assert|exception|what\(\)|\bfault", re.I)
 
 
 class ChildFailed(SetupError):
@@ -27,6 +30,25 @@ class ChildFailed(SetupError):
 
 class ChildTimeout(ChildFailed):
     pass
+
+
+class _LastWords:
+    """The few lines that best explain a failure. A library may name the cause, and go on at length."""
+
+    def __init__(self) -> None:
+        self._first: list[str] = []
+        self._alarming: deque[str] = deque(maxlen=3)
+        self._last: deque[str] = deque(maxlen=2)
+
+    def add(self, line: str) -> None:
+        line = line.strip()[:300]
+        self._first = self._first or [line]
+        if len(self._last) == self._last.maxlen and _ALARMING.search(self._last[0]):
+            self._alarming.append(self._last[0])
+        self._last.append(line)
+
+    def __str__(self) -> str:
+        return " | ".join(dict.fromkeys([*self._first, *self._alarming, *self._last]))
 
 
 class Child:
@@ -48,8 +70,7 @@ class Child:
         self._cwd = cwd or os.path.dirname(argv[0])  # never our own folder, which may be anyone's
         self._name = os.path.basename(argv[0])
         self._lines: queue.Queue[bytes] = queue.Queue(64)
-        self._tail: deque[str] = deque(maxlen=2)
-        self._received = 0
+        self._last_words = _LastWords()
         self._ended = False
 
     def __enter__(self) -> "Child":
@@ -79,9 +100,7 @@ class Child:
 
     def __exit__(self, *_: object) -> None:
         self._ended = True
-        if sys.platform != "win32":
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        self._kill_group()
         for process in filter(None, (self._guard, self._process)):
             process.kill()
             with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in the GPU driver
@@ -90,35 +109,58 @@ class Child:
             self._lines.get()
 
     def lines(self, seconds: float) -> Iterator[str]:
-        """Its stdout and stderr, until they end. Raises `ChildTimeout` once `seconds` have passed.
+        """Its stdout and stderr, until it ends. Raises `ChildTimeout` once `seconds` have passed.
 
-        Call it again for a new allowance: the next line is the first one not yet seen.
+        Call it again for a new allowance of time and output: the next line is the first one not yet seen.
         """
-        deadline = time.monotonic() + seconds
+        deadline, received = time.monotonic() + seconds, 0
+        exited = False
+        self._last_words = _LastWords()
         while not self._ended:
-            if time.monotonic() > deadline:
+            if not exited and self._process.poll() is not None:
+                # What it left behind can hold its output open, and write to it, for ever.
+                self._kill_group()
+                exited, deadline = True, time.monotonic() + _DRAIN_SECONDS
+            left = deadline - time.monotonic()
+            if left <= 0 and exited:
+                return
+            if left <= 0:
                 raise ChildTimeout(f"{self._name} gave no result within {seconds:g} seconds")
             try:
-                data = self._lines.get(timeout=0.2)
+                data = self._lines.get(timeout=min(left, 0.2))
             except queue.Empty:
                 continue
-            self._received += len(data) + 256  # a flood of short lines costs time rather than bytes
-            if self._received > MAX_OUTPUT:
+            received += len(data) + 256  # a flood of short lines costs time rather than bytes
+            if received > MAX_OUTPUT:
                 raise ChildFailed(f"{self._name} floods its output")
             self._ended = not data
             if line := data.decode(errors="replace").rstrip():
-                self._tail.append(line[:200])
+                self._last_words.add(line)
                 yield line
 
     def finish(self) -> None:
         """Call when the output has ended. Raises `ChildFailed`, with its last words, unless it exits 0."""
+        if failure := self.failure():
+            raise ChildFailed(f"{self._name} {failure}")
+
+    def failure(self) -> str | None:
+        """Call when the output has ended. How it failed, if it did, and what it said before."""
         try:
             status = self._process.wait(10)
         except subprocess.TimeoutExpired:
             raise ChildTimeout(f"{self._name} closed its output but did not exit") from None
-        if status:
-            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-            raise ChildFailed(f"{self._name} {how}" + (": " + " | ".join(self._tail) if self._tail else ""))
+        if not status:
+            return None
+        how = f"exited with status {status}"
+        if status < 0:
+            how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        words = str(self._last_words)
+        return f"{how}: {words}" if words else how
+
+    def _kill_group(self) -> None:
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
 
     def _pump(self, descriptor: int) -> None:
         with open(descriptor, "rb") as stream, contextlib.suppress(OSError):  # a terminal ends with EIO

@@ -14,6 +14,9 @@ STANDIN_ROCBLAS_VERSION    Default `5.2.0.dabb6df2b9`.
 STANDIN_KERNELS            `ID:KIND:MS`, joined by `,`, in the order in which both libraries list them; `none`
                            for no kernel. Default `101:honest:8,102:wrong:1,103:honest:5,104:honest:12`.
 STANDIN_DEFAULT            `KIND:MS` of rocBLAS's default kernel. Default `honest:10`.
+STANDIN_TOKENS             With it, MS is the cost at so many tokens, and in proportion at other counts.
+STANDIN_FATAL_T            A token count at which every kernel aborts, the default too.
+STANDIN_LAST_WORDS         The number of lines that an `abort` kernel prints after the cause.
 STANDIN_LOG                A file that gets a line for each launch: `ID INPUT OUTPUT N K LDC T`.
 
 KIND is one of:
@@ -34,6 +37,8 @@ refuse     refuses every launch
 greedy     needs more than 32 MiB of workspace (hipBLASLt), or refuses (rocBLAS)
 unlisted   honest, but found only by its id
 fading     honest, and ten times slower from its fourth launch on
+jittery    honest, and 20% slower in every other launch
+laborious  honest, and each launch takes the host 0.05 ms, during which the card can run dry
 fault      leaves the device in error, as an illegal address does
 abort      aborts the process
 hang       never returns

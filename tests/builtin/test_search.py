@@ -79,16 +79,57 @@ def test_no_correct_candidate(make_job, kernels, note):
 
 
 @pytest.mark.parametrize("kernel", ["honest:11", "honest:10", "fading:2"])
-def test_what_does_not_beat_the_default_in_the_confirmation_loses(make_job, kernel):
+def test_what_does_not_beat_the_default_in_the_confirmation_loses(make_job, library, kernel):
     [result] = measure(make_job(f"1:{kernel}", min_gain=1.0))
-    assert result[1:3] == ("lost", None)
+    assert result[1:3] == ("lost", 1 if library == "hipblaslt" else None)  # only rocBLAS has `default` rows
     assert result.best_ms >= result.default_ms == pytest.approx(10)
 
 
 @only_hipblaslt
-def test_a_gain_within_the_noise_is_no_win(make_job):
-    [result] = measure(make_job("1:honest:9.95"))
-    assert result[1:3] == ("lost", None)
+def test_a_lost_case_carries_its_best_correct_solution(make_job):
+    [result] = measure(make_job("1:honest:14,2:ragged:11,3:honest:12"))
+    assert (result.verdict, result.solution, result.kernel) == ("lost", 3, "Standin_honest_3")
+
+
+@only_hipblaslt
+def test_a_leader_that_fades_gives_way_to_the_next(make_job):
+    [result] = measure(make_job("1:fading:2,2:honest:6"))
+    assert result[1:3] == ("won", 2)
+
+
+@only_hipblaslt
+@pytest.mark.parametrize(
+    ("default", "kernel"),
+    [
+        ("honest:10", "honest:9.95"),  # by half a percent
+        ("honest:0.005", "honest:0.0048"),  # by 4%, which are 0.2 microseconds
+        ("jittery:10", "honest:10.5"),  # in the median, but only in some of the turns
+        ("laborious:0.006", "honest:0.009"),  # only if the host's time is counted
+    ],
+)
+def test_a_gain_within_the_noise_is_no_win(make_job, default, kernel):
+    [result] = measure(make_job(f"1:{kernel}", {"STANDIN_DEFAULT": default}))
+    assert result[1:3] == ("lost", 1)
+
+
+@only_hipblaslt
+def test_a_short_kernel_is_not_timed_by_its_slow_launch_call(make_job):
+    [result] = measure(make_job("1:honest:0.009,2:laborious:0.006", {"STANDIN_DEFAULT": "honest:0.02"}))
+    assert result[1:3] == ("won", 2)
+    assert result.best_ms == pytest.approx(0.006, 0.01)
+
+
+@only_hipblaslt
+@pytest.mark.parametrize(
+    ("arch", "other_ms", "winner"), [("gfx1151", 4.95, 1177), ("gfx1151", 4.85, 1), ("gfx1100", 4.95, 1)]
+)
+def test_an_id_that_the_engine_has_a_fast_path_for_stays_unless_another_wins_by_more(
+    make_job, arch, other_ms, winner
+):
+    case = Case("bf16", 320, 10240, 320, 1)
+    job = make_job(f"1:honest:{other_ms},1177:honest:5", {"STANDIN_DEVICES": arch}, arch=arch, cases=(case,))
+    [result] = measure(job)
+    assert result[1:3] == ("won", winner)
 
 
 def test_only_rocblas_needs_the_minimum_gain(make_job, library):

@@ -20,7 +20,7 @@ def test_a_crash_a_fault_and_a_hang_cost_one_candidate_each(make_job, case, laun
     assert [result[:3] for result in results] == [(case, "won", 5) for case in job.cases]
     for result in results:
         crash, fault, hang = result.note.split("; ")
-        assert crash == "solution 2 crashed (stand-in: planted abort)"
+        assert crash.startswith("solution 2 crashed") and "planted abort" in crash
         assert fault.startswith("solution 3 crashed") and "illegal memory access" in fault
         assert hang.startswith("solution 4 hung")
     assert [id_ for id_, *_ in launches() if id_ in (2, 3, 4)] == [2, 3, 4]
@@ -44,11 +44,11 @@ def test_a_case_gets_only_so_many_restarts(make_job, monkeypatch, launches):
 
 
 @only_hipblaslt
-def test_a_long_run_changes_workers_between_cases(make_job, case, monkeypatch, launches):
-    monkeypatch.setattr(supervisor, "MAX_LINES", 2)
-    job = make_job("1:honest:5,2:honest:90", cases=(case, case._replace(t=40)))
-    assert [result[:3] for result in measure(job)] == [(case, "won", 1) for case in job.cases]
-    assert [t for id_, *_, t in launches() if id_ == 2] == [80, 40]  # one worker would remember the slow one
+def test_the_cause_of_an_abort_is_kept_however_much_follows_it(make_job):
+    [result] = measure(make_job("1:abort:1,2:honest:5", {"STANDIN_LAST_WORDS": "50"}))
+    assert "signal 6" in result.note
+    assert "planted abort" in result.note
+    assert "line 20" not in result.note
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,10 @@ class SimulatedCard(NamedTuple):
         names = "amdhip64", "hipblaslt", "rocblas"
         return {name: str(soname(self.rocm / "lib", name)) for name in names}
 
+    def version(self, library):
+        """As a table's header has it."""
+        return self._ask_oracle("version", [library])[0][0]
+
     def kernel_folder(self, library):
         [folder] = (self.rocm / "lib" / library).glob("**/library")
         return folder

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
+from typing import NamedTuple
 
 from strata_setup.errors import SetupError
 from strata_setup.tuner.builtin.native import Functions, Signatures
@@ -22,11 +23,17 @@ SIGNATURES: Signatures = {
     "hipMemsetD32": [c_void_p, c_int, c_size_t],
     "hipEventCreate": [c_void_p],
     "hipEventRecord": [c_void_p, c_void_p],
+    "hipEventQuery": [c_void_p],
     "hipEventSynchronize": [c_void_p],
     "hipEventElapsedTime": [c_void_p, c_void_p, c_void_p],
 }
 TO_DEVICE, TO_HOST, WITHIN_DEVICE = 1, 2, 3
 _PROPERTIES_SIZE, _ARCH_OFFSET = 1472, 1160  # of hipDeviceProp_tR0600
+
+
+class Timing(NamedTuple):
+    ms: float
+    late: bool  # the card began before all was queued, so `ms` can include a wait for the host
 
 
 class Runtime(Functions):
@@ -84,12 +91,14 @@ class Gpu:
     def wait(self) -> None:
         self._hip.call("hipDeviceSynchronize")
 
-    def time(self, work: Callable[[], None]) -> float:
-        """The milliseconds that the card spends on what `work` queues."""
+    def time(self, work: Callable[[], None]) -> Timing:
+        """The time that the card spends on what `work` queues."""
         ms = c_float()
         self._hip.call("hipEventRecord", self._start, None)
         work()
         self._hip.call("hipEventRecord", self._stop, None)
+        late = not self._hip["hipEventQuery"](self._start)
+        self._hip["hipGetLastError"]()  # some releases keep "not ready" as an error
         self._hip.call("hipEventSynchronize", self._stop)
         self._hip.call("hipEventElapsedTime", byref(ms), self._start, self._stop)
-        return ms.value
+        return Timing(ms.value, late)

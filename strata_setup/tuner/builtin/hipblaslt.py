@@ -1,6 +1,7 @@
 """hipBLASLt: the candidates of the `f16` and `bf16` cases."""
 
 import ctypes
+import re
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from functools import partial
 
@@ -35,8 +36,9 @@ EXTENSIONS: Signatures = {
     IS_SUPPORTED: [c_void_p] * 10,
     KERNEL_NAME: [c_void_p] * 3,  # the first receives the string that it returns
 }
-CANDIDATES = 32  # the engine's tuner asks for 16; a slow one costs us a single launch
-_LONGEST_LIST = 1024  # of the heuristic, when it is the only way to find an id
+_SHORT_LIST = 32  # the engine's tuner asks for 16; a slow one costs us a single launch
+_WHOLE_LIST = 4096  # for so many, the heuristic lists every kernel that supports the product
+_UP_TO_THE_TILE = re.compile(r".*?_MT\d+x\d+")  # Cijk_Alik_Bljk_HSS_BH_UserArgs_MT128x128x32_MI16x16x1_...
 _F32, _TYPES, _COMPUTE_F32 = 0, {"f16": 2, "bf16": 14}, 2
 _OPERATION_A, _OPERATION_B, _PLAIN, _TRANSPOSED = 0, 1, 111, 112
 _MAX_WORKSPACE = 1
@@ -84,11 +86,31 @@ class HipblasLt:
         self._lt = Functions(library, SIGNATURES, EXTENSIONS)
         self._handle = self._lt.create("hipblasLtCreate")
         self._posed = Descriptors(self._lt)
+        self._names: dict[int, str] = {}
         version = c_int()
         self._lt.call("hipblasLtGetVersion", self._handle, byref(version))
         self.version = str(version.value)
 
-    def candidates(self, problem: Problem, wanted: int = CANDIDATES) -> dict[int, Kernel]:
+    def candidates(self, problem: Problem) -> dict[int, Kernel]:
+        """The likeliest. Ask for these first: the heuristic ranks only its first answer for a product."""
+        return self._listed(problem, _SHORT_LIST)
+
+    def all_candidates(self, problem: Problem) -> dict[int, Kernel]:
+        return self._listed(problem, _WHOLE_LIST)
+
+    def by_id(self, problem: Problem, solution: int) -> Kernel | str:
+        """The kernel that the engine would find for a table's row, or why there is none."""
+        if FROM_INDEX not in self._lt:
+            listed = self.all_candidates(problem)
+            return listed.get(solution, "is an unknown id to the heuristic, the only look-up in this build")
+        index = c_int(solution)
+        start = ctypes.addressof(index)
+        wanted, found = (c_size_t * 3)(start, start + 4, start + 4), (c_size_t * 3)()  # std::vector
+        if self._lt[FROM_INDEX](self._handle, wanted, found) or found[0] == found[1]:
+            return "is an unknown id"
+        return self._kernel(problem, Algo.from_address(found[0]))
+
+    def _listed(self, problem: Problem, wanted: int) -> dict[int, Kernel]:
         a, b, c = self._posed.layouts(problem.case)
         algos, count = (Algo * wanted)(), c_int()
         posed = self._handle, self._posed.product, a, b, c, c, self._posed.preference
@@ -100,21 +122,24 @@ class HipblasLt:
             if not algo.state and algo.solution >= 0 and algo.workspace <= WORKSPACE
         }
 
-    def by_id(self, problem: Problem, solution: int) -> Kernel | str:
-        """The kernel that the engine would find for a table's row, or why there is none."""
-        if FROM_INDEX not in self._lt:
-            listed = self.candidates(problem, _LONGEST_LIST)
-            return listed.get(solution, "is an unknown id to the heuristic, the only look-up in this build")
-        index = c_int(solution)
-        start = ctypes.addressof(index)
-        wanted, found = (c_size_t * 3)(start, start + 4, start + 4), (c_size_t * 3)()  # std::vector
-        if self._lt[FROM_INDEX](self._handle, wanted, found) or found[0] == found[1]:
-            return "is an unknown id"
-        return self._kernel(problem, Algo.from_address(found[0]))
-
     def _kernel(self, problem: Problem, algo: Algo) -> Kernel:
-        name = partial(kernel_name, self._lt, self._handle, algo)
-        return Kernel(partial(self._launcher, problem, algo), name)
+        launcher = partial(self._launcher, problem, algo)
+        return Kernel(launcher, partial(self._name, algo), partial(self._family, algo))
+
+    def _name(self, algo: Algo) -> str | None:
+        if KERNEL_NAME not in self._lt:
+            return None
+        if algo.solution not in self._names:
+            string = (c_size_t * 4)()  # std::string: address, length, and room for a short text
+            self._lt[KERNEL_NAME](string, self._handle, byref(algo))
+            text = ctypes.string_at(string[0], min(string[1], 4096))
+            self._names[algo.solution] = text.decode(errors="replace")
+        return self._names[algo.solution] or None
+
+    def _family(self, algo: Algo) -> str | None:
+        """The tile, and whether K is split, which shows only in the need for a workspace."""
+        tile = _UP_TO_THE_TILE.match(self._name(algo) or "")
+        return f"{tile[0]} {bool(algo.workspace)}" if tile else None
 
     def _launcher(self, problem: Problem, listed: Algo, t: int) -> Launch:
         a, b, c = self._posed.layouts(problem.case._replace(t=t))
@@ -129,11 +154,3 @@ class HipblasLt:
         return partial(
             self._lt["hipblasLtMatmul"], *head, *operands, algo, problem.workspace, WORKSPACE, None
         )
-
-
-def kernel_name(lt: Functions, handle: int | None, algo: Algo) -> str | None:
-    if KERNEL_NAME not in lt:
-        return None
-    string = (c_size_t * 4)()  # std::string: address, length, and room for a short text
-    lt[KERNEL_NAME](string, handle, byref(algo))
-    return ctypes.string_at(string[0], min(string[1], 4096)).decode(errors="replace") or None

@@ -28,6 +28,7 @@ class Kernel(NamedTuple):
 
     launcher: Callable[[int], Launch]  # for a token count
     name: Callable[[], str | None] = lambda: None
+    family: Callable[[], str | None] = lambda: None  # kernels of one family gain alike from more tokens
 
 
 class Functions:

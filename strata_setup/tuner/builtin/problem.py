@@ -12,6 +12,9 @@ from strata_setup.tuner.job import HEADROOM, WORKSPACE
 MIB = 1 << 20
 GUARD = 1 << 16  # bytes on each side of an output, where no kernel may write
 MAX_COLUMN = 1 << 20  # elements; the host works on whole columns
+# B's columns repeat, and so do the output's. A few columns of the default's output are then the reference
+# for all of a candidate's. The number is a prime that divides no tile, so that a misplaced column shows.
+DISTINCT_COLUMNS = 61
 _PERIOD = 262_139  # a prime, so that no two of that many columns are alike
 
 
@@ -34,11 +37,9 @@ class Noise:
             self._bits = self._values.view(np.uint16)
 
     def upload(self, gpu: Gpu, address: int, count: int) -> None:
-        done, size = 2 * min(count, _PERIOD), 2 * count
-        gpu.copy(address, self._bits.ctypes.data, done, TO_DEVICE)
-        while done < size:
-            gpu.copy(address + done, address, min(done, size - done), WITHIN_DEVICE)
-            done *= 2
+        first = min(count, _PERIOD)
+        gpu.copy(address, self._bits.ctypes.data, 2 * first, TO_DEVICE)
+        _repeat(gpu, address, first, count)
 
     def columns(self, numbers: list[int], k: int) -> NDArray[np.float64]:
         """Those columns of a matrix of `k` rows that was filled with this, as the rows of an array."""
@@ -57,7 +58,6 @@ class Problem(NamedTuple):
     workspace: int
     a: int
     b: int
-    reference: int  # the default kernel's output
     output: int
 
     @property
@@ -77,7 +77,7 @@ class Arena:
             raise Unmeasurable(f"the built-in tuner takes a K and an ldy of at most {MAX_COLUMN}")
         # For f16o the engine writes FP16 into the rows of an FP32 buffer.
         ldc, element = (2 * ldy, np.float16) if dtype == "f16o" else (ldy, np.float32)
-        sizes = WORKSPACE, 2 * k * n, 2 * k * t, 4 * ldy * t, 4 * ldy * t
+        sizes = WORKSPACE, 2 * k * n, 2 * k * t, 4 * ldy * t
         offsets, end = [], 0
         for size in sizes:
             offsets.append(end + GUARD)
@@ -87,7 +87,9 @@ class Arena:
             self._inputs[bf16] = Noise(bf16, seed=1), Noise(bf16, seed=2)
         problem = Problem(case, ldc, element, self._inputs[bf16], *(self._address + at for at in offsets))
         problem.inputs[0].upload(self._gpu, problem.a, k * n)
-        problem.inputs[1].upload(self._gpu, problem.b, k * t)
+        distinct = k * min(t, DISTINCT_COLUMNS)
+        problem.inputs[1].upload(self._gpu, problem.b, distinct)
+        _repeat(self._gpu, problem.b, distinct, k * t)
         return problem
 
     def _reserve(self, size: int) -> None:
@@ -101,3 +103,10 @@ class Arena:
             needed = -(-(size + HEADROOM) // MIB)
             raise Unmeasurable(f"too little VRAM: it needs {needed} MiB, and {free // MIB} MiB are free")
         self._address, self._size = address, size
+
+
+def _repeat(gpu: Gpu, address: int, done: int, count: int) -> None:
+    """Extend the first `done` 16-bit values at an address to `count`."""
+    while done < count:
+        gpu.copy(address + 2 * done, address, 2 * min(done, count - done), WITHIN_DEVICE)
+        done *= 2

@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any, Literal, NamedTuple
 
+from strata_setup.catalog.table import Case
 from strata_setup.tuner.job import Job
 
 _MARK = "@strata-setup "  # the libraries print to the same pipe
@@ -11,26 +12,24 @@ _MARK = "@strata-setup "  # the libraries print to the same pipe
 Kind = Literal[
     "target",  # arch, version: the card and the library that the worker found
     "running",  # solution, seconds: the one to blame for what happens next, and how long it should take
-    "measured",  # the fields of the next case's `Measurement`, after `case`
+    "measured",  # the fields of a `Measurement`
+    "widening",  # the fields of a `Case`: the wide search turns to it
+    "done",  # nothing is left to try, or no time
     "fatal",  # message, fix: no case can be measured
-    "resting",  # the worker ends between two cases, and a fresh one can go on
 ]
 
 
 class Order(NamedTuple):
-    job: Job  # with only the cases that are left
+    job: Job  # `cases` are those left for the first pass, and `known` holds every result so far
     banned: dict[int, str]  # the solutions that ended an earlier worker, and how
-    max_lines: int  # after so many, the worker rests
+    widened: set[Case]  # the wide search is through with these
+    deadline: float | None  # by `time.monotonic`, which all processes share. None before the first pass ends
 
 
 class Reporter:
     """The worker's end. Nothing is buffered, since the next call may be the worker's last."""
 
-    def __init__(self) -> None:
-        self.lines = 0
-
     def send(self, kind: Kind, *values: object) -> None:
-        self.lines += 1
         os.write(1, f"{_MARK}{json.dumps([kind, *values])}\n".encode())
 
     def running(self, solution: int | None, seconds: float = 0) -> None:

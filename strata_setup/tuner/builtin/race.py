@@ -1,129 +1,91 @@
-"""Ranks a case's candidates by speed, with few launches for the slow and many for the close."""
+"""Ranks the kernels that came through the screen, with few samples for the slow and many for the close."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
-from statistics import median, median_low
+from statistics import median
+from typing import NamedTuple
 
-from strata_setup.tuner.builtin.native import Kernel, Launch, Refused
-from strata_setup.tuner.builtin.problem import Problem
-from strata_setup.tuner.builtin.protocol import Reporter
-from strata_setup.tuner.builtin.timing import Stopwatch
+from strata_setup.tuner.builtin.native import Launch
+from strata_setup.tuner.builtin.timing import launches
+from strata_setup.tuner.builtin.track import Runner, Track
+from strata_setup.tuner.job import MIN_GAIN
 
-_HOPELESS, _SLACK_MS = 1.5, 0.2  # no sample for a floor above so many times the best time, plus the slack
-_FINALISTS = 8
-_ROUNDS = (1.3, 1.1, 1.05, 1.03)  # who is slower than so many times the leader sits out the rest
-_CONFIRMATIONS = 5
-_SLOWEST = 50  # times the default: how slow a candidate may be before the time counts as a hang
-_NAMED = 8  # faults in a note, and ids for each
+_SAMPLE_MS = 0.2  # a shorter kernel is launched several times for one sample
+_DISAPPOINTING = 1.03  # times the default
+_RESOLUTION_MS = 3e-4  # a smaller difference says nothing about what the engine will see
 
 
-@dataclass(eq=False)
-class Runner:
-    solution: int
-    kernel: Kernel
-    t: int
-    floor: float = 0.0  # it takes at least about this long
-    samples: list[float] = field(default_factory=list)
+class Round(NamedTuple):
+    places: int
+    margin: float  # who is slower than so many times the leader sits out
+    samples: int  # that each runner has by its end
 
-    @cached_property
-    def launch(self) -> Launch:
-        return self.kernel.launcher(self.t)
+
+class Effort(NamedTuple):
+    rounds: tuple[Round, ...]
+    launches: int  # at most, in one sample
+    turns: int  # of a duel
+
+
+QUICK = Effort((Round(8, 1.3, 1), Round(4, 1.1, 2), Round(3, 1.04, 3)), launches=8, turns=5)
+THOROUGH = Effort(
+    (Round(32, 1.25, 1), Round(12, 1.1, 3), Round(6, 1.05, 6), Round(3, 1.03, 11)), launches=16, turns=7
+)
+
+
+class Duel(NamedTuple):
+    """Fresh samples of a runner and a rival, in pairs."""
+
+    runner: list[float]
+    rival: list[float]
 
     @property
     def ms(self) -> float:
-        return median_low(self.samples) if self.samples else self.floor
+        return median(self.runner)
+
+    @property
+    def rival_ms(self) -> float:
+        return median(self.rival)
+
+    def is_clear(self, bonus: float) -> bool:
+        """Whether the runner is faster beyond noise: by a margin, and in all pairs but one."""
+        pairs = zip(self.runner, self.rival, strict=True)
+        setbacks = sum(rival_ms * bonus < MIN_GAIN * ms for ms, rival_ms in pairs)
+        return setbacks <= 1 and self.rival_ms * bonus - self.ms >= _RESOLUTION_MS
 
 
-class Race:
-    def __init__(self, problem: Problem, default: Kernel, stopwatch: Stopwatch, reporter: Reporter) -> None:
-        self._stopwatch, self._reporter, self._scratch = stopwatch, reporter, problem.workspace
-        self._default = default.launcher(problem.case.t)
-        self._default_ms = 0.0
-        self._faults: dict[str, list[int]] = defaultdict(list)
-        self.runners: list[Runner] = []
-
-    def leader(self) -> Runner | None:
-        """The fastest of those still in the race."""
-        if not self.runners:
-            return None
-        self._warm()
-        while self.runners:
-            self._screen()
-            if leader := self._final():
-                return leader
+def leader(track: Track, effort: Effort) -> Runner | None:
+    """The best take turns, in narrowing rounds. None if all of them drop out."""
+    finalists = track.timed()
+    if not finalists:
         return None
-
-    def confirm(self, runner: Runner) -> tuple[float, float]:
-        """The default's time and the runner's, afresh. They take turns, in case the clocks drift."""
-        sides = [(self._default, self._default_ms, list[float]()), (runner.launch, runner.ms, list[float]())]
-        for turn in range(_CONFIRMATIONS):
-            for launch, expected, samples in reversed(sides) if turn % 2 else sides:
-                samples.append(self._stopwatch.sample(launch, expected, self._scratch))
-        return median(sides[0][2]), median(sides[1][2])
-
-    def default_ms(self) -> float:
-        self._warm()
-        return self._stopwatch.sample(self._default, self._default_ms, self._scratch)
-
-    @contextmanager
-    def watching(self, runner: Runner) -> Iterator[None]:
-        """Within this, a crash, a hang or a refusal is the runner's fault."""
-        self._reporter.running(runner.solution, _SLOWEST * self._default_ms / 1000)
-        try:
-            yield
-        except Refused as refusal:
-            self.disqualify(runner.solution, str(refusal))
-
-    def disqualify(self, solution: int, fault: str) -> None:
-        self.runners = [runner for runner in self.runners if runner.solution != solution]
-        self._faults[fault].append(solution)
-
-    def note(self) -> str | None:
-        told = [f"solution {_some(list(map(str, ids)), ', ')} {fault}" for fault, ids in self._faults.items()]
-        return _some(told, "; ") or None
-
-    def _warm(self) -> None:
-        self._reporter.running(None)
-        self._default_ms = self._stopwatch.warm(self._default)
-
-    def _screen(self) -> None:
-        """Give one sample to each runner that may be near the best."""
-        best = min(
-            (max(runner.ms, runner.floor) for runner in self.runners if runner.samples), default=math.inf
-        )
-        for runner in sorted(self.runners, key=lambda runner: runner.floor):
-            cutoff = _HOPELESS * best + _SLACK_MS
-            if runner.samples or runner.floor > cutoff:
-                continue
-            with self.watching(runner):
-                if (floor := self._stopwatch.floor(runner.launch)) > cutoff:
-                    runner.floor = floor
-                else:
-                    self._sample(runner)
-                    best = min(best, max(runner.ms, runner.floor))
-
-    def _final(self) -> Runner | None:
-        """Sample the best in turns. None when they all dropped out."""
-        finalists = [runner for runner in self.runners if runner.samples]
-        for margin in _ROUNDS:
-            finalists = sorted(finalists, key=lambda runner: runner.ms)[:_FINALISTS]
-            finalists = [runner for runner in finalists if runner.ms <= margin * finalists[0].ms]
-            if len(finalists) < 2:
-                break
-            for runner in finalists:
-                with self.watching(runner):
-                    self._sample(runner)
-            finalists = [runner for runner in finalists if runner in self.runners]
-        return min(finalists, key=lambda runner: runner.ms, default=None)
-
-    def _sample(self, runner: Runner) -> None:
-        expected = runner.ms if runner.samples else self._default_ms
-        runner.samples.append(self._stopwatch.sample(runner.launch, expected, self._scratch))
+    count = launches(finalists[0].glance or 0, _SAMPLE_MS, effort.launches)
+    for places, margin, samples in effort.rounds:
+        finalists = [runner for runner in finalists[:places] if runner.ms <= margin * finalists[0].ms]
+        if len(finalists) < 2:
+            break
+        for turn in range(samples):
+            for runner in reversed(finalists) if turn % 2 else finalists:
+                if len(runner.samples) == turn and runner.solution in track.runners:
+                    with track.watching(runner):
+                        runner.samples.append(track.sample(runner.launch, count))
+        finalists = [runner for runner in finalists if runner.solution in track.runners]
+        finalists.sort(key=lambda runner: runner.ms)
+    return finalists[0] if finalists else None
 
 
-def _some(items: list[str], separator: str) -> str:
-    return separator.join(items[:_NAMED]) + (f" and {len(items) - _NAMED} more" if items[_NAMED:] else "")
+def duel(track: Track, runner: Runner, rival: Launch, effort: Effort) -> Duel:
+    """The race favours the lucky, so its samples do not count here. The sides take turns, as clocks drift."""
+    count = launches(runner.ms, _SAMPLE_MS, effort.launches)
+    result = Duel([], [])
+    sides = [(rival, result.rival), (runner.launch, result.runner)]
+    for turn in range(effort.turns):
+        for launch, samples in reversed(sides) if turn % 2 else sides:
+            samples.append(track.sample(launch, count))
+    return result
+
+
+def demote(track: Track, runner: Runner, against_default: Duel) -> bool:
+    """Rank a leader by its duel if that went badly, and say so. Another may then be the better row."""
+    if runner.demoted or against_default.ms <= _DISAPPOINTING * against_default.rival_ms:
+        return False
+    runner.samples, runner.demoted = against_default.runner, True
+    return track.timed()[0] is not runner

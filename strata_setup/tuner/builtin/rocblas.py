@@ -1,11 +1,15 @@
 """rocBLAS: the default kernel of every case, and the candidates of the `f16o` ones."""
 
 import ctypes
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from functools import partial
 
+from strata_setup.tuner.builtin.hip import Gpu
 from strata_setup.tuner.builtin.native import Functions, Kernel, Launch, Signatures
-from strata_setup.tuner.builtin.problem import Problem
+from strata_setup.tuner.builtin.problem import MIB, Problem, Unmeasurable
+from strata_setup.tuner.job import HEADROOM
 
 _MATRIX = [c_void_p, c_int, c_int]  # address, type, leading dimension
 _GEMM = [c_void_p, *[c_int] * 5, c_void_p, *_MATRIX * 2, c_void_p, *_MATRIX * 2, c_int, c_int]
@@ -16,6 +20,12 @@ SIGNATURES: Signatures = {
     "rocblas_gemm_ex": [*_GEMM, c_int, c_uint],
     "rocblas_gemm_ex_get_solutions": [*_GEMM, c_uint, c_void_p, c_void_p],
 }
+SIZE_QUERY: Signatures = {
+    "rocblas_start_device_memory_size_query": [c_void_p],
+    "rocblas_stop_device_memory_size_query": [c_void_p, c_void_p],
+}
+# For a new row. rocBLAS takes it while the engine runs, on a card that is nearly full.
+MAX_WORKSPACE = 512 * MIB
 _F16, _F32, _BF16 = 150, 151, 168
 _TYPES = {"f16": (_F16, _F32), "bf16": (_BF16, _F32), "f16o": (_F16, _F16)}  # in, out
 _PLAIN, _TRANSPOSED = 111, 112
@@ -24,51 +34,93 @@ _MEANS_DEFAULT = (0, -1)
 _ALPHA, _BETA = byref(c_float(1)), byref(c_float(0))
 
 
-def version_of(functions: Functions) -> str:
-    size = c_size_t()
-    functions.call("rocblas_get_version_string_size", byref(size))
-    text = ctypes.create_string_buffer(size.value)
-    functions.call("rocblas_get_version_string", text, size)
-    return text.value.decode(errors="replace")
-
-
 class Rocblas:
-    def __init__(self, library: ctypes.CDLL) -> None:
-        self._rocblas = Functions(library, SIGNATURES)
+    def __init__(self, library: ctypes.CDLL, gpu: Gpu) -> None:
+        self._rocblas, self._gpu = Functions(library, SIGNATURES, SIZE_QUERY), gpu
         self._handle = self._rocblas.create("rocblas_create_handle")
-        self.version = version_of(self._rocblas)
+        size = c_size_t()
+        self._rocblas.call("rocblas_get_version_string_size", byref(size))
+        text = ctypes.create_string_buffer(size.value)
+        self._rocblas.call("rocblas_get_version_string", text, size)
+        self.version = text.value.decode(errors="replace")
 
-    def default(self, problem: Problem, output: int) -> Kernel:
+    def default(self, problem: Problem) -> Kernel:
         """What the engine runs without a table: `hipblasGemmEx` comes down to this call."""
-        return Kernel(partial(self._launcher, problem, output, _STANDARD, 0))
+        return Kernel(partial(self._call, problem, _STANDARD, 0))
 
     def candidates(self, problem: Problem) -> dict[int, Kernel]:
-        """Call after a default product: before one, the library can refuse a valid index."""
-        arguments = self._arguments(problem, problem.output, _BY_INDEX, problem.case.t)
-        list_solutions = partial(self._rocblas["rocblas_gemm_ex_get_solutions"], *arguments, 0)
-        count = c_int()
-        if list_solutions(None, byref(count)) or count.value < 1:
-            return {}
-        ids = (c_int * count.value)()
-        if list_solutions(ids, byref(count)):
-            return {}
-        return {id_: self._kernel(problem, id_) for id_ in ids if id_ not in _MEANS_DEFAULT}
+        """Those that the present workspace serves. Call after a default product, or valid ids are refused."""
+        return {solution: self._kernel(problem, solution) for solution in self._listed(problem)}
+
+    def all_candidates(self, problem: Problem) -> dict[int, Kernel]:
+        """Also the kernels that split K over a larger workspace, where there is room for it."""
+        kernels = self.candidates(problem)
+        room = min(self._room(), MAX_WORKSPACE)
+        for solution, needed in self._needing_more(problem, kernels).items():
+            if needed <= room:
+                kernels[solution] = self._kernel(problem, solution)
+        return kernels
 
     def by_id(self, problem: Problem, solution: int) -> Kernel | str:
         """The kernel that the engine would run for a table's row, or why there is none."""
-        kernel = self._kernel(problem, solution)
-        if solution not in self.candidates(problem) and kernel.launcher(problem.case.t)():
+        kernel, listed = self._kernel(problem, solution), self._listed(problem)
+        if solution in listed:
+            return kernel
+        needed = self._needing_more(problem, listed).get(solution, 0)
+        if needed and needed > self._room():
+            raise Unmeasurable(f"too little VRAM: solution {solution} needs {needed // MIB} MiB of workspace")
+        if kernel.launcher(problem.case.t)():
             return "is an unknown id, or one for other shapes"
         return kernel
 
+    def _listed(self, problem: Problem) -> list[int]:
+        arguments = self._arguments(problem, _BY_INDEX, problem.case.t)
+        list_solutions = partial(self._rocblas["rocblas_gemm_ex_get_solutions"], *arguments, 0)
+        count = c_int()
+        if list_solutions(None, byref(count)) or count.value < 1:
+            return []
+        ids = (c_int * count.value)()
+        if list_solutions(ids, byref(count)):
+            return []
+        return [solution for solution in ids if solution not in _MEANS_DEFAULT]
+
+    def _needing_more(self, problem: Problem, listed: Container[int]) -> dict[int, int]:
+        """The solutions that are unlisted for want of workspace, and the bytes that each needs."""
+        if any(name not in self._rocblas for name in SIZE_QUERY):
+            return {}
+        with self._asking_for_sizes():
+            unlisted = [solution for solution in self._listed(problem) if solution not in listed]
+        sizes = {}
+        for solution in unlisted:
+            with self._asking_for_sizes() as size:
+                self._call(problem, _BY_INDEX, solution, problem.case.t)()
+            sizes[solution] = size.value
+        return sizes
+
+    @contextmanager
+    def _asking_for_sizes(self) -> Iterator[c_size_t]:
+        """Within this nothing is launched, and the workspace counts as endless. The size comes at the end."""
+        size = c_size_t()
+        self._rocblas.call("rocblas_start_device_memory_size_query", self._handle)
+        yield size
+        self._rocblas.call("rocblas_stop_device_memory_size_query", self._handle, byref(size))
+
+    def _room(self) -> int:
+        return self._gpu.free_bytes() - HEADROOM
+
     def _kernel(self, problem: Problem, solution: int) -> Kernel:
-        return Kernel(partial(self._launcher, problem, problem.output, _BY_INDEX, solution))
+        return Kernel(partial(self._launcher, problem, solution))
 
-    def _launcher(self, problem: Problem, output: int, algo: int, index: int, t: int) -> Launch:
-        return partial(self._rocblas["rocblas_gemm_ex"], *self._arguments(problem, output, algo, t), index, 0)
+    def _launcher(self, problem: Problem, solution: int, t: int) -> Launch:
+        """A launch that makes the workspace grow is refused, and the next works. The engine retries too."""
+        launch = self._call(problem, _BY_INDEX, solution, t)
+        return lambda: launch() and launch()
 
-    def _arguments(self, problem: Problem, output: int, algo: int, t: int) -> tuple[object, ...]:
+    def _call(self, problem: Problem, algo: int, solution: int, t: int) -> Launch:
+        return partial(self._rocblas["rocblas_gemm_ex"], *self._arguments(problem, algo, t), solution, 0)
+
+    def _arguments(self, problem: Problem, algo: int, t: int) -> tuple[object, ...]:
         dtype, n, k, _, _ = problem.case
         given, made = _TYPES[dtype]
-        a, b, c = (problem.a, given, k), (problem.b, given, k), (output, made, problem.ldc)
+        a, b, c = (problem.a, given, k), (problem.b, given, k), (problem.output, made, problem.ldc)
         return self._handle, _TRANSPOSED, _PLAIN, n, t, k, _ALPHA, *a, *b, _BETA, *c, *c, _F32, algo

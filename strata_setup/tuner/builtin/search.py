@@ -1,72 +1,97 @@
-"""Finds the fastest correct kernel of each case: time them all first, and check only the leader."""
+"""Finds the fastest correct kernel of a case: time them all first, and check only the leader."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from strata_setup.catalog.table import Case, Geometry
+from strata_setup.tuner.builtin import race
+from strata_setup.tuner.builtin.forecast import Times
 from strata_setup.tuner.builtin.gates import Gates
 from strata_setup.tuner.builtin.hip import Gpu
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
 from strata_setup.tuner.builtin.native import Kernel, Refused
 from strata_setup.tuner.builtin.problem import Arena, Problem, Unmeasurable
 from strata_setup.tuner.builtin.protocol import Order, Reporter
-from strata_setup.tuner.builtin.race import Race, Runner
+from strata_setup.tuner.builtin.race import QUICK, THOROUGH, Duel, Effort
+from strata_setup.tuner.builtin.reference import Reader
 from strata_setup.tuner.builtin.rocblas import Rocblas
+from strata_setup.tuner.builtin.screen import Screen
 from strata_setup.tuner.builtin.timing import Stopwatch
+from strata_setup.tuner.builtin.track import Runner, Track
 from strata_setup.tuner.job import Measurement
 
-_ABOVE_NOISE = 1.01  # the default is often one of the candidates, and would beat itself half of the time
+_WORTH_A_CHANGE = 1.003  # the gain over a case's present solution for which another takes its place
 
 
 class Search:
     def __init__(
         self, order: Order, reporter: Reporter, gpu: Gpu, rocblas: Rocblas, library: Rocblas | HipblasLt
     ) -> None:
-        job, self._banned = order.job, order.banned
+        self._job, self._banned = order.job, order.banned
         self._reporter, self._gpu, self._rocblas, self._library = reporter, gpu, rocblas, library
-        self._arena, self._gates, self._stopwatch = Arena(gpu), Gates(gpu), Stopwatch(gpu)
-        self._rows = {row.case: row.solution for row in job.verify}
-        self._min_gain = 1.0 if job.verify else job.min_gain if job.library.default_rows else _ABOVE_NOISE
-        self._earlier: dict[tuple[Geometry, int], tuple[int, float]] = {}  # a solution's last T and time
+        self._arena, self._reader, self._stopwatch = Arena(gpu), Reader(gpu), Stopwatch(gpu)
+        self._rows = {row.case: row.solution for row in order.job.verify}
+        self._times: dict[Geometry, Times] = defaultdict(dict)
 
     def measure(self, case: Case) -> Measurement:
+        """The first pass: the library's likeliest candidates, or the row that is to be verified."""
         try:
-            problem = self._arena.pose(case)
-            self._gates.make_reference(problem, self._rocblas.default(problem, problem.reference))
-            return self._measure(problem)
+            return self._measure(case)
         except Unmeasurable as cause:
             return Measurement(case, "skipped", note=str(cause))
         except Refused as refusal:
             return Measurement(case, "skipped", note=f"the default kernel {refusal}")
 
-    def _measure(self, problem: Problem) -> Measurement:
-        case = problem.case
-        race = Race(problem, self._rocblas.default(problem, problem.output), self._stopwatch, self._reporter)
-        for solution, kernel in self._entries(problem).items():
-            if solution in self._banned:
-                race.disqualify(solution, self._banned[solution])
-            elif isinstance(kernel, str):
-                race.disqualify(solution, kernel)
-            else:
-                race.runners.append(Runner(solution, kernel, case.t, self._floor(case, solution)))
-        while leader := race.leader():
-            with race.watching(leader):
-                default_ms, best_ms = race.confirm(leader)  # now, while the clocks are still warm
-                if fault := self._gates.check(problem, leader.kernel):
-                    race.disqualify(leader.solution, fault)
-                    continue
-                self._earlier |= {(case.geometry, each.solution): (case.t, each.ms) for each in race.runners}
-                won = default_ms > best_ms and default_ms >= self._min_gain * best_ms
-                result = Measurement(
-                    case, "won" if won else "lost", None, default_ms, best_ms, note=race.note()
-                )
-                if won or case in self._rows:
-                    return result._replace(solution=leader.solution, kernel=leader.kernel.name())
-                return result
-        note = race.note() or "the library offers no solution"
-        return Measurement(case, "none", default_ms=race.default_ms(), note=note)
+    def widen(self, present: Measurement, seeds: Sequence[int], closing: float) -> Measurement | None:
+        """Something better among all candidates, if there is. `seeds` and `closing` are as for `Screen`."""
+        try:
+            return self._widen(present, seeds, closing)
+        except (Unmeasurable, Refused):
+            return None
 
-    def _entries(self, problem: Problem) -> dict[int, Kernel | str]:
+    def _measure(self, case: Case) -> Measurement:
+        problem, track, gates = self._set_up(case)
+        self._enter(track, case, self._first_entries(problem))
+        screen = Screen(track, self._times[case.geometry], seeds=(), closing=math.inf)
+        for leader in _leaders(track, screen, QUICK):
+            if result := self._confirm(case, track, gates, leader, QUICK):
+                return result
+        track.warm()
+        note = track.note() or "the library offers no solution"
+        return Measurement(case, "none", default_ms=track.default_ms, note=note)
+
+    def _widen(self, present: Measurement, seeds: Sequence[int], closing: float) -> Measurement | None:
+        case = present.case
+        problem, track, gates = self._set_up(case)
+        kernels = self._library.all_candidates(problem)
+        if present.solution is not None and present.solution not in kernels:
+            return None  # nothing could be shown to be better
+        self._enter(track, case, kernels)
+        screen = Screen(track, self._times[case.geometry], seeds, closing)
+        for leader in _leaders(track, screen, THOROUGH):
+            holder = None if present.solution is None else track.runners.get(present.solution)
+            if leader is holder or (holder and not _overtakes(track, leader, holder)):
+                return None
+            if result := self._confirm(case, track, gates, leader, THOROUGH):
+                stays_default = result.solution is None and present.solution is None
+                return None if stays_default else result
+        if present.solution in self._banned:
+            return Measurement(case, "none", default_ms=present.default_ms, note=track.note())
+        return None
+
+    def _set_up(self, case: Case) -> tuple[Problem, Track, Gates]:
+        self._reporter.running(None)
+        problem = self._arena.pose(case)
+        default = self._rocblas.default(problem)
+        gates = Gates(self._gpu, self._reader, problem, default)
+        return problem, Track(problem, default, self._stopwatch, self._reporter), gates
+
+    def _first_entries(self, problem: Problem) -> Mapping[int, Kernel | str]:
         """Each solution to try: its kernel, or why it has none."""
-        if (solution := self._rows.get(problem.case)) is None:
-            return {**self._library.candidates(problem)}
+        solution = self._rows.get(problem.case)
+        if solution is None:
+            return self._library.candidates(problem)
         if solution in self._banned:
             return {solution: self._banned[solution]}
         self._reporter.running(solution)
@@ -74,7 +99,60 @@ class Search:
         self._gpu.wait()  # the look-up may launch it, and a fault would be its own
         return {solution: found}
 
-    def _floor(self, case: Case, solution: int) -> float:
-        """A token costs no less in a shorter product, so a longer one's time spares hopeless launches."""
-        t, ms = self._earlier.get((case.geometry, solution), (0, 0.0))
-        return ms * case.t / t if t >= case.t else 0.0
+    def _enter(self, track: Track, case: Case, entries: Mapping[int, Kernel | str]) -> None:
+        for solution, entry in entries.items():
+            kernel = self._banned.get(solution, entry)
+            if isinstance(kernel, str):
+                track.disqualify(solution, kernel)
+            else:
+                track.runners[solution] = Runner(solution, kernel, case.t, self._job.bonus(case, solution))
+
+    def _confirm(
+        self, case: Case, track: Track, gates: Gates, leader: Runner, effort: Effort
+    ) -> Measurement | None:
+        """The leader's result against the default. None if it is faulty, or slower than it seemed."""
+        with track.watching(leader):
+            duel = race.duel(track, leader, track.default, effort)  # now, while the clocks are still warm
+            if race.demote(track, leader, duel):
+                return None
+            if fault := gates.fault(leader.kernel):
+                track.disqualify(leader.solution, fault.text)
+                if fault.refused_t:
+                    track.hurdles.add(fault.refused_t)
+                return None
+            won = self._wins(duel, leader.bonus)
+            result = Measurement(
+                case, "won" if won else "lost", None, duel.rival_ms, duel.ms, note=track.note()
+            )
+            if won or self._job.verify or not self._job.library.default_rows:
+                return result._replace(solution=leader.solution, kernel=leader.kernel.name())
+            return result
+        return None
+
+    def _wins(self, duel: Duel, bonus: float) -> bool:
+        gain = bonus * duel.rival_ms / duel.ms
+        if self._job.verify:
+            return gain > 1
+        if self._job.library.default_rows and gain < self._job.min_gain:
+            return False
+        return duel.is_clear(bonus)
+
+
+def _leaders(track: Track, screen: Screen, effort: Effort) -> Iterator[Runner]:
+    """The fastest runner. Once that is disqualified or demoted, the next."""
+    while track.runners:
+        track.warm()
+        screen.run()
+        if not track.timed():
+            return
+        if track.weed():
+            continue
+        if leader := race.leader(track, effort):
+            yield leader
+
+
+def _overtakes(track: Track, leader: Runner, holder: Runner) -> bool:
+    with track.watching(leader):
+        duel = race.duel(track, leader, holder.launch, THOROUGH)
+        return duel.rival_ms / holder.bonus > _WORTH_A_CHANGE * duel.ms / leader.bonus
+    return False

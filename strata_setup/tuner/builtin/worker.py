@@ -3,16 +3,22 @@
 import ctypes
 import pickle
 import sys
+import time
 
 from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.table import Case
 from strata_setup.errors import SetupError
+from strata_setup.tuner.builtin import schedule
 from strata_setup.tuner.builtin.hip import Gpu
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
 from strata_setup.tuner.builtin.native import CallFailed, load
 from strata_setup.tuner.builtin.protocol import Order, Reporter
 from strata_setup.tuner.builtin.rocblas import Rocblas
 from strata_setup.tuner.builtin.search import Search
-from strata_setup.tuner.job import Job
+from strata_setup.tuner.job import Job, Measurement
+
+# The end of the budget is kept for the final and the gates of the case at hand.
+_CLOSING_SHARE, _CLOSING_SECONDS = 0.1, 5.0
 
 
 def main() -> None:
@@ -29,13 +35,29 @@ def main() -> None:
         return  # the supervisor tells the user
     try:
         search = Search(order, reporter, gpu, rocblas, library)
+        results = {result.case: result for result in order.job.known}
         for case in order.job.cases:
-            if reporter.lines > order.max_lines:
-                reporter.send("resting")
-                return
-            reporter.send("measured", *search.measure(case)[1:])
+            results[case] = search.measure(case)
+            reporter.send("measured", *results[case])
+        _widen(search, order, results, reporter)
+        reporter.send("done")
     except CallFailed as error:  # after a kernel's fault the device is of no more use to this process
         sys.exit(str(error))
+
+
+def _widen(search: Search, order: Order, results: dict[Case, Measurement], reporter: Reporter) -> None:
+    budget = order.job.budget
+    deadline = time.monotonic() + budget if order.deadline is None else order.deadline
+    closing = deadline - min(_CLOSING_SHARE * budget, _CLOSING_SECONDS)
+    for case in schedule.by_worth(results.values()):
+        if time.monotonic() >= closing:
+            return
+        if case in order.widened:
+            continue
+        reporter.send("widening", *case)
+        if better := search.widen(results[case], schedule.seeds(case, results.values()), closing):
+            results[case] = better
+            reporter.send("measured", *better)
 
 
 def _open(job: Job) -> tuple[Gpu, Rocblas, Rocblas | HipblasLt]:
@@ -43,7 +65,7 @@ def _open(job: Job) -> tuple[Gpu, Rocblas, Rocblas | HipblasLt]:
     gpu = Gpu(load("amdhip64", job.libraries))
     # Before rocBLAS, which links to hipBLASLt and would otherwise choose the copy.
     hipblaslt = HipblasLt(load("hipblaslt", job.libraries)) if job.library == HIPBLASLT else None
-    rocblas = Rocblas(load("rocblas", job.libraries))
+    rocblas = Rocblas(load("rocblas", job.libraries), gpu)
     return gpu, rocblas, hipblaslt or rocblas
 
 

@@ -19,7 +19,8 @@ struct ihipEvent_t {
 
 namespace {
 
-double now_ms = 0;
+double now_ms = 0;   // when the card will be through with all that is queued
+double host_ms = 0;  // the host's own time: it passes in slow calls, and in waiting for the card
 hipError_t device_state = hipSuccess;
 std::map<const char*, size_t> allocations;
 
@@ -143,16 +144,23 @@ void standin::launch(const Kernel& kernel, const Product& p) {
                      int(p.k), int(p.ldc), int(p.t));
         std::fclose(log);
     }
-    if (kernel.kind == "abort") {
+    if (kernel.kind == "abort" || p.t == std::atoi(setting("STANDIN_FATAL_T", "0"))) {
         std::fprintf(stderr, "stand-in: planted abort\n");
+        for (int line = 0; line < std::atoi(setting("STANDIN_LAST_WORDS", "0")); line++)
+            std::fprintf(stderr, "and more, line %d\n", line);
         std::abort();
     }
     while (kernel.kind == "hang") sleep(1);
     if (kernel.kind == "fault") device_state = hipErrorIllegalAddress;
     if (kernel.kind != "idle") multiply(kernel, p);
     static std::map<int, int> launches;
-    const bool faded = kernel.kind == "fading" && ++launches[kernel.id] > 3;
-    now_ms += kernel.ms * (faded ? 10 : 1) * (now_ms < 50 ? 2 : 1);
+    const int nth = ++launches[kernel.id];
+    double ms = kernel.ms * (now_ms < 50 ? 2 : 1);
+    if (kernel.kind == "fading" && nth > 3) ms *= 10;
+    if (kernel.kind == "jittery" && nth % 2) ms *= 1.2;
+    if (const int tokens = std::atoi(setting("STANDIN_TOKENS", "0"))) ms *= double(p.t) / tokens;
+    if (kernel.kind == "laborious") host_ms += 0.05;
+    now_ms = std::max(now_ms, host_ms) + ms;
 }
 
 hipError_t hipGetDeviceCount(int* count) {
@@ -207,8 +215,11 @@ hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind) {
     return device_state;
 }
 
-hipError_t hipMemcpyAsync(void* to, const void* from, size_t size, hipMemcpyKind kind, hipStream_t) {
-    return hipMemcpy(to, from, size, kind);
+// The tuner uses this copy only as a delay.
+hipError_t hipMemcpyAsync(void*, const void*, size_t size, hipMemcpyKind, hipStream_t) {
+    constexpr double BYTES_PER_MS = 25e6;
+    now_ms = std::max(now_ms, host_ms) + size / BYTES_PER_MS;
+    return device_state;
 }
 
 hipError_t hipMemsetD32(hipDeviceptr_t to, int value, size_t count) {
@@ -222,11 +233,16 @@ hipError_t hipEventCreate(hipEvent_t* event) {
 }
 
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t) {
-    event->ms = now_ms;
+    event->ms = now_ms = std::max(now_ms, host_ms);
     return hipSuccess;
 }
 
-hipError_t hipEventSynchronize(hipEvent_t) { return device_state; }
+hipError_t hipEventQuery(hipEvent_t event) { return event->ms <= host_ms ? hipSuccess : hipErrorNotReady; }
+
+hipError_t hipEventSynchronize(hipEvent_t event) {
+    host_ms = std::max(host_ms, event->ms);
+    return device_state;
+}
 
 hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop) {
     *ms = stop->ms - start->ms;

@@ -2,6 +2,7 @@
 //
 //     oracle judge    reads rows,  `dtype N K ldy T id`, and answers each with a verdict and any kernel name
 //     oracle list     reads cases, `dtype N K ldy T`,    and answers each with the library's ids, in its order
+//     oracle version  reads `hipblaslt` or `rocblas`,    and answers with that library's version
 //
 // Answers start with `answer`, since the libraries print too. Run it with THIN_COMPUTE=0.
 #define ROCBLAS_BETA_FEATURES_API
@@ -117,8 +118,25 @@ std::string answer(const std::string& question, Library library) {
     return ids;
 }
 
+std::string version(const std::string& library) {
+    if (library == "rocblas") {
+        char text[256];
+        rocblas_get_version_string(text, sizeof text);
+        return text;
+    }
+    hipblasLtHandle_t handle;
+    int number = 0;
+    hipblasLtCreate(&handle);
+    hipblasLtGetVersion(handle, &number);
+    return std::to_string(number);
+}
+
 int main(int, char** arguments) {
     const std::string question = arguments[1];
+    if (question == "version") {
+        for (std::string library; std::cin >> library;) std::cout << "\nanswer " << version(library) << std::endl;
+        return 0;
+    }
     for (Case shape; std::cin >> shape.dtype >> shape.n >> shape.k >> shape.ldy >> shape.t;) {
         const bool rocblas = shape.dtype == "f16o";
         const std::string said = rocblas ? answer(question, Rocblas(shape)) : answer(question, HipblasLt(shape));

@@ -72,7 +72,8 @@ inline void multiply(const Product& p) {
 inline std::optional<Product> pending;
 
 inline void finish_pending() {
-    if (pending) multiply(*pending);
+    if (!pending) return;
+    multiply(*pending);
     pending.reset();
 }
 

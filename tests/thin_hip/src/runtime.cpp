@@ -74,9 +74,10 @@ hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind) {
     return hipSuccess;
 }
 
-// The tuner uses this copy only as a delay in front of timed launches, so it waits for no product.
-hipError_t hipMemcpyAsync(void* to, const void* from, size_t size, hipMemcpyKind, hipStream_t) {
-    std::memmove(to, from, size);
+// The tuner uses this copy only as a delay in front of timed launches, and never reads what it brings.
+hipError_t hipMemcpyAsync(void* to, const void* from, size_t size, hipMemcpyKind kind, hipStream_t) {
+    if (kind != hipMemcpyDeviceToHost) return hipMemcpy(to, from, size, kind);
+    require_on_card(from, size, "the source of a copy");
     return hipSuccess;
 }
 
@@ -110,6 +111,7 @@ hipError_t hipStreamIsCapturing(hipStream_t, hipStreamCaptureStatus* status) {
 
 hipError_t hipEventCreate(hipEvent_t* event) { return answer(event, new ihipEvent_t{}); }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t) { return answer(&event->ms, now_ms); }
+hipError_t hipEventQuery(hipEvent_t) { return hipErrorNotReady; }  // the host is always ahead of the card
 hipError_t hipEventSynchronize(hipEvent_t) { return hipSuccess; }
 hipError_t hipEventElapsedTime(float* ms, hipEvent_t from, hipEvent_t to) { return answer(ms, to->ms - from->ms); }
 
