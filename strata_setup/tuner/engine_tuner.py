@@ -8,20 +8,26 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from strata_setup.catalog.table import Case, Refusal, Row, parse, parse_case
 from strata_setup.errors import SetupError
 from strata_setup.host.child import Child, ChildFailed
 from strata_setup.host.paths import MAX_FILE
 from strata_setup.tuner.cases import case_argument
-from strata_setup.tuner.job import Job, Measurement, WrongTarget
+from strata_setup.tuner.job import MIN_GAIN, Job, Measurement, WrongTarget
 
 CASE_TIME_LIMIT = 600.0
+_TRY_BUILTIN = "try --tuner builtin"
+
+Fields = Mapping[str, Any]
 
 
 def measure(program: str, job: Job) -> Iterator[Measurement]:
+    """With the program's path, a `Tuner`."""
     with tempfile.TemporaryDirectory(prefix="strata-setup-") as folder:
         output = os.path.join(folder, "table.txt")
         argv = [program, "--tuning-out", output]
@@ -30,17 +36,32 @@ def measure(program: str, job: Job) -> Iterator[Measurement]:
         transcript = Transcript(job)
         try:
             with Child(argv, job.env, cwd=folder, terminal=True) as child:
-                while heard := next(filter(None, map(transcript.hear, child.lines(CASE_TIME_LIMIT))), None):
-                    yield heard
+                while measurement := _next_measurement(child, transcript):
+                    yield measurement
                 child.finish()
         except ChildFailed as failure:
             fix = "run again to go on from here; --tuner builtin survives kernels that crash or hang"
             raise SetupError(str(failure), fix) from failure
         rows = _written_rows(output, job)
-    for case in dict.fromkeys([*job.cases, *rows]):  # the file has the last word
-        solution = rows[case].solution if case in rows else None
-        if case not in transcript.done or transcript.done[case].solution != solution:
-            yield transcript.measurement(case, solution, measured=case in rows)
+    for case in dict.fromkeys([*job.cases, *rows]):
+        if measurement := transcript.correct(case, rows.get(case)):
+            yield measurement
+
+
+class _Candidate(NamedTuple):
+    solution: int | None
+    ms: float | None
+    kernel: str | None
+
+
+@dataclass
+class _Heard:
+    """Of one case."""
+
+    default_ms: float | None = None
+    candidates: list[_Candidate] = field(default_factory=list)  # that were timed, and not rejected
+    best: _Candidate | None = None  # the tuner's choice, which has no solution if it keeps the default
+    told: Measurement | None = None
 
 
 class Transcript:
@@ -49,11 +70,10 @@ class Transcript:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._confirmed = False
-        self._facts: dict[Case, dict[str, Any]] = {}
-        self.done: dict[Case, Measurement] = {}
+        self._heard: dict[Case, _Heard] = defaultdict(_Heard)
 
     def hear(self, line: str) -> Measurement | None:
-        """A measurement, if this line ends a case on the right card and library."""
+        """A measurement, if this line ends a case on the right card and library, or adds to its result."""
         word, fields = _split(line)
         if word == "meta":
             version = fields.get(f"{self._job.library}_version", "an unnamed version")
@@ -65,45 +85,94 @@ class Transcript:
             return None
         if case not in self._job.cases:
             return None
-        facts = self._facts.setdefault(case, {})
-        solution = None
+        ends_the_case = self._note(self._heard[case], word, fields)
+        return self._news(case) if ends_the_case and self._confirmed else None
+
+    def correct(self, case: Case, row: Row | None) -> Measurement | None:
+        """The table that the tuner wrote has the last word. A measurement, if that changes anything."""
+        heard = self._heard[case]
+        chosen = heard.best.solution if heard.best else None
+        if row is None:
+            if chosen is not None:
+                heard.best = None
+        elif heard.best is None or chosen != row.solution:
+            timed = [each for each in heard.candidates if each.solution == row.solution]
+            heard.best = timed[0] if timed else _Candidate(row.solution, ms=None, kernel=None)
+        return self._news(case)
+
+    def _note(self, heard: _Heard, word: str, fields: Fields) -> bool:
+        """Keep what a line says, and tell whether it ends its case."""
+        candidate = self._candidate(fields)
+        heard.default_ms = _time(fields.get("default_ms")) or heard.default_ms
         if word == "case":
-            facts["default_ms"] = fields.get("default_ms") or fields.get("mean_ms")
-            return None
-        if word in ("best", "lt_best", "best_json"):
-            facts |= {
-                key: fields[key] for key in ("ms", "mean_ms", "default_ms", "kernel_name") if key in fields
-            }
-            solution = _solution(fields.get("solution", fields.get("solution_id")), self._job)
-        elif word == "keep_default":
-            # keep_default T=2048 N=10240 K=2560 ldy=10240 (164 solutions; best 7.2500 ms vs default 7.3467)
-            facts["ms"] = next(iter(re.findall(r"best (\S+) ms", line)), None)
-        elif word != "no_solutions" and (word != "lt_unsupported" or "heuristic_index" in fields):
-            return None
-        if not self._confirmed:
-            return None
-        self.done[case] = self.measurement(case, solution, measured=word == "keep_default")
-        return self.done[case]
+            heard.default_ms = heard.default_ms or candidate.ms
+        elif word == "lt":
+            heard.candidates.append(candidate)
+        elif word == "lt_reject":
+            rejected = candidate.solution
+            if rejected is None and heard.candidates:  # it may be the one that was just timed
+                rejected = heard.candidates[-1].solution
+            heard.candidates = [each for each in heard.candidates if each.solution != rejected]
+        elif word in ("best", "lt_best", "best_json", "keep_default"):
+            heard.best = candidate
+            return True
+        return word == "no_solutions" or (word == "lt_unsupported" and "heuristic_index" not in fields)
 
-    def measurement(self, case: Case, solution: int | None, measured: bool) -> Measurement:
-        facts = self._facts.get(case, {})
-        default, best = _time(facts.get("default_ms")), _time(facts.get("ms", facts.get("mean_ms")))
-        if solution is None:
-            note = None if measured else "the tuner found no valid solution"
-            return Measurement(case, "lost" if measured else "none", None, default, best, note=note)
-        slower = default is not None and best is not None and best >= default
-        kernel = facts.get("kernel_name")
-        return Measurement(case, "lost" if slower else "won", solution, default, best, kernel and str(kernel))
+    def _candidate(self, fields: Fields) -> _Candidate:
+        # In hipBLASLt's lines, `solution` is a name.
+        solution = _solution(fields.get("solution_id", fields.get("solution")), self._job)
+        kernel = fields.get("kernel_name", fields.get("kernel"))
+        ms = _time(fields.get("ms", fields.get("mean_ms")))
+        return _Candidate(solution, ms, str(kernel) if kernel else None)
+
+    def _news(self, case: Case) -> Measurement | None:
+        heard = self._heard[case]
+        before, heard.told = heard.told, self._measurement(case, heard)
+        return None if heard.told == before else heard.told
+
+    def _measurement(self, case: Case, heard: _Heard) -> Measurement:
+        default_ms = heard.default_ms
+        if heard.best is None:
+            return Measurement(case, "none", default_ms=default_ms, note="the tuner found no valid solution")
+        if heard.best.solution is None:
+            return Measurement(case, "lost", default_ms=default_ms, best_ms=heard.best.ms)
+
+        def ms_in_the_engine(candidate: _Candidate) -> float:
+            assert candidate.ms and candidate.solution is not None
+            return candidate.ms / self._job.bonus(case, candidate.solution)
+
+        best, won = heard.best, True
+        if best.ms:
+            favoured = [each for each in heard.candidates if self._has_a_bonus(case, each)]
+            best = min([best, *favoured], key=ms_in_the_engine)
+            won = not default_ms or default_ms >= MIN_GAIN * ms_in_the_engine(best)
+        return Measurement(case, "won" if won else "lost", best.solution, default_ms, best.ms, best.kernel)
+
+    def _has_a_bonus(self, case: Case, candidate: _Candidate) -> bool:
+        if candidate.solution is None or candidate.ms is None:
+            return False
+        return self._job.bonus(case, candidate.solution) > 1
 
 
-def _split(line: str) -> tuple[str, dict[str, Any]]:
+def _next_measurement(child: Child, transcript: Transcript) -> Measurement | None:
+    for line in child.lines(CASE_TIME_LIMIT):
+        if measurement := transcript.hear(line):
+            return measurement
+    return None
+
+
+def _split(line: str) -> tuple[str, Fields]:
     if line.startswith("best_json={"):
         try:
             return "best_json", dict(json.loads(line.partition("=")[2]))
         except ValueError:
             return "", {}
-    # rocBLAS's lines name no type.
-    return line.split()[0], {"dtype": "f16o"} | dict(re.findall(r"(?<!\S)(\w+)=(\S+)", line))
+    fields = {"dtype": "f16o"}  # rocBLAS's lines name no type
+    fields.update(re.findall(r"(?<!\S)(\w+)=(\S+)", line))
+    # keep_default T=2048 N=10240 K=2560 ldy=10240 (164 solutions; best 7.2500 ms vs default 7.3467)
+    if best := re.search(r"; best (\S+) ms", line):
+        fields["ms"] = best[1]
+    return line.split()[0], fields
 
 
 def _solution(value: object, job: Job) -> int | None:
@@ -119,16 +188,18 @@ def _time(value: Any) -> float | None:
 
 
 def _written_rows(output: str, job: Job) -> dict[Case, Row]:
+    if not os.path.isfile(output):  # opening a FIFO would wait for ever
+        raise WrongTarget("the tuner ended without writing a table", _TRY_BUILTIN)
     try:
         with open(output, "rb") as file:
             table = parse(file.read(MAX_FILE))
-    except FileNotFoundError:
-        raise WrongTarget("the tuner ended without writing a table", "try --tuner builtin") from None
+    except OSError as error:
+        raise SetupError(f"cannot read the tuner's table: {error.strerror}", _TRY_BUILTIN) from None
     except Refusal as cause:
+        raise WrongTarget(f"the engine would refuse the tuner's table: {cause}", _TRY_BUILTIN) from None
+    if str(table.library) != job.library.name:
         raise WrongTarget(
-            f"the engine would refuse the tuner's table: {cause}", "try --tuner builtin"
-        ) from None
-    if table.blas is not job.library:
-        raise WrongTarget(f"the tuner made a {table.blas} table, but {job.arch} needs one for {job.library}")
+            f"the tuner made a {table.library} table, but {job.arch} needs one for {job.library}"
+        )
     job.confirm(table.arch, table.version)
     return {row.case: row for row in table.rows}

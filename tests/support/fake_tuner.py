@@ -20,7 +20,7 @@ cases = [case.split(",") for case in arguments.case]
 rocblas = len(cases[0]) == 4
 library = "rocblas" if rocblas else "hipblaslt"
 arch = knobs.get("arch", "gfx1030" if rocblas else "gfx1100")
-version = knobs.get("version", "5.1.0." if rocblas else "100301")
+version = knobs.get("version", "5.1.0." if rocblas else "100300")
 say = (lambda text: None) if knobs.get("mute") else print  # like the real ones, it never flushes
 
 with open(knobs["calls"], "a") as calls:
@@ -60,7 +60,9 @@ for done, (*dtype, t, n, k, ldy) in enumerate(cases):
     if empty:
         say(f"lt_reject {shape} heuristic_index=1 reason=accuracy_gate")
         continue
-    say(f"lt_best {shape} solution_id=77 mean_ms={best} speedup_vs_blas={2 / best}x")
+    names = "solution_id=77 solution=Cijk_solution kernel=Cijk_test"
+    say(f"lt {shape} heuristic_index=1 {names} mean_ms={best}")
+    say(f"lt_best {shape} {names} mean_ms={best} speedup_vs_blas={2 / best}x")
     fields = {"dtype": dtype[0], "T": int(t), "N": int(n), "K": int(k), "ldy": int(ldy)}
     say("best_json=" + json.dumps({**fields, "solution_id": 77, "mean_ms": best, "kernel_name": "Cijk_test"}))
     rows.append(f"{dtype[0]} {n} {k} {ldy} {t} 77")
