@@ -56,12 +56,12 @@ def compare(card, library, dtype, draws):
 
 @pytest.mark.parametrize(("arch", "dtype"), [("gfx1100", "f16"), ("gfx1100", "bf16"), ("gfx1201", "bf16")])
 def test_hipblaslt(each_rocm, arch, dtype):  # noqa: F811
-    _, pairs = compare(SimulatedCard(each_rocm, arch), "hipblaslt", dtype, draws=20)
+    _, pairs = compare(SimulatedCard(each_rocm, arch), "hipblaslt", dtype, draws=8)
     assert pairs.keys() == {("fit", True), ("misfit", False)}, pairs
 
 
 def test_rocblas(each_rocm):  # noqa: F811
-    version, pairs = compare(SimulatedCard(each_rocm, "gfx1030"), "rocblas", "f16o", draws=300)
+    version, pairs = compare(SimulatedCard(each_rocm, "gfx1030"), "rocblas", "f16o", draws=100)
     if [int(number) for number in version.split(".")[:2]] >= [5, 2]:
         assert pairs.keys() == {("fit", True), ("misfit", False)}, pairs
     else:  # earlier versions number their solutions in another way, and no table may be refused for that

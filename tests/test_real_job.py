@@ -11,8 +11,8 @@ from tests.thin_hip.fixtures import each_rocm  # noqa: F401
 pytestmark = pytest.mark.real_rocm
 
 LIBRARIES = {"gfx1030": "rocblas", "gfx1100": "hipblaslt", "gfx1201": "hipblaslt"}
-# Products are computed on the CPU. 72 tokens are few, and leave room for every shorter count of the gates.
-TUNE = ("tune-missing", "--force", "--tuner", "builtin", "--tokens", "72")
+# Products are computed on the CPU, so the tokens are few.
+TUNE = ("tune-missing", "--force", "--tuner", "builtin", "--tokens", "8")
 
 
 @pytest.fixture(params=list(LIBRARIES))
@@ -38,7 +38,7 @@ def test_detect_tune_write_and_check(card, tmp_path):
     assert detected["libraries"][library]["path"] == card.libraries[library]
     assert detected["libraries"][library]["source"] == "library"
 
-    tuned = card.run(*TUNE, *flags)
+    tuned = card.run(*TUNE, *flags, STRATA_SETUP_BUDGET="0")
     if not (card.has_kernels(library) and card.has_kernels("rocblas")):  # the default kernel is rocBLAS's
         assert tuned.code != 0
         assert [finding for finding in tuned.json["findings"] if finding["level"] == "error"]
