@@ -1,7 +1,10 @@
 // One library that stands in for all three of AMD's. See adapter.h.
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "adapter.h"
@@ -17,17 +20,35 @@ cudaDataType type(int rocblas) {
     return rocblas == ROCBLAS_F16 ? CUDA_R_16F : rocblas == ROCBLAS_BF16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
+uint32_t setting(const cublasLtMatmulAlgo_t& algo, int attribute) {
+    const auto name = cublasLtMatmulAlgoConfigAttributes_t(attribute);
+    uint32_t value = 0;
+    size_t size = 0;
+    cublasLtMatmulAlgoConfigGetAttribute(&algo, name, nullptr, 0, &size);
+    cublasLtMatmulAlgoConfigGetAttribute(&algo, name, &value, size, nullptr);
+    return value;
+}
+
 int32_t identify(const cublasLtMatmulAlgo_t& algo) {
     uint32_t hash = 2166136261;
-    for (int attribute = CUBLASLT_ALGO_CONFIG_ID; attribute <= CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID; attribute++) {
-        const auto name = cublasLtMatmulAlgoConfigAttributes_t(attribute);
-        uint32_t value = 0;
-        size_t size = 0;
-        cublasLtMatmulAlgoConfigGetAttribute(&algo, name, nullptr, 0, &size);
-        cublasLtMatmulAlgoConfigGetAttribute(&algo, name, &value, size, nullptr);
-        hash = (hash ^ value) * 16777619;
-    }
+    for (int attribute = CUBLASLT_ALGO_CONFIG_ID; attribute <= CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID; attribute++)
+        hash = (hash ^ setting(algo, attribute)) * 16777619;
     return hash >> 1;
+}
+
+std::vector<Listed> read_catalogue() {
+    std::vector<Listed> catalogue;
+    if (const char* path = std::getenv("CATALOGUE")) {
+        std::ifstream file(path, std::ios::binary);
+        for (Listed entry; file.read(reinterpret_cast<char*>(&entry), sizeof entry);) catalogue.push_back(entry);
+    }
+    return catalogue;
+}
+
+cudaDataType type_of(Layout layout) {
+    uint32_t type;
+    cublasLtMatrixLayoutGetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_TYPE, &type, sizeof type, nullptr);
+    return cudaDataType(type);
 }
 
 __global__ void fill(int* to, int word, size_t count) {
@@ -51,6 +72,14 @@ struct Posed {
 
 }  // namespace
 
+// Spelled like Tensile's names as far as the tuner reads them: all up to the tile makes a family.
+std::string hipblaslt_ext::getKernelNameFromAlgo(void*, _hipblasLtMatmulAlgo_t& result) {
+    auto number = [&](int attribute) { return std::to_string(setting(algos.at(result.slot), attribute)); };
+    return "algo" + number(CUBLASLT_ALGO_CONFIG_ID) + "_MT" + number(CUBLASLT_ALGO_CONFIG_TILE_ID) + "x" +
+           number(CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID) + "_stages" + number(CUBLASLT_ALGO_CONFIG_STAGES_ID) +
+           "_split" + number(CUBLASLT_ALGO_CONFIG_SPLITK_NUM) + "_option" + number(CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION);
+}
+
 extern "C" {
 
 int hipGetDeviceCount(int* count) { return cudaGetDeviceCount(count); }
@@ -64,6 +93,7 @@ int hipHostMalloc(void** pointer, size_t size, unsigned) { return cudaMallocHost
 int hipMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind kind) { return cudaMemcpy(to, from, size, kind); }
 int hipEventCreate(cudaEvent_t* event) { return cudaEventCreate(event); }
 int hipEventRecord(cudaEvent_t event, cudaStream_t stream) { return cudaEventRecord(event, stream); }
+int hipEventQuery(cudaEvent_t event) { return cudaEventQuery(event); }
 int hipEventSynchronize(cudaEvent_t event) { return cudaEventSynchronize(event); }
 int hipEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t stop) { return cudaEventElapsedTime(ms, start, stop); }
 
@@ -113,14 +143,26 @@ int hipblasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
 int hipblasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc, Layout a, Layout b, Layout c,
                                     Layout d, cublasLtMatmulPreference_t preference, int wanted, Result* results,
                                     int* count) {
-    std::vector<cublasLtMatmulHeuristicResult_t> found(wanted);
-    if (int status = cublasLtMatmulAlgoGetHeuristic(handle, desc, a, b, c, d, preference, wanted, found.data(), count))
-        return status;
-    for (int i = 0; i < *count; i++) {
-        results[i] = {identify(found[i].algo), int32_t(algos.size()), {}, found[i].workspaceSize, found[i].state, {}};
-        algos.push_back(found[i].algo);
-        by_solution[results[i].solution] = results[i];
+    static const std::vector<Listed> catalogue = read_catalogue();
+    std::set<int32_t> listed;
+    auto list = [&](const cublasLtMatmulAlgo_t& algo, size_t workspace) {
+        const int32_t solution = identify(algo);
+        if (int(listed.size()) == wanted || workspace > WORKSPACE || !listed.insert(solution).second) return;
+        const Result result{solution, int32_t(algos.size()), {}, workspace, 0, {}};
+        results[listed.size() - 1] = by_solution[solution] = result;
+        algos.push_back(algo);
+    };
+    cublasLtMatmulHeuristicResult_t ranked[32], checked;
+    const int status = cublasLtMatmulAlgoGetHeuristic(handle, desc, a, b, c, d, preference, std::min(wanted, 32), ranked,
+                                                      count);
+    if (status) return status;
+    for (int at = 0; at < *count; at++) list(ranked[at].algo, ranked[at].workspaceSize);
+    for (const Listed& entry : catalogue) {
+        if (int(listed.size()) == wanted || entry.input != type_of(a) || entry.output != type_of(d)) continue;
+        if (!cublasLtMatmulAlgoCheck(handle, desc, a, b, c, d, &entry.algo, &checked))
+            list(entry.algo, checked.workspaceSize);
     }
+    *count = listed.size();
     return 0;
 }
 
@@ -160,10 +202,10 @@ int rocblas_gemm_ex_get_solutions(GEMM_PARAMETERS, uint32_t, int* list, int* cou
     cublasLtMatmulPreferenceOpaque_t preference;
     cublasLtMatmulPreferenceInit(&preference);
     hipblasLtMatmulPreferenceSetAttribute(&preference, 1, &WORKSPACE, sizeof WORKSPACE);
-    Result results[16];
+    std::vector<Result> results(WHOLE_LIST);
     const int room = list ? *count : 0;
     const int status = hipblasLtMatmulAlgoGetHeuristic(cublasLtHandle_t(handle), &p.desc, &p.a, &p.b, &p.d, &p.d,
-                                                       &preference, 16, results, count);
+                                                       &preference, WHOLE_LIST, results.data(), count);
     for (int i = 0; i < room && i < *count; i++) list[i] = results[i].solution;
     return status;
 }

@@ -6,8 +6,10 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
+#include <string>
 
 constexpr size_t WORKSPACE = 32 << 20;
+constexpr int WHOLE_LIST = 4096;
 enum { PLAIN = 111, TRANSPOSED = 112, ROCBLAS_F16 = 150, ROCBLAS_F32 = 151, ROCBLAS_BF16 = 168 };
 
 // hipblasLtMatmulHeuristicResult_t, whose first 24 bytes are the algo.
@@ -21,12 +23,24 @@ struct Result {
 };
 static_assert(sizeof(Result) == 56);
 
+// An entry of the file that `catalogue` writes. Where CATALOGUE names one, the adapter lists its kernels too.
+struct Listed {
+    cudaDataType input, output;
+    cublasLtMatmulAlgo_t algo;
+};
+
 using Layout = cublasLtMatrixLayout_t;
 
 #define GEMM_PARAMETERS                                                                                     \
     cublasHandle_t handle, int op_a, int op_b, int m, int n, int k, const void *alpha, const void *a,       \
         int a_type, int lda, const void *b, int b_type, int ldb, const void *beta, const void *c,           \
         int c_type, int ldc, void *d, int d_type, int ldd, int compute_type, int algo
+
+struct _hipblasLtMatmulAlgo_t : Result {};
+
+namespace hipblaslt_ext {
+std::string getKernelNameFromAlgo(void* handle, _hipblasLtMatmulAlgo_t& algo);
+}
 
 // What the baseline and the judge share with the tuner.
 extern "C" {

@@ -6,8 +6,6 @@
 
 #include "product.h"
 
-constexpr int POISON = 0x7fd57fd5;
-
 static float run(Product& product, const Result* algo, std::vector<float>& output) {
     MUST(hipMemsetD32(product.d, POISON, product.elements));
     product.launch(algo, 2);

@@ -1,4 +1,4 @@
-// One case on the card, for the baseline and the judge. Both read `dtype N K ldy T` lines from stdin.
+// One case on the card, for the baseline and the judge. Both read cases from stdin, as `dtype N K ldy T`.
 #pragma once
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -13,6 +13,8 @@
 
 #define MUST(call) \
     if (int status = (call)) std::fprintf(stderr, "%s: status %d\n", #call, status), std::exit(1)
+
+constexpr int POISON = 0x7fd57fd5;  // not a number
 
 struct Case {
     std::string dtype;
@@ -104,13 +106,16 @@ struct Product : Case {
 
     // Queue a candidate, or the default kernel for none.
     void launch(const Result* algo, int times) {
+        while (times--) MUST(try_launch(algo));
+    }
+
+    int try_launch(const Result* algo) {
         const float one = 1, zero = 0;
         const int type = bf16 ? ROCBLAS_BF16 : ROCBLAS_F16;
-        while (times--) {
-            MUST(algo ? hipblasLtMatmul(session.lt, session.desc, &one, a, a_layout, b, b_layout, &zero, d, d_layout, d,
-                                        d_layout, algo, session.workspace, WORKSPACE, session.stream)
-                      : rocblas_gemm_ex(session.blas, TRANSPOSED, PLAIN, n, t, k, &one, a, type, k, b, type, k, &zero,
-                                        d, ROCBLAS_F32, ldy, d, ROCBLAS_F32, ldy, ROCBLAS_F32, 0, 0, 0));
-        }
+        if (!algo)
+            return rocblas_gemm_ex(session.blas, TRANSPOSED, PLAIN, n, t, k, &one, a, type, k, b, type, k, &zero, d,
+                                   ROCBLAS_F32, ldy, d, ROCBLAS_F32, ldy, ROCBLAS_F32, 0, 0, 0);
+        return hipblasLtMatmul(session.lt, session.desc, &one, a, a_layout, b, b_layout, &zero, d, d_layout, d, d_layout,
+                               algo, session.workspace, WORKSPACE, session.stream);
     }
 };
