@@ -64,7 +64,7 @@ def test_the_distros_rocblas_alone_is_cured_by_tuning(host, as_live):
     assert (before.code, before.states, before["lib_dirs"]) == (0, ["missing"], [])
     assert host.run("detect", "--strict").code == 4
     after = host.run("tune-missing", "--write-env", env=host.knobs())
-    assert (after.code, after.states, after["tables"][0]["rows"]) == (0, ["matched"], 120)
+    assert (after.code, after.states, after["tables"][0]["rows"]) == (0, ["matched"], 126)
     assert host.json()["env"] == {RB: after["tuning"][0]["table"], FP16: "1"}
 
 

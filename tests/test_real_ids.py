@@ -5,7 +5,9 @@ from collections import Counter
 
 import pytest
 
-from strata_setup.catalog.fit import KernelIndex
+from strata_setup.blas import BY_NAME
+from strata_setup.catalog.fit import misfits
+from strata_setup.catalog.index import KernelIndex
 from strata_setup.catalog.shards import Doubt
 from strata_setup.catalog.table import Case, Row, Table
 from strata_setup.host import versions
@@ -20,14 +22,14 @@ RESERVED = range(-10, 0)  # rocBLAS's own kernels, which no file lists
 
 
 def id_check(card, library, dtype, ids):
-    """The library's version, and `fit`, `misfit` or `unchecked` for each id. All private names are here."""
-    version = versions.header_version(library, Host().locate(card.rocm))
+    """The library's version, and `fit`, `misfit` or `unchecked` for each id."""
+    version = versions.header_version(BY_NAME[library], Host().locate(card.rocm))
     index = KernelIndex(Host().locate(card.kernel_folder(library)), card.arch)
     verdicts = []
     for solution in ids:
-        table = Table(library, card.arch, version, (Row(Case(dtype, *SHAPE), solution),))
+        table = Table(BY_NAME[library], card.arch, version, (Row(Case(dtype, *SHAPE), solution),))
         try:
-            wrong_rows, _ = index.misfits(table)
+            wrong_rows, _ = misfits(index, table)
             verdicts.append("misfit" if wrong_rows else "fit")
         except Doubt:
             verdicts.append("unchecked")

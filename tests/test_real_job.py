@@ -12,7 +12,7 @@ pytestmark = pytest.mark.real_rocm
 
 LIBRARIES = {"gfx1030": "rocblas", "gfx1100": "hipblaslt", "gfx1201": "hipblaslt"}
 # Products are computed on the CPU, so the tokens are few.
-TUNE = ("tune-missing", "--force", "--tuner", "builtin", "--tokens", "8")
+TUNE = ("tune-missing", "--force", "--tuner", "builtin", "--tokens", "8", "--budget", "0")
 
 
 @pytest.fixture(params=list(LIBRARIES))
@@ -38,7 +38,7 @@ def test_detect_tune_write_and_check(card, tmp_path):
     assert detected["libraries"][library]["path"] == card.libraries[library]
     assert detected["libraries"][library]["source"] == "library"
 
-    tuned = card.run(*TUNE, *flags, STRATA_SETUP_BUDGET="0")
+    tuned = card.run(*TUNE, *flags)
     if not (card.has_kernels(library) and card.has_kernels("rocblas")):  # the default kernel is rocBLAS's
         assert tuned.code != 0
         assert [finding for finding in tuned.json["findings"] if finding["level"] == "error"]

@@ -50,9 +50,9 @@ def test_it_runs_on_the_right_card_and_libraries_heaviest_first(untuned):
     result = untuned.text("tune-missing", env=untuned.knobs() | {"LD_LIBRARY_PATH": ":.:relative"})
     (call,) = untuned.calls()
     assert (call["HIP_VISIBLE_DEVICES"], call["LD_LIBRARY_PATH"]) == ("1", str(untuned / "opt/rocm/lib"))
-    assert (call["cases"][0], len(set(call["cases"]))) == ("f16,8192,12288,2560,12288", 52)
+    assert (call["cases"][0], len(set(call["cases"]))) == ("f16,8192,12288,2560,12288", 56)
     assert {"bf16,512,10240,2560,10240", "f16,16,1280,2560,1280"} <= set(call["cases"])
-    assert (result.code, len(rows(untuned))) == (0, 52)
+    assert (result.code, len(rows(untuned))) == (0, 56)
     assert any(line.split()[:5] == ["bf16", "48", "2560", "96", "2.00x"] for line in result.out.splitlines())
     record = untuned.json(Path(newest(untuned)).with_name("record.json"))
     assert (
@@ -73,7 +73,7 @@ def test_configure_tunes_only_when_told(untuned):
 def test_losers_and_cases_without_a_solution_get_no_row(untuned):
     result = tune(untuned, slow=[48], empty=[4])
     assert {row.case.n for row in rows(untuned)}.isdisjoint({4, 48})
-    assert (len(rows(untuned)), "bf16 4 10240 4" in result.said("case-note")) == (46, True)
+    assert (len(rows(untuned)), "bf16 4 10240 4" in result.said("case-note")) == (50, True)
 
 
 def test_nothing_to_gain_is_remembered_for_this_build_only(untuned):
@@ -124,7 +124,7 @@ def test_a_bad_run_stores_nothing(untuned, monkeypatch, knobs, cause):
 
 
 def test_a_tuner_that_prints_nothing_is_taken_by_its_table(untuned):
-    assert (tune(untuned, mute=True).code, len(rows(untuned))) == (0, 52)
+    assert (tune(untuned, mute=True).code, len(rows(untuned))) == (0, 56)
 
 
 def test_a_crash_keeps_finished_cases(untuned):
@@ -134,7 +134,7 @@ def test_a_crash_keeps_finished_cases(untuned):
         True,
         False,
     )
-    assert (tune(untuned).code, len(rows(untuned))) == (0, 52)
+    assert (tune(untuned).code, len(rows(untuned))) == (0, 56)
     first, second = untuned.calls()
     assert second["cases"] == first["cases"][20:]
 
@@ -143,7 +143,7 @@ def test_cases_of_another_build_are_not_resumed(untuned):
     tune(untuned, die_after=20)
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
     tune(untuned)
-    assert len(untuned.calls()[1]["cases"]) == 52
+    assert len(untuned.calls()[1]["cases"]) == 56
 
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
@@ -161,10 +161,10 @@ def test_a_signal_leaves_no_table_and_no_child_and_one_run_holds_the_lock(untune
     assert process.wait() == code
     wait_for(lambda: is_gone(untuned.calls()[0]["pid"]))
     assert not kept(untuned)
-    assert (tune(untuned).code, len(untuned.calls()[1]["cases"])) == (0, 47)
+    assert (tune(untuned).code, len(untuned.calls()[1]["cases"])) == (0, 51)
 
 
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(5))
 def test_a_kill_while_the_result_is_stored_is_made_good(untuned, monkeypatch, step):
     real, calls = os.replace, iter(range(99))
 
@@ -198,7 +198,7 @@ def test_without_a_card_only_a_dry_run_works(host):
     host.cards("7900xtx").rocm(hipblaslt="1.3.1")
     assert host.run("tune-missing").code == host.write("--tune").code == 2
     (task,) = host.run("tune-missing", "--dry-run")["tuning"]
-    assert (task["tuner"], len(task["cases"])) == ("builtin", 52)
+    assert (task["tuner"], len(task["cases"])) == ("builtin", 56)
     assert "not yet been run on an AMD card" in host.text("tune-missing", "--dry-run").out.splitlines()[0]
 
 
@@ -277,7 +277,7 @@ def test_a_retune_that_gains_nothing_retires_the_table(untuned):
     untuned.table(f"{CHECKOUT}/tools/hip", version="100301")
     tune(untuned, "--force", "--write-env")
     assert tune(untuned, "--force", "--write-env", slow="all").states == ["not-needed"]
-    assert (untuned.json()["env"], len(rows(untuned, 0))) == ({}, 52)
+    assert (untuned.json()["env"], len(rows(untuned, 0))) == ({}, 56)
     assert untuned.run("check").code == 0
 
 
@@ -286,14 +286,14 @@ def test_a_few_cases_settle_no_card_and_a_failing_row_goes(untuned):
     assert tune(untuned, *case, slow="all").states == ["missing"]
     tune(untuned)
     tune(untuned, "--force", *case, empty="all")
-    assert len(rows(untuned)) == 51
+    assert len(rows(untuned)) == 55
 
 
 def test_rows_of_another_build_are_not_built_on(untuned):
     tune(untuned)
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
     tune(untuned, "--from-log", "-")
-    assert len(untuned.calls()[1]["cases"]) == 55
+    assert len(untuned.calls()[1]["cases"]) == 59
 
 
 def test_a_losing_token_count_keeps_its_row_beside_a_winning_one(untuned):

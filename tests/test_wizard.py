@@ -34,7 +34,7 @@ def test_no_and_ctrl_c_write_nothing(xtx):
 
 def test_it_offers_to_tune(untuned):
     code, screen = converse(untuned.argv(""), ("Tune now?", "y"), ("Write it?", "y"), env=untuned.knobs())
-    assert (code, "/52 cases" in screen, "left" in screen, "2.00x" in screen) == (0, True, True, True)
+    assert (code, "/56 cases" in screen, "left" in screen, "2.00x" in screen) == (0, True, True, True)
     assert untuned.json()["env"][LT].endswith("gfx1100-hipblaslt-100301.txt")
 
 

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from strata_setup.blas import Blas
-from strata_setup.tuner.cases import default_cases
+from strata_setup.catalog.shapes import engine_cases
+from strata_setup.tuner.cases import heaviest_first
 from strata_setup.tuner.job import Job
 
 HERE = Path(__file__).parent
@@ -37,7 +38,14 @@ def make_job(folder: Path, library: Blas, *, wide: bool) -> Job:
     adapter, version = str(folder / "adapter.so"), ctypes.c_int()
     ctypes.CDLL(adapter).hipblasLtGetVersion(None, ctypes.byref(version))
     libraries = dict.fromkeys(("amdhip64", "hipblaslt", "rocblas"), adapter)
-    job = Job(library, "cuda", str(version.value), default_cases(library), dict(os.environ), libraries)
+    job = Job(
+        library,
+        "cuda",
+        str(version.value),
+        heaviest_first(engine_cases(library)),
+        dict(os.environ),
+        libraries,
+    )
     if wide:
         return job._replace(env={**job.env, "CATALOGUE": str(folder / "kernels")}, budget=600)
     return job

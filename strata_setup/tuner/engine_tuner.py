@@ -197,9 +197,7 @@ def _written_rows(output: str, job: Job) -> dict[Case, Row]:
         raise SetupError(f"cannot read the tuner's table: {error.strerror}", _TRY_BUILTIN) from None
     except Refusal as cause:
         raise WrongTarget(f"the engine would refuse the tuner's table: {cause}", _TRY_BUILTIN) from None
-    if str(table.library) != job.library.name:
-        raise WrongTarget(
-            f"the tuner made a {table.library} table, but {job.arch} needs one for {job.library}"
-        )
+    if table.blas is not job.library:
+        raise WrongTarget(f"the tuner made a {table.blas} table, but {job.arch} needs one for {job.library}")
     job.confirm(table.arch, table.version)
     return {row.case: row for row in table.rows}
