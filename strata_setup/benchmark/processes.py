@@ -15,7 +15,7 @@ from typing import IO, Any
 import psutil
 
 from strata_setup.benchmark.failures import ServerFailed
-from strata_setup.host.child import _guard
+from strata_setup.host.child import guard
 
 # Seconds to wait. The server gives its engine 20 to quit, and an engine can take 120 to give its memory back.
 ASKED_SECONDS, HURRIED_SECONDS, KILLED_SECONDS = 30.0, 5.0, 150.0
@@ -68,7 +68,7 @@ class Program:
         with _handled(_ENDING, lambda number, _: signals.append(number)):
             self._earlier = set(psutil.pids())
             self._process = self._started()
-            self._guard = _guard(self._process.pid)
+            self._guard = guard(self._process.pid)
         if signals:
             self._end(0)
             raise KeyboardInterrupt

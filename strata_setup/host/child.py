@@ -94,7 +94,7 @@ class Child:
             raise ChildFailed(f"cannot start {self._argv[0]}: {cause}") from error
         finally:
             os.close(theirs)
-        self._guard = _guard(self._process.pid)
+        self._guard = guard(self._process.pid)
         threading.Thread(target=self._pump, args=(ours,), daemon=True).start()
         return self
 
@@ -177,7 +177,7 @@ def output_of(argv: Sequence[str], env: Mapping[str, str], seconds: float) -> li
     return list(lines)
 
 
-def _guard(group: int) -> "subprocess.Popen[bytes] | None":
+def guard(group: int) -> "subprocess.Popen[bytes] | None":
     """A shell that kills the child's process group when its input closes, as it does if we are killed."""
     if sys.platform == "win32" or not os.path.exists("/bin/sh"):
         return None

@@ -20,7 +20,7 @@ cases = [case.split(",") for case in arguments.case]
 rocblas = len(cases[0]) == 4
 library = "rocblas" if rocblas else "hipblaslt"
 arch = knobs.get("arch", "gfx1030" if rocblas else "gfx1100")
-version = knobs.get("version", "5.1.0." if rocblas else "100300")
+version = knobs.get("version", "5.1.0." if rocblas else "100301")
 say = (lambda text: None) if knobs.get("mute") else print  # like the real ones, it never flushes
 
 with open(knobs["calls"], "a") as calls:

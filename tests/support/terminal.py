@@ -1,0 +1,20 @@
+"""A real pseudo-terminal of 80 columns."""
+
+import io
+import os
+
+import pexpect
+
+
+def converse(argv, *exchanges, env=None):
+    """Answer each expected question, and no other. Returns the exit code and the raw screen."""
+    env = {**os.environ, "TERM": "xterm", "COLUMNS": "80", **(env or {})}
+    child = pexpect.spawn(argv[0], argv[1:], env=env, dimensions=(50, 80), encoding="utf-8", timeout=60)
+    child.logfile_read = screen = io.StringIO()
+    for question, answer in exchanges:
+        child.expect_exact(question)
+        child.sendintr() if answer is KeyboardInterrupt else child.sendline(answer)
+    child.expect(pexpect.EOF)
+    child.close()
+    assert "Traceback" not in screen.getvalue()
+    return child.exitstatus, screen.getvalue()
