@@ -29,6 +29,11 @@ class Kernels(NamedTuple):
     lack: Lack | None = None
     targets: tuple[str, ...] = ()  # what the folder has kernels for
 
+    @property
+    def surely_lacks(self) -> bool:
+        """A folder that is simply absent proves too little of a library whose tables are not in question."""
+        return self.lack == "variable" or bool(self.lack and self.targets)
+
 
 def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]) -> Kernels:
     if not library.path:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from strata_setup.engine import model
 from strata_setup.engine.model import Launch
 from strata_setup.facts.config import ConfigFacts, Scenario
 from strata_setup.facts.offers import Offer
@@ -81,14 +80,16 @@ def _scenario(facts: ConfigFacts, wishes: Wishes, before: Launch) -> Scenario:
     """Libraries with which a table works today are the engine's own, wherever they lie."""
     if wishes.choices.off:
         return facts.today
+    if facts.common.rocm_path:
+        return facts.reordered
+    today, reordered = facts.today.order, facts.reordered.order
+    is_too_old = today.is_rocm7 and reordered.is_rocm7 is False
     costs_a_card = _losers(wishes, before, _launch(facts, facts.reordered, wishes))
-    return facts.today if costs_a_card and not facts.common.rocm_path else facts.reordered
+    return facts.today if is_too_old or costs_a_card else facts.reordered
 
 
 def _losers(wishes: Wishes, before: Launch, after: Launch) -> list[str]:
-    return [
-        arch for arch in wishes.affected if is_worse(model.predict(before, arch), model.predict(after, arch))
-    ]
+    return [arch for arch in wishes.affected if is_worse(before, after, arch)]
 
 
 def _is_asked_for(facts: ConfigFacts, wishes: Wishes) -> bool:

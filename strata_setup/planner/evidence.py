@@ -89,14 +89,8 @@ def current_benchmark(plan: ConfigPlan) -> Benchmark | None:
     return benchmark if benchmark and benchmark.conditions == conditions_of(plan) else None
 
 
-def rocblas_fails(plan: ConfigPlan, arch: str) -> bool:
-    """Every card needs rocBLAS. A folder that is simply absent proves too little beside hipBLASLt's own."""
-    kernels = plan.launch.kernels[ROCBLAS, arch]
-    return kernels.lack == "variable" or bool(kernels.lack and kernels.targets)
-
-
 def _doubt(plan: ConfigPlan, verdict: Verdict) -> Doubt | None:
-    if rocblas_fails(plan, verdict.arch):
+    if plan.launch.kernels[ROCBLAS, verdict.arch].surely_lacks:
         return "dies"
     if _may_not_start(plan):
         return "start"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from strata_setup.blas import HIPBLASLT
+from strata_setup.blas import HIPBLASLT, ROCBLAS
 from strata_setup.catalog.ids import Fit, Ids
 from strata_setup.catalog.table import Row
 from strata_setup.engine.model import Launch, Prediction, predict
@@ -96,14 +96,16 @@ def _offer(match: Match, delivery: Delivery) -> Offer | None:
     return next(filter(None, candidates), None)
 
 
-def is_worse(before: Prediction, after: Prediction) -> bool:
+def is_worse(before: Launch, after: Launch, arch: str) -> bool:
     """Whether a card loses its table, its kernels, or the prompt route that suits it."""
-    if before.tuned:
-        return not after.tuned
-    had_kernels = before.broken in ("not-given", "objection", "route")
-    wants_fp16 = hardware.is_listed(before.arch, "rocblas_only")
-    loses_route = before.fp16_route != after.fp16_route and after.fp16_route != wants_fp16
-    return loses_route or (had_kernels and after.broken == "no-kernels")
+    old, new = predict(before, arch), predict(after, arch)
+    if after.kernels[ROCBLAS, arch].surely_lacks and not before.kernels[ROCBLAS, arch].lack:
+        return True  # rocBLAS computes all that no table covers
+    if old.tuned:
+        return not new.tuned
+    loses_library = bool(after.kernels[new.blas, arch].lack) and not before.kernels[new.blas, arch].lack
+    wants_fp16 = hardware.is_listed(arch, "rocblas_only")
+    return loses_library or (old.fp16_route != new.fp16_route and new.fp16_route != wants_fp16)
 
 
 def _state(situation: Situation, match: Match, planned: Prediction) -> State:

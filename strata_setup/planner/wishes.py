@@ -91,6 +91,6 @@ def _served(facts: ConfigFacts, selected: list[str], tabled: list[str]) -> list[
     if set(selected) <= set(tabled):
         used += _hidden_by_the_shell(facts)
     named = len(facts.config.gpus) if facts.config else 0
-    has_unseen_cards = named > (len(facts.cards.used) or len(selected))
+    has_unseen_cards = bool(facts.config) if facts.common.options.arch else named > len(facts.cards.used)
     kept = [arch for arch in (*used, *tabled) if arch in tabled and (has_unseen_cards or arch in used)]
     return selected if set(kept) <= set(selected) else list(dict.fromkeys([*kept, *selected]))

@@ -8,7 +8,7 @@ from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.fixes import WRITE
 from strata_setup.host import hardware, visibility
 from strata_setup.planner.config_plan import ConfigPlan
-from strata_setup.planner.evidence import Evidence, rocblas_fails
+from strata_setup.planner.evidence import Evidence
 from strata_setup.planner.verdicts import Verdict
 from strata_setup.planner.wording import how_to_remove, how_to_set, where_set
 
@@ -23,7 +23,7 @@ def findings(plan: ConfigPlan, verdict: Verdict, evidence: Evidence) -> Iterator
         yield _no_loader(plan, verdict)
     if card.broken != "no-loader" and plan.launch.kernels[card.blas, arch].lack:
         yield _no_kernels(plan, card.blas, arch)._replace(minor=card.broken == "not-built")
-    elif rocblas_fails(plan, arch):
+    elif plan.launch.kernels[ROCBLAS, arch].surely_lacks:  # it computes all that no table covers
         yield _no_kernels(plan, ROCBLAS, arch)
     if card.broken not in ("not-built", "no-kernels") and not verdict.match.switched_off:
         yield from _bypassed(plan, verdict) if card.fp16_route else _off_fp16_route(plan, verdict)

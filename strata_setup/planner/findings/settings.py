@@ -47,21 +47,29 @@ def _cure(plan: ConfigPlan, blas: Blas) -> Fix:
     is_restored = any(
         parcel.blas is blas and not plan.is_in_place(parcel) for parcel in plan.delivery.parcels
     )
-    is_beaten = plan.launch.env.get(name) != plan.delivery.settings.get(name)
-    return WRITE if is_changed or (is_restored and not is_beaten) else how_to_remove(plan.facts, name)
+    is_cured = (is_changed or is_restored) and not _beats_env_file(plan, blas)
+    return WRITE if is_cured else how_to_remove(plan.facts, name)
+
+
+def _beats_env_file(plan: ConfigPlan, blas: Blas) -> bool:
+    config = plan.facts.config
+    return bool(plan.facts.common.env_file and config and blas.variable in config.env)
 
 
 def _stale(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
     launch, blas = plan.facts.today.shelf.launch, verdict.match.library.blas
+    is_told = _beats_env_file(plan, blas)
     for entry in model.entries(launch, blas):
         file = launch.files.get(entry)
         if file and file.data is None:
             message = f"{blas.variable} names {file.path}, which cannot be read ({file.problem})."
-            yield warning("table-path-dead", message, _cure(plan, blas))
+            yield warning("table-path-dead", message, _cure(plan, blas), minor=is_told)
     for offer, objection in verdict.match.misses:
         if offer.origin == "config" and objection.cause in STALE:
             message = f"The configured {offer.file.path} no longer fits: {objection.reason}."
-            yield warning("table-stale", message, _cure(plan, blas), minor=verdict.state == "missing")
+            yield warning(
+                "table-stale", message, _cure(plan, blas), minor=is_told or verdict.state == "missing"
+            )
 
 
 def _displaced(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:

@@ -48,8 +48,9 @@ def why_missing(plan: ConfigPlan, verdict: Verdict) -> str:
         if miss.objection.cause != "unreadable"
     ]
     if not reasons and _other_versions(plan, verdict):
-        reasons.append("Those that are published for this card are for other versions.")
-    reasons += [f"Its kernels cannot be carried over: {each.why_not}." for each in fallbacks.attempts[:1]]
+        reasons.append("The tables for this card are for other versions.")
+    failed = [attempt for attempt in fallbacks.attempts[:1] if not attempt.on_request]
+    reasons += [f"Its kernels cannot be carried over: {attempt.why_not}." for attempt in failed]
     return " ".join(reasons) or "None has been published for this card."
 
 

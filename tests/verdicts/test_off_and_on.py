@@ -1,0 +1,106 @@
+"""`configure --off` and `--on`."""
+
+import pytest
+
+from tests.support.hosts import CONFIG, FP16, LT, RB, STATE, SWITCH
+from tests.verdicts.support import (
+    CURRENT_ENGINE,
+    LIB,
+    NEWEST_ENGINE,
+    ROCBLAS,
+    SWITCH_ENGINE,
+    TUNING,
+    column,
+    shown,
+    words,
+)
+
+OFF = {LT: "", SWITCH: "off", RB: ""}
+
+
+@pytest.mark.parametrize("cards", [["7900xtx"], ["6900xt"], ["7900xtx", "r9700"]])
+def test_off_is_remembered_and_on_brings_back_what_was_there(host, cards):
+    host.cards(*cards).rocm(rocblas=ROCBLAS).checkout(SWITCH_ENGINE, env={"OTHER": "1"}).write()
+    before = host.json()
+    result = host.write("--off", "--strict")
+    assert (result.code, set(result.states), any(column(result, "active"))) == (0, {"off"}, False)
+    assert host.json() == before | {"env": before["env"] | OFF}
+    assert (host.write()["written"], host.write("--off")["written"], host.run("check").code) == ([], [], 0)
+    assert all(column(host.write("--on"), "active"))
+    assert (host.json(), host.write()["written"], host.write("--on")["written"]) == (before, [], [])
+
+
+@pytest.mark.parametrize("more", [{}, {SWITCH: "auto"}, {RB: "/for/another/card"}])
+def test_the_users_own_values_come_back(xtx, more):
+    xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: f"../../..{xtx.table('/mine')}", **more})
+    before = (xtx / CONFIG).read_bytes()
+    xtx.write("--off")
+    xtx.write()
+    xtx.write("--on")
+    assert (xtx / CONFIG).read_bytes() == before
+
+
+def test_off_changes_nothing_else(xtx):
+    xtx.checkout(CURRENT_ENGINE).write("--off")
+    assert ("lib_dirs" in xtx.json(), (xtx / STATE / "shipped").exists()) == (False, False)
+    assert column(xtx.write("--on"), "active") == [True]
+
+
+def test_off_silences_the_shell_and_the_engines_own_default(xtx):
+    xtx.checkout(NEWEST_ENGINE, lib_dirs=LIB).table(TUNING)
+    xtx.write("--off")
+    text = xtx.text("check", env={LT: xtx.table("/mine")})
+    assert (text.code, words(text), len(shown(text))) == (0, ["off"], 1)
+    assert "runs without a table" in text.out and "--on" in text.out
+
+
+def test_off_outlasts_stratas_own_setup(xtx):
+    mine = xtx.table("/mine")
+    xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: mine}).write("--off")
+    assert xtx.checkout(lib_dirs=LIB, env={LT: xtx.table(TUNING)}).run("check").code == 5
+    assert (xtx.write().states, xtx.json()["env"]) == (["off"], OFF)
+
+
+def test_on_after_an_upgrade_gives_the_table_that_fits_now(xtx):
+    xtx.checkout(CURRENT_ENGINE).write()
+    xtx.write("--off")
+    xtx.rocm(hipblaslt="1.4.1").write("--on")
+    assert xtx.json()["env"] == {LT: f"{STATE}/shipped/gfx1100-hipblaslt-100401.txt"}
+
+
+@pytest.mark.parametrize("form", ["sh", "systemd", "json"])
+def test_an_env_file(xtx, form):
+    output = ["--output", xtx / "etc/strata.env"]
+    xtx.write(*output, "--format", form, "--tables", (xtx / xtx.table("/mine")).parent)
+    before = output[1].read_bytes()
+    assert xtx.write(*output, "--off").states == ["off"]
+    assert (b"/mine" in output[1].read_bytes(), b"/opt/rocm/lib" in output[1].read_bytes()) == (False, True)
+    assert (xtx.run("check", *output).code, xtx.write(*output)["written"]) == (0, [])
+    xtx.write(*output, "--on")
+    assert output[1].read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("card", "keys", "shell"),
+    [
+        ("7900xtx", {"env": {SWITCH: "off"}}, {}),
+        ("7900xtx", {"hipblaslt_table": False}, {}),
+        ("7900xtx", {}, {SWITCH: "0"}),
+        ("6900xt", {"env": {FP16: "0"}}, {}),
+        ("6900xt", {}, {FP16: "0"}),
+    ],
+)
+def test_on_lifts_the_users_own_off(host, card, keys, shell):
+    host.cards(card).rocm(rocblas=ROCBLAS).checkout(CURRENT_ENGINE, **keys)
+    assert "--on" in host.run("detect", env=shell).said("table-off")
+    assert column(host.write("--on", env=shell), "active") == [True]
+
+
+def test_off_is_for_one_config_and_can_be_undone(xtx):
+    other = CONFIG.replace("model", "other")
+    xtx.checkout(CURRENT_ENGINE).config(other, exe="engine/strata").write()
+    result = xtx.write("--off", "--config", xtx / other)
+    assert result["written"] == [other]
+    assert [column(each, "state") for each in xtx.run("check")["configs"]] == [["matched"], ["off"]]
+    xtx.run("configure", "--undo")
+    assert [column(each, "active") for each in xtx.run("check")["configs"]] == [[True], [True]]
