@@ -18,7 +18,7 @@ class Attempt(NamedTuple):
     source: Offer
     carried: Offer | None = None  # not on disk yet
     why_not: str = ""
-    on_request: bool = False  # it was not tried, but the user may ask for it
+    on_request: bool = False  # it can be carried, but only if the user asks
 
 
 def carry_best(
@@ -38,15 +38,16 @@ def carry_best(
         assert source.file.table
         if not (names := known_names(source)):
             continue
-        is_other_version = source.file.table.version != build.library.version
-        if is_other_version and hardware.is_listed(build.arch, "defaults_catch_up"):
-            why = "on this card, some releases' default kernels are as fast as another release's tuned ones"
-            attempts.append(Attempt(source, why_not=why, on_request=True))
-            continue
         try:
-            return [*attempts, Attempt(source, carried(common, build, source, names))]
+            copy = carried(common, build, source, names)
         except NotCarried as cause:
             attempts.append(Attempt(source, why_not=str(cause)))
+            continue
+        is_other_version = source.file.table.version != build.library.version
+        if not (is_other_version and hardware.is_listed(build.arch, "defaults_catch_up")):
+            return [*attempts, Attempt(source, copy)]
+        why = "on this card, some releases' default kernels are as fast as another release's tuned ones"
+        attempts.append(Attempt(source, why_not=why, on_request=True))
     return attempts
 
 
