@@ -7,13 +7,16 @@ import sys
 
 import pytest
 
+from strata_setup.blas import BY_NAME
+from strata_setup.catalog.fit import misfits
 from strata_setup.catalog.index import KernelIndex
 from strata_setup.catalog.table import parse
 from strata_setup.host import versions
 from strata_setup.host.machine import Host
 from tests.support.hosts import DEBIAN, LT
-from tests.support.shared import CORPUS, OLDER_ROCM, REAL_ROCM, needs_corpus
+from tests.support.shared import CORPUS, OLDER_ROCM, REAL_ROCM, REPOSITORY, needs_corpus
 
+pytestmark = pytest.mark.real_rocm
 FITTING = {
     "gfx1100-hipblaslt-100100",
     "gfx1100-hipblaslt-100200",
@@ -28,7 +31,7 @@ def rocm(request):
 
 
 def header(rocm, kind):
-    return versions.header_version(kind, Host().locate(rocm / "usr"))
+    return versions.header_version(BY_NAME[kind], Host().locate(rocm / "usr"))
 
 
 def only(rocm, kind, *known):
@@ -75,11 +78,14 @@ def test_the_libraries_own_versions_and_a_config_for_gfx1100(rocm, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["gfx1151", "gfx1200", "gfx1201"])
-def test_shipped_tables_that_match_by_name_and_header_are_refused(rocm, cli, arch):
+def test_a_shipped_table_that_matches_by_name_and_header_is_not_active(rocm, cli, arch):
     only(rocm, "hipblaslt", "100202")
-    result = cli("detect", "--json", "--root", rocm, "--arch", arch)
-    assert (result.states, result["tables"][0]["ids"]) == (["missing"], "misfit")
-    assert "FP8" in result.said("table-misfit") or "INT8" in result.said("table-misfit")
+    table = REPOSITORY / f"tables/{arch}-hipblaslt-100202.txt"
+    result = cli(
+        "detect", "--json", "--root", rocm, "--arch", arch, "--tables", table.parent, env={LT: str(table)}
+    )
+    assert (result["tables"][0]["active"], result["tables"][0]["provenance"]) == (False, "carried")
+    assert "another build" in result.said("table-misfit")
 
 
 @needs_corpus
@@ -92,8 +98,8 @@ def test_every_published_hipblaslt_table(rocm):
         table = parse(file.read_bytes().replace(b"CORTEX_", b"STRATA_"))
         kernels = indexes.setdefault(table.arch, index(rocm, "hipblaslt/library", table.arch))
         one_of_each = {(row.case.dtype, row.solution): row for row in table.rows}.values()
-        misfits = {kernels.misfits(table._replace(rows=(row,)))[0] for row in one_of_each}
-        assert misfits == {int(file.stem not in fitting)}, file
+        wrong = {misfits(kernels, table._replace(rows=(row,)))[0] for row in one_of_each}
+        assert wrong == {int(file.stem not in fitting)}, file
 
 
 @needs_corpus
@@ -102,11 +108,11 @@ def test_the_same_tables_fit_once_the_absent_architectures_are_taken_off(rocm, a
     only(rocm, "hipblaslt", "100202")
     table = parse((CORPUS / f"tables/{arch}-hipblaslt-100202.txt").read_bytes())
     shifted = table._replace(rows=tuple(row._replace(solution=row.solution - 2446) for row in table.rows))
-    assert index(rocm, "hipblaslt/library", arch).misfits(shifted) == (0, "")
+    assert misfits(index(rocm, "hipblaslt/library", arch), shifted) == (0, "")
 
 
 @needs_corpus
 def test_the_published_rocblas_table(rocm):
     only(rocm, "rocblas", "5.2.0.")
     table = parse((CORPUS / "tables/gfx1030-rocblas-5.6.0.8d1ae90e.txt").read_bytes())
-    assert index(rocm, "rocblas/5/library", "gfx1030").misfits(table)[0] == 68
+    assert misfits(index(rocm, "rocblas/5/library", "gfx1030"), table)[0] == 68

@@ -93,6 +93,13 @@ def predict(launch: Launch, arch: str) -> Prediction:
     return card if fp16 == (blas is ROCBLAS) else card._replace(broken="route")
 
 
+def at_best(launch: Launch) -> Launch:
+    """An engine that we do not know may find tables by itself, and a plan must not rob it of them."""
+    if launch.abilities.recognised:
+        return launch
+    return launch._replace(abilities=launch.abilities._replace(switch=True, gfx11_defaults=True))
+
+
 def judge(launch: Launch, file: TableFile, blas: Blas, arch: str) -> Objection | None:
     """What would be wrong with this file for a card, if the engine were given it."""
     fit = launch.fits.get((file.data, arch), Fit("unchecked"))

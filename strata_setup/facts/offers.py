@@ -62,6 +62,9 @@ def identified(common: CommonFacts, engine: Engine | None, file: TableFile, offe
         return min(twins, key=lambda offer: not offer.record)._replace(file=file, origin="config")
     if common.is_as_we_left_it(file.path) or common.state.holds(file.path):
         line = common.ledger.line(file.path)
-        return Offer(file, "config", (line and line.provenance) or "shipped")
+        # Tables from anywhere are gathered in the rocBLAS folder, and this one is none that we know.
+        is_gathered = common.state.rocblas_copies in (file.path.parent, file.path.parent.parent)
+        unrecorded: Provenance = "config" if is_gathered else "shipped"
+        return Offer(file, "config", (line and line.provenance) or unrecorded)
     is_engines = engine and file.path.parent.same(engine.tuning)
     return Offer(file, "config", "engine" if is_engines else "config")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from strata_setup.engine.model import Launch
+from strata_setup.engine.model import Launch, at_best, predict
 from strata_setup.facts.config import ConfigFacts, Scenario
 from strata_setup.facts.offers import Offer
 from strata_setup.host.paths import HostPath
@@ -61,7 +61,8 @@ def plan_config(facts: ConfigFacts, claimed: Mapping[HostPath, Offer]) -> Config
     matches = [match(facts, scenario, wishes, situation.launch, arch) for arch in wishes.served]
     offered = deliver(situation, matches)
     retired = [each.arch for each in matches if each.found_nothing]
-    losers = _losers(wishes, before, launch_after(situation, offered))
+    with_offer = launch_after(situation, offered)
+    losers = [arch for arch in wishes.affected if is_worse(at_best(before), at_best(with_offer), arch)]
     spared = [] if _is_asked_for(facts, wishes) else [arch for arch in losers if arch not in retired]
     delivery = Delivery(wishes.settings) if spared else offered
     after = launch_after(situation, delivery)
@@ -84,12 +85,11 @@ def _scenario(facts: ConfigFacts, wishes: Wishes, before: Launch) -> Scenario:
         return facts.reordered
     today, reordered = facts.today.order, facts.reordered.order
     is_too_old = today.is_rocm7 and reordered.is_rocm7 is False
-    costs_a_card = _losers(wishes, before, _launch(facts, facts.reordered, wishes))
-    return facts.today if is_too_old or costs_a_card else facts.reordered
-
-
-def _losers(wishes: Wishes, before: Launch, after: Launch) -> list[str]:
-    return [arch for arch in wishes.affected if is_worse(before, after, arch)]
+    after = _launch(facts, facts.reordered, wishes)
+    costs_a_card = any(is_worse(before, after, arch) for arch in wishes.at_stake)
+    working = {card.blas for arch in wishes.at_stake if (card := predict(at_best(before), arch)).tuned}
+    swaps_one = any(today.libraries[blas].version != reordered.libraries[blas].version for blas in working)
+    return facts.today if is_too_old or costs_a_card or swaps_one else facts.reordered
 
 
 def _is_asked_for(facts: ConfigFacts, wishes: Wishes) -> bool:

@@ -102,13 +102,20 @@ def _parcel(situation: Situation, match: Match, offer: Offer) -> Parcel:
 
 def _withdraw(situation: Situation, delivery: Delivery, blas: Blas, matches: Sequence[Match]) -> Delivery:
     """No table fits, so a path that is there is stale."""
-    settings = {
-        name: value for name, value in delivery.settings.items() if name != blas.variable or not value
-    }
+    settings = dict(delivery.settings)
+    if settings.get(blas.variable):
+        settings = _without_path(situation, settings, blas)
     is_retired = any(each.found_nothing for each in matches)
     if is_retired and blas is HIPBLASLT and situation.facts.we_set(SWITCH):
         del settings[SWITCH]
     return delivery._replace(settings=settings)
+
+
+def _without_path(situation: Situation, settings: Mapping[str, str], blas: Blas) -> dict[str, str]:
+    """A path in the shell would show through, and only an empty value silences it."""
+    if situation.facts.common.host.env.get(blas.variable):
+        return {**settings, blas.variable: ""}
+    return {name: value for name, value in settings.items() if name != blas.variable or not value}
 
 
 def _named(
@@ -207,7 +214,7 @@ def _hipblaslt_mode(situation: Situation, parcels: Sequence[Parcel], obstacle: s
 
 
 def _has_table(situation: Situation, parcel: Parcel) -> bool:
-    return model.predict(situation.launch, parcel.arch).tuned
+    return model.predict(model.at_best(situation.launch), parcel.arch).broken in (None, "route")
 
 
 def _lies_in_tuning(situation: Situation, parcel: Parcel) -> bool:
@@ -253,11 +260,7 @@ def _by_switch(situation: Situation, delivery: Delivery, parcels: Sequence[Parce
         )
         for parcel in parcels
     ]
-    settings = dict(delivery.settings)
-    if facts.common.host.env.get(HIPBLASLT.variable):  # any path beats the switch, and only "" silences it
-        settings[HIPBLASLT.variable] = ""
-    elif settings.get(HIPBLASLT.variable):
-        del settings[HIPBLASLT.variable]
+    settings = _without_path(situation, delivery.settings, HIPBLASLT)  # any path beats the switch
     by_key = facts.config and facts.config.is_component and facts.config.hipblaslt_table
     if not (variables.switch(settings) or (by_key and variables.switch(facts.env_with(settings)))):
         settings[SWITCH] = "on"

@@ -112,10 +112,10 @@ def _state(situation: Situation, match: Match, planned: Prediction) -> State:
     if planned.broken == "no-loader":
         can_be_rebuilt = situation.launch.abilities.built_without_hipblaslt and planned.blas is HIPBLASLT
         return "unserved" if can_be_rebuilt and not match.switched_off else "not-needed"
+    if planned.tuned:  # even against the user's wish, where something beats their "off"
+        return "matched"
     if match.switched_off:
         return "off"
-    if planned.tuned:
-        return "matched"
     if planned.broken == "no-version" or (planned.objection and planned.objection.cause == "newer"):
         return "unknown"
     if match.offer or planned.broken in ("not-built", "no-kernels"):

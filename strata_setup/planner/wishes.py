@@ -9,7 +9,7 @@ from strata_setup.blas import BOTH, HIPBLASLT
 from strata_setup.engine import model, variables
 from strata_setup.engine.model import Launch
 from strata_setup.engine.variables import FP16_ROUTE, OFF, SWITCH
-from strata_setup.facts.cards import archs_of
+from strata_setup.facts.cards import Card, archs_of
 from strata_setup.facts.config import ConfigFacts
 from strata_setup.host import hardware
 from strata_setup.host.visibility import MASKS
@@ -21,6 +21,7 @@ class Wishes(NamedTuple):
     selected: Sequence[str]  # the architectures that get a verdict
     served: Sequence[str]  # those, and any other whose table must survive a narrowed run
     affected: Sequence[str]  # all that the variables reach
+    at_stake: Sequence[str]  # and those that they would reach, if the server lacks this shell's mask
     against_fp16: Sequence[str]  # those that lose by the FP16 route, whose variable holds for every card
     settings: Mapping[str, str]  # our variables, as the plan starts from them
 
@@ -31,14 +32,15 @@ def wishes_for(facts: ConfigFacts) -> Wishes:
     tabled = _tabled(launch) if selected else []
     served = _served(facts, selected, tabled)
     affected = list(dict.fromkeys([*served, *archs_of(facts.cards.used), *(tabled if options.arch else ())]))
-    hidden = [arch for arch in _hidden_by_the_shell(facts) if arch in tabled]
-    against_fp16 = [arch for arch in (*affected, *hidden) if not hardware.is_listed(arch, "rocblas_only")]
+    hidden = archs_of(card for card in _hidden_by_the_shell(facts) if hardware.is_main(card.gpu))
+    at_stake = list(dict.fromkeys([*affected, *hidden])) if facts.config else affected
+    against_fp16 = [arch for arch in at_stake if not hardware.is_listed(arch, "rocblas_only")]
     settings = _switched_on(facts) if options.on else dict(facts.settings)
     if options.on and variables.fp16_route(settings) is False and not against_fp16:
         del settings[FP16_ROUTE]
     if facts.we_set(FP16_ROUTE) and set(against_fp16) & set(affected):
         settings.pop(FP16_ROUTE, None)
-    return Wishes(_choices(facts), selected, served, affected, against_fp16, settings)
+    return Wishes(_choices(facts), selected, served, affected, at_stake, against_fp16, settings)
 
 
 def _choices(facts: ConfigFacts) -> Choices:
@@ -79,17 +81,17 @@ def _tabled(launch: Launch) -> list[str]:
     return [arch for arch in archs if any(model.has_own_table(launch, blas, arch) for blas in BOTH)]
 
 
-def _hidden_by_the_shell(facts: ConfigFacts) -> list[str]:
+def _hidden_by_the_shell(facts: ConfigFacts) -> list[Card]:
     """A card that only this shell hides may well be the engine's."""
     if facts.config and any(mask in facts.config.env for mask in MASKS):
         return []
-    return archs_of(card for card in facts.cards.all if card.number is None and not card.refused)
+    return [card for card in facts.cards.all if card.number is None and not card.refused]
 
 
 def _served(facts: ConfigFacts, selected: list[str], tabled: list[str]) -> list[str]:
     used = archs_of(facts.cards.used)
-    if set(selected) <= set(tabled):
-        used += _hidden_by_the_shell(facts)
+    if set(selected) <= set(tabled) or facts.common.options.table_mode != "single":
+        used += archs_of(_hidden_by_the_shell(facts))
     named = len(facts.config.gpus) if facts.config else 0
     has_unseen_cards = bool(facts.config) if facts.common.options.arch else named > len(facts.cards.used)
     kept = [arch for arch in (*used, *tabled) if arch in tabled and (has_unseen_cards or arch in used)]

@@ -96,6 +96,13 @@ def test_on_lifts_the_users_own_off(host, card, keys, shell):
     assert column(host.write("--on", env=shell), "active") == [True]
 
 
+def test_off_that_the_config_beats_is_not_called_off(xtx):
+    xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: xtx.table("/mine")})
+    result = xtx.write("--off", "--output", xtx / "etc/strata.env")
+    assert (column(result, "active"), "config-beats-output" in result.codes) == ([True], True)
+    assert "table-off-ignored" not in result.codes
+
+
 def test_off_is_for_one_config_and_can_be_undone(xtx):
     other = CONFIG.replace("model", "other")
     xtx.checkout(CURRENT_ENGINE).config(other, exe="engine/strata").write()

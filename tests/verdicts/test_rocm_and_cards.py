@@ -36,6 +36,13 @@ def test_a_rocm_on_the_loaders_path_whose_table_works_is_the_engines_own(xtx, ta
     assert ("rocm-kept" in result.codes) == (where == "shell")
 
 
+def test_a_working_tables_library_stays_though_the_other_has_a_table_too(xtx):
+    xtx.rocm("/usr", hipblaslt="1.4.1").checkout(CURRENT_ENGINE, env={"STRATA_HIPBLASLT_TABLE": "on"})
+    for version in ("100202", "100401"):
+        xtx.table(f"{CHECKOUT}/engine/tuning", version=version)
+    assert xtx.write()["libraries"]["hipblaslt"]["version"] == 100401
+
+
 def test_the_configs_loader_path_counts_even_without_a_table(xtx, tarball):
     result = xtx.checkout(CURRENT_ENGINE, env={"LD_LIBRARY_PATH": "/srv/therock/lib"}).write()
     assert ("lib_dirs" in xtx.json(), result["env"][LT].endswith("100401.txt")) == (False, True)

@@ -50,6 +50,13 @@ def test_no_narrowed_run_sets_it_at_another_cards_cost(mixed, flags, shell, by_s
     assert column(mixed.run("detect"), "active") == [True, False]
 
 
+def test_nor_at_the_cost_of_a_card_that_only_this_shell_hides(mixed):
+    mixed.checkout(SWITCH_ENGINE).write(env={"HIP_VISIBLE_DEVICES": "1"})
+    assert FP16 not in mixed.json()["env"]
+    mixed.checkout(env={"HIP_VISIBLE_DEVICES": "1"}).write()
+    assert FP16 in mixed.json()["env"]
+
+
 def test_a_card_that_the_config_leaves_out_is_no_reason_against_it(mixed):
     result = mixed.checkout(SWITCH_ENGINE, gpu=1).write()
     assert (column(result, "active"), mixed.json()["env"][FP16]) == ([True], "1")
@@ -101,6 +108,11 @@ def test_the_780ms_library_follows_its_route(host, exe, env, library):
     result = host.cards("780m").rocm(hipblaslt="1.4.1").checkout(exe, env=env).write()
     assert (column(result, "library"), column(result, "active")) == ([library], [library == "hipblaslt"])
     assert ("cwsr-enabled" in result.codes) == (library == "hipblaslt")
+
+
+def test_its_owner_is_told_why_the_old_table_no_longer_counts(host):
+    host.cards("780m").rocm().checkout(CURRENT_ENGINE, env={LT: host.table("/mine", "gfx1103")})
+    assert "hipBLASLt table is idle" in host.run("detect").said("table-missing")
 
 
 def test_an_integrated_card_posing_as_gfx1030_lacks_the_default(host):

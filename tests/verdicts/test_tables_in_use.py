@@ -61,6 +61,28 @@ def test_the_engines_fuller_table_replaces_our_copy(xtx, folder):
     assert (column(xtx.write(), "provenance"), xtx.run("check").code) == (["engine"], 0)
 
 
+def test_the_users_rocblas_table_stays_theirs_once_it_is_gathered_with_another(host):
+    version = "5.4.0.ad84daa81c"
+    mine = host.cards("6900xt", "6700xt").rocm(rocblas=version).table("/mine", "gfx1030", version)
+    result = host.checkout(CURRENT_ENGINE, env={"STRATA_ROCBLAS_TUNING": mine}).write()
+    assert (column(result, "active"), result["tables"][0]["rows"]) == ([True, True], 1)
+    assert host.write()["written"] == []
+
+
+@pytest.mark.parametrize("other", ["r9700", "halo"])
+def test_an_unknown_engine_keeps_the_tables_that_it_may_find_by_itself(host, other):
+    host.cards("7900xtx", other).rocm().checkout(lib_dirs=LIB).table(TUNING)
+    host.table(TUNING, "gfx1151")
+    host.write()
+    assert host.json().get("env") == ({LT: f"{TUNING}/{NAME}"} if other == "r9700" else None)
+
+
+def test_a_stale_path_goes_without_baring_the_shells(xtx):
+    shell = {LT: "/older.txt"}
+    xtx.rocm(hipblaslt="1.3.1").checkout(CURRENT_ENGINE, env={LT: "/gone.txt"}).write(env=shell)
+    assert (xtx.json()["env"], xtx.write(env=shell)["written"]) == ({LT: ""}, [])
+
+
 def test_a_poorer_one_does_not(xtx):
     xtx.checkout(CURRENT_ENGINE).write()
     xtx.table(TUNING)

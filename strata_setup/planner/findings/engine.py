@@ -120,7 +120,7 @@ def _off_fp16_route(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
         message += " Even with no table, that switch made prompts up to 1.9x as fast on such cards."
     if others := some_of(plan.wishes.against_fp16):
         message += f" But it holds for every card, and would cost {others} its table, so we do not set it."
-        fix = "give each kind of card a config of its own"
+        fix = 'give each kind of card a config of its own, by its "gpu"'
         if is_rx6000 and not abilities.fp16_by_default:
             fix = "update Strata: current engines choose for each card"
         yield warning("fp16-route-shared", message, fix)

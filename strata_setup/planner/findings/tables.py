@@ -41,17 +41,19 @@ def findings(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
 
 
 def why_missing(plan: ConfigPlan, verdict: Verdict) -> str:
+    """In a sentence or two. Notes have the rest."""
     match, fallbacks = verdict.match, plan.scenario.fallbacks_for(verdict.arch)
-    reasons = [
-        f"There is {miss.offer.file.path.name} ({whose(miss.offer)}), but {miss.objection.reason}."
-        for miss in match.misses[:1]
-        if miss.objection.cause != "unreadable"
-    ]
-    if not reasons and _other_versions(plan, verdict):
-        reasons.append("The tables for this card are for other versions.")
-    failed = [attempt for attempt in fallbacks.attempts[:1] if not attempt.on_request]
-    reasons += [f"Its kernels cannot be carried over: {attempt.why_not}." for attempt in failed]
-    return " ".join(reasons) or "None has been published for this card."
+    miss = next((miss for miss in match.misses if miss.objection.cause != "unreadable"), None)
+    if miss:
+        reason = f"There is {miss.offer.file.path.name} ({whose(miss.offer)}), but {miss.objection.reason}."
+    elif verdict.planned.blas is not HIPBLASLT and model.has_own_table(plan.launch, HIPBLASLT, match.arch):
+        reason = "Its hipBLASLt table is idle, since the engine reads its prompts through rocBLAS."
+    elif _other_versions(plan, verdict):
+        reason = "The tables for this card are for other versions."
+    else:
+        reason = "None has been published for this card."
+    failed = any(not attempt.on_request for attempt in fallbacks.attempts)
+    return f"{reason} Nor can a table be carried over from another build." if failed else reason
 
 
 def _missing(plan: ConfigPlan, verdict: Verdict) -> Finding:
@@ -61,7 +63,8 @@ def _missing(plan: ConfigPlan, verdict: Verdict) -> Finding:
     if fitting:
         message = f"{match.arch} is given a table that we see no gain from. {why_missing(plan, verdict)}"
         return warning("table-missing", message, USE.plus(fitting.file.id))
-    message += f" Without {match.name}, prompts may be read more slowly."
+    wanted = "one" if match.name in message else match.name
+    message += f" Without {wanted}, prompts may be read more slowly."
     comes_later = plan.scenario.order.is_rocm7 is False or not verdict.starts
     return warning("table-missing", message, TUNE, minor=comes_later)
 
@@ -178,7 +181,8 @@ def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[
     if skipped := offer.record.cases("skipped") if offer.record else ():
         message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
         yield warning("table-incomplete", message, TUNE)
-    if library.blas is HIPBLASLT and variables.switch(plan.launch.env) is False:
+    is_users_switch = variables.switch(plan.launch.env) is False and not plan.wishes.choices.off
+    if library.blas is HIPBLASLT and is_users_switch:
         message = f"{variables.SWITCH} is off, but the path in {HIPBLASLT.variable} beats it."
         yield note("table-off-ignored", message, WRITE.plus("--off")._replace(remark="to do without a table"))
     if verdict.other_build:

@@ -1,0 +1,31 @@
+"""Every finding code has its line in the docs, and a test that names it."""
+
+import ast
+import re
+from functools import cache
+
+from tests.support.shared import REPOSITORY
+
+
+@cache
+def codes():
+    """The first argument of each call that makes a finding, and the `code` of each kind of failure."""
+    trees = (ast.parse(file.read_bytes()) for file in REPOSITORY.glob("strata_setup/**/*.py"))
+    found = []
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("error", "warning", "note"):
+            found.append(node.args[0])
+        elif isinstance(node, ast.ClassDef):
+            fields = (line for line in node.body if isinstance(line, ast.Assign))
+            found += [line.value for line in fields if ast.unparse(line.targets[0]) == "code"]
+    return {code.value for code in found if isinstance(code, ast.Constant)}
+
+
+def test_each_has_one_line_in_the_docs():
+    lines = re.findall(r"(?m)^\| `([\w-]+)`", (REPOSITORY / "docs/findings.md").read_text())
+    assert sorted(lines) == sorted(codes())
+
+
+def test_each_is_named_by_a_test():
+    tests = "".join(file.read_text("utf-8") for file in REPOSITORY.glob("tests/**/test_*.py"))
+    assert sorted(code for code in codes() if f'"{code}"' not in tests) == []
