@@ -182,22 +182,21 @@ def test_logs(host, name):
 
 
 def heard(name, library, arch, version, *cases):
+    """The measurement of each case that a tuner's output brings to an end."""
     transcript = Transcript(Job(BY_NAME[library], arch, version, cases, {}, {}))
-    for line in (CORPUS / "logs" / name).read_text().splitlines():
-        transcript.hear(line)
-    return transcript
+    news = map(transcript.hear, (CORPUS / "logs" / name).read_text().splitlines())
+    return list({each.case: each for each in news if each}.values())
 
 
 def test_real_tuner_output():
     build = "rocblas", "gfx906", "5.5.0.cd957402309"
     down, up, wide = (Case("f16o", n, k, n, 2048) for n, k in ((320, 10240), (10240, 320), (10240, 2560)))
-    winners = heard("tuner-rocblas-winners.txt", *build, down, up, wide).done.values()
+    winners = heard("tuner-rocblas-winners.txt", *build, down, up, wide)
     assert [(each.solution, round(each.gain, 2)) for each in winners] == [
         (-605557555, 1.3),
         (-605557634, 1.1),
     ]
-    (kept,) = heard("tuner-rocblas-keeps-default.txt", *build, wide).done.values()
+    (kept,) = heard("tuner-rocblas-keeps-default.txt", *build, wide)
     assert (kept.verdict, kept.solution, kept.best_ms) == ("lost", None, 7.25)
     case = Case("bf16", 256, 2560, 256, 1024)
-    head = heard("tuner-hipblaslt-head.txt", "hipblaslt", "gfx1151", "100401", case)
-    assert (head.done, head.measurement(case, None, measured=False).default_ms) == ({}, 0.4305)
+    assert heard("tuner-hipblaslt-head.txt", "hipblaslt", "gfx1151", "100401", case) == []

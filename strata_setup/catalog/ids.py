@@ -71,9 +71,8 @@ class Build:
         except Doubt as doubt:
             return Fit("unchecked", str(doubt))
         if wrong:
-            return Fit(
-                "misfit", f"the ids of {wrong} of its {counted(len(file.table.rows), 'row')} name {instead}"
-            )
+            rows = counted(len(file.table.rows), "row")
+            return Fit("misfit", f"the ids of {wrong} of its {rows} name {instead}")
         return Fit("fit")
 
     def _in_first_reports(self, file: TableFile) -> Fit | None:

@@ -43,14 +43,16 @@ def find_launchers(host: Host, places: Places, cards: Callable[[], Collection[st
     def engine_at(exe: HostPath, *homes: HostPath) -> Engine:
         return installs.read_engine(host, exe, list(homes))
 
+    def engine_in(folder: HostPath | None) -> Engine | None:
+        return engine_at(installs.executable_in(host, folder)) if folder else None
+
     def engine_of(config: RunConfig) -> Engine | None:
         if not config.is_component:
             exe = host.path(config.exe or "strata", config.cwd)
             return engine_at(exe, *filter(None, [home]), config.cwd, config.path.parent)
         beside = config.path.parent.parent / "components"
         named = package if config.exe == packages.MAIN else None
-        folder = named or _picked(host, [beside, store.components(host)], cards(), config.exe)
-        return engine_at(installs.executable_in(host, folder)) if folder else None
+        return engine_in(named or _picked(host, [beside, store.components(host)], cards(), config.exe))
 
     configs, broken = _read_configs(host, places.config, home, package)
     found, skipped = [], []
@@ -65,8 +67,8 @@ def find_launchers(host: Host, places: Places, cards: Callable[[], Collection[st
     if places.config and skipped:
         raise BadInput(skipped[0])
     if not found:
-        folder = package or (home / "engine" if home else _picked(host, [store.components(host)], cards()))
-        found = [Launcher(None, engine_at(installs.executable_in(host, folder)) if folder else None)]
+        folder = home / "engine" if home else _picked(host, [store.components(host)], cards())
+        found = [Launcher(None, engine_in(package or folder))]
     return Launchers(found, skipped, broken)
 
 
@@ -137,9 +139,8 @@ def _config_files(host: Host, home: HostPath | None, package: HostPath | None) -
 def _picked(
     host: Host, stores: list[HostPath], cards: Collection[str], reference: str = packages.MAIN
 ) -> HostPath | None:
-    return next(
-        filter(None, (packages.current_package(host, each, cards, reference) for each in stores)), None
-    )
+    picks = (packages.current_package(host, each, cards, reference) for each in stores)
+    return next(filter(None, picks), None)
 
 
 def _objection(host: Host, config: RunConfig, engine: Engine | None) -> str | None:

@@ -11,7 +11,7 @@ T = TypeVar("T")
 STARTED = "engine started:"
 CUT_MARKS = (">", "…")  # with which a pager ends a line that is too long
 _MAX_ITEMS, _MAX_TOKEN_COUNTS = 1000, 64
-_LONG_PAUSE_MS = 1000  # a shorter one between requests shows in healthy runs too
+LONG_PAUSE_MS = 1000  # a shorter one between requests shows in healthy runs too
 _NUMBER = r"([0-9]{1,18})"
 
 # hipBLASLt tuning enabled (26 rows, gfx1100, version 100202)
@@ -32,6 +32,8 @@ _CARD = r"GPU (\d+): (?:.*\((gfx\w+)\))?"
 _ROUTE = r"HIP device \d+ (gfx\w+) - (tip: STRATA_HIP_PROMPT_F16=1|.*run FP16 in and out)"
 # the graphics driver paused the GPU for 145 ms between requests while Linux moved memory the GPU uses
 _PAUSE = rf"the graphics driver paused the GPU for {_NUMBER} ms (during|between)"
+# GPU work paused by the graphics driver: 146500 ms since the engine started
+_PAUSED_IN_ALL = rf"GPU work paused by the graphics driver: {_NUMBER} ms"
 # PCIe probe: 6.4 GB/s host->device (best of 6.4 6.4 6.3 6.3) -> pcie_frac 0.15 (default 0.55)
 _PCIE = r".*PCIe probe: ([0-9]{1,6}\.?[0-9]*) GB/s"
 
@@ -71,6 +73,7 @@ class Start:
         self.trouble: Counter[str] = Counter()  # calls that a row's kernel did not serve
         self.library_errors: list[str] = []
         self.pauses: list[int] = []  # by the driver, in milliseconds
+        self.paused_in_all = 0  # the engine's own sum, which it gives when it stalls
         self.pcie_speeds: list[float] = []  # GB/s
 
     @property
@@ -103,6 +106,8 @@ class Start:
         self.cut = self.cut or message.endswith(CUT_MARKS)
         if opening == "prefill gemm: ":
             news = self._hear_gemm(message)
+        elif paused := re.search(_PAUSED_IN_ALL, opening + message):
+            self.paused_in_all, news = int(paused[1]), True
         elif opening.startswith("strata "):
             news = self._hear_engine(message)
         elif "tuning table" in opening:
@@ -146,7 +151,7 @@ class Start:
         elif found := re.match(_ROUTE, message):
             self.fp16_route[found[1]] = not found[2].startswith("tip")
         elif found := re.match(_PAUSE, message):
-            is_harmless = found[2] == "between" and int(found[1]) < _LONG_PAUSE_MS
+            is_harmless = found[2] == "between" and int(found[1]) < LONG_PAUSE_MS
             return not is_harmless and _keep(self.pauses, int(found[1]))
         elif found := re.match(_PCIE, message):
             return _keep(self.pcie_speeds, float(found[1]))

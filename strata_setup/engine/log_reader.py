@@ -15,7 +15,7 @@ _OPENINGS = (
     rb"prefill gemm: |strata (?:generate|serve|prefill): |hipBLASLt tuning table: "
     rb"|no hipBLASLt tuning table for |engine started:"
     rb"|rocBLAS error: |rocblaslt error: |hipBLASLt error: |hipModuleLoad failed: |Hip error: "
-    rb"|error while loading shared libraries: "
+    rb"|error while loading shared libraries: |GPU work paused by the graphics driver: "
 )
 # A verbose log is mostly lines for calls that went well, which say nothing new.
 _LINE = rb"(%s)(?!Lt solution=|rocBLAS solution -?\d+ for)([^\n]{0,%d})" % (_OPENINGS, _MAX_LINE)

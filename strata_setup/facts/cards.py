@@ -57,9 +57,8 @@ def number(
         config = None
     gpus, named = inventory.gpus, _named_by(config, env)
     refused = [position for position, gpu in enumerate(gpus) if gpu.legacy and rocm7]
-    after_rocr = [
-        at for at in visibility.rocr_mask(None if windows else env.get(ROCR), gpus) if at not in refused
-    ]
+    rocr_value = None if windows else env.get(ROCR)
+    after_rocr = [position for position in visibility.rocr_mask(rocr_value, gpus) if position not in refused]
     mask = None if named else env.get(HIP, env.get(CUDA))
     after_hip = visibility.hip_mask(mask, [gpus[position] for position in after_rocr], windows)
     ordinals = {position: ordinal for ordinal, position in enumerate(after_rocr)}

@@ -17,9 +17,8 @@ _NAME_FILES = ("/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.
 def read_topology(host: Host) -> Inventory:
     nodes = [node for node in host.path(NODES).glob("*") if node.name.isdecimal()]
     if not nodes:
-        return Inventory(
-            obstacles=() if host.path("/sys/module/amdgpu").exists() else (Obstacle("no-driver"),)
-        )
+        has_driver = host.path("/sys/module/amdgpu").exists()
+        return Inventory() if has_driver else Inventory(obstacles=(Obstacle("no-driver"),))
     names = "\n".join(host.path(file).peek() for file in _NAME_FILES)
     gpus: list[Gpu] = []
     obstacles: list[Obstacle | None] = []
@@ -50,7 +49,7 @@ def memory(host: Host, gpu: Gpu) -> tuple[int, int] | None:
     """Total and free bytes, where the driver tells. An integrated card also draws on shared memory."""
     device = _device(host, gpu.render_minor)
     total = used = 0
-    for pool in ("vram", "gtt")[: 1 + gpu.integrated]:
+    for pool in ("vram", "gtt") if gpu.integrated else ("vram",):
         size, taken = (_number(device / f"mem_info_{pool}_{figure}") for figure in ("total", "used"))
         if size is None or taken is None:
             return None

@@ -31,6 +31,7 @@ def hip_mask(value: str | None, gpus: Sequence[Gpu], windows: bool = False) -> l
     if value is None:
         return list(range(len(gpus)))
     entries = value.replace('"', "").split(",")
+    number = r"\d{1,9}" if windows else r"0|[1-9]\d{0,8}"
     if windows:
         entries = [entry for entry in entries if entry]
     kept: list[int] = []
@@ -38,9 +39,7 @@ def hip_mask(value: str | None, gpus: Sequence[Gpu], windows: bool = False) -> l
         if entry.startswith("GPU-"):
             position = next((at for at, gpu in enumerate(gpus) if entry in (gpu.uuid or "")), None)
         else:
-            position = (
-                int(entry) if re.fullmatch(r"\d{1,9}" if windows else r"0|[1-9]\d{0,8}", entry) else None
-            )
+            position = int(entry) if re.fullmatch(number, entry) else None
         if position is None or position >= len(gpus):
             break
         if position not in kept:

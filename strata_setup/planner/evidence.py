@@ -59,7 +59,9 @@ def expected_line(plan: ConfigPlan, card: Prediction) -> Enabled | None:
 
 def confirms(start: Start, plan: ConfigPlan, card: Prediction) -> bool:
     lines = {line for line in start.enabled if (line.arch, line.blas) == (card.arch, card.blas)}
-    went_wrong = card.blas in start.idle_in_earnest or start.stopped or bool(start.library_errors)
+    # Of two like cards, one may load the table while the other fails to.
+    is_refused = len(plan.wishes.affected) == 1 and any(each.blas is card.blas for each in start.refused)
+    went_wrong = is_refused or card.blas in start.idle_in_earnest or start.stopped or start.library_errors
     return lines == {expected_line(plan, card)} and all(map(start.is_on_route, lines)) and not went_wrong
 
 

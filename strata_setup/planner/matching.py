@@ -71,9 +71,9 @@ def _may_know_better(facts: ConfigFacts, scenario: Scenario, launch: Launch, mis
     """
     cause = miss.objection.cause
     is_unproven = cause == "sibling" and scenario.shelf.fit(miss.offer, arch).ids == "unchecked"
-    return cause == "newer" or (
-        (cause == "shapes" or is_unproven) and _is_users_pick(facts, launch, miss.offer)
-    )
+    if cause == "shapes" or is_unproven:
+        return _is_users_pick(facts, launch, miss.offer)
+    return cause == "newer"
 
 
 def _candidates(

@@ -14,6 +14,8 @@ PROBE = "strata generate: PCIe probe: {} GB/s host->device (best of 1 2 3 4) -> 
         ("the graphics driver paused the GPU for 245 ms during this request", True),
         ("the graphics driver paused the GPU for 133000 ms between requests", True),
         ("the graphics driver paused the GPU for 145 ms between requests", False),
+        ("GPU work paused by the graphics driver: 146500 ms since the engine started", True),
+        ("GPU work paused by the graphics driver: 16 ms since the engine started", False),
     ],
 )
 def test_the_drivers_pauses(host, line, is_told):

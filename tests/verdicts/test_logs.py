@@ -147,6 +147,11 @@ def test_the_libraries_own_errors(tuned, line, cure):
     assert (said.count(line.strip()[-20:]), cure in said) == (1, True)
 
 
+def test_one_card_that_loads_does_not_speak_for_its_twin_that_fails(tuned):
+    result = with_log(tuned, loaded(1) + gemm("hipBLASLt handle creation failed; using hipBLASEx"))
+    assert (result.code, column(result, "evidence")) == (4, ["predicted"])
+
+
 def test_an_error_alone_is_a_start(host):
     assert with_log(host, CANNOT_READ).codes == {"log-library-error"}
 

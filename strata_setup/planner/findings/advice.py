@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from strata_setup.engine.log import Start
+from strata_setup.engine.log import LONG_PAUSE_MS, Start
 from strata_setup.facts.config import ConfigFacts
-from strata_setup.findings import Finding, counted, note
+from strata_setup.findings import Finding, note
 from strata_setup.host import kfd
 from strata_setup.planner.wording import how_to_remove
 
@@ -29,11 +29,11 @@ def on_host(facts: ConfigFacts) -> Iterator[Finding]:
 
 
 def on_log(start: Start, *, only_integrated: bool) -> Iterator[Finding]:
-    if start.pauses:
+    if start.pauses or start.paused_in_all >= LONG_PAUSE_MS:
+        in_all = max(start.paused_in_all, sum(start.pauses))
         yield note(
             "driver-pauses",
-            f"The graphics driver paused the GPU {counted(len(start.pauses), 'time')}, for up to "
-            f"{max(start.pauses)} ms, while Linux moved memory that it uses.",
+            f"The graphics driver paused the GPU for {in_all} ms in all, while Linux moved its memory.",
             'free some RAM; "GPU_PINNED_MIN_XFER_SIZE": "1048576" in the config\'s "env" helped others',
         )
     if start.pcie_speeds and min(start.pcie_speeds) < _NARROW_LINK and not only_integrated:
