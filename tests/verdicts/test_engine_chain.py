@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.compile import compile_c
-from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE, OLD_ENGINE, RB, STATE, STORE, SWITCH
+from tests.support.hosts import CHECKOUT, FP16, LT, NEW_ENGINE, OLD_ENGINE, RB, STATE, STORE, SWITCH
 from tests.verdicts.support import (
     CURRENT_ENGINE,
     LIB,
@@ -225,11 +225,13 @@ def test_a_gfx1100_table_does_nothing_for_strix_halo(host, exe):
         ("7900xtx", "gfx1100", CURRENT_ENGINE, {}, False),
         ("7900xtx", "gfx1100", NEWEST_ENGINE, {}, True),
         ("7900xtx", "gfx1100", NEWEST_ENGINE, {"STRATA_GFX11_DEFAULTS": "0"}, False),
+        ("780m", "gfx1103", NEWEST_ENGINE, {FP16: "0"}, False),  # while CWSR is on
+        ("780m", "gfx1103", NEWEST_ENGINE, {FP16: "0", SWITCH: "on"}, True),
         ("r9700", "gfx1201", NEWEST_ENGINE, {SWITCH: "maybe"}, False),
         ("r9700", "gfx1201", NEWEST_ENGINE, {SWITCH: " Force "}, True),
         ("r9700", "gfx1201", NEWEST_ENGINE, {SWITCH: "on", LT: "/gone.txt"}, False),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_when_the_engine_looks_in_its_own_folder(host, card, arch, exe, env, active):
     host.cards(card).rocm(hipblaslt="1.3.1").checkout(exe, lib_dirs=LIB, env=env).table(

@@ -147,8 +147,17 @@ def test_the_libraries_own_errors(tuned, line, cure):
     assert (said.count(line.strip()[-20:]), cure in said) == (1, True)
 
 
-def test_one_card_that_loads_does_not_speak_for_its_twin_that_fails(tuned):
-    result = with_log(tuned, loaded(1) + gemm("hipBLASLt handle creation failed; using hipBLASEx"))
+@pytest.mark.parametrize(
+    "more",
+    [
+        gemm("hipBLASLt handle creation failed; using hipBLASEx"),  # on the second of two like cards
+        gemm("hipBLASLt summary launches=0 fallbacks=150"),
+        gemm("refusing a fallback after hipBLASLt failed with nonzero beta"),
+        "strata prefill: HIP device 0 gfx1100 - the products run FP16 in and out\n",
+    ],
+)
+def test_a_table_that_loads_but_does_not_run_is_no_evidence(tuned, more):
+    result = with_log(tuned, loaded(1) + more)
     assert (result.code, column(result, "evidence")) == (4, ["predicted"])
 
 

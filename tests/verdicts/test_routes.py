@@ -110,6 +110,14 @@ def test_the_780ms_library_follows_its_route(host, exe, env, library):
     assert ("cwsr-enabled" in result.codes) == (library == "hipblaslt")
 
 
+def test_under_windows_it_stays_with_hipblaslt(host):
+    host.put("strata-setup-capture.json", '{"version": 1, "windows": true, "env": {}}')
+    host.put("C/Strata/engine/strata.exe", CURRENT_ENGINE)
+    host.config("C/Strata/strata-a.json", exe="engine/strata.exe")
+    result = host.run("detect", "--engine", host / "C/Strata", "--arch", "gfx1103")
+    assert (column(result, "library"), len(result["configs"])) == (["hipblaslt"], 1)
+
+
 def test_its_owner_is_told_why_the_old_table_no_longer_counts(host):
     host.cards("780m").rocm().checkout(CURRENT_ENGINE, env={LT: host.table("/mine", "gfx1103")})
     assert "hipBLASLt table is idle" in host.run("detect").said("table-missing")
