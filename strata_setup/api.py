@@ -17,7 +17,8 @@ class Plan:
     """What `plan` returns and `apply` takes."""
 
     def __init__(self, options: Options) -> None:
-        self._outcome = configure.preview(plan_for(options))
+        self._plan = plan_for(options)
+        self._outcome = configure.preview(self._plan)
 
     @property
     def document(self) -> Document:
@@ -37,10 +38,9 @@ def plan(options: Options | None = None) -> Plan:
 
 def apply(plan: Plan) -> Document:
     """Write a plan, as `configure --write-env` does. It never tunes."""
-    planned = plan._outcome.plan
-    if not (planned and planned.verdicts):
+    if not plan._plan.verdicts:
         raise NoGpu("there is no usable AMD GPU to write for", "see the plan's findings, or give `arch`")
-    outcome = configure.write(planned, Listener())
+    outcome = configure.write(plan._plan, Listener())
     plan._outcome = outcome._replace(written=())
     return document(outcome)
 

@@ -70,3 +70,26 @@ def test_the_table_library(xtx, tmp_path):
 
 def test_bench_says_when_there_is_nothing_to_compare(untuned):
     assert strata_setup.bench(options_for(untuned), dry_run=True)["exit_code"] == 4
+
+
+def test_a_plan_can_be_applied_again(xtx):
+    plan = strata_setup.plan(options_for(xtx.checkout()))
+    strata_setup.apply(plan)
+    xtx.checkout()
+    assert strata_setup.apply(plan)["written"] == [CONFIG]
+
+
+def test_a_plan_keeps_its_places_when_the_program_changes_folder(xtx, monkeypatch):
+    monkeypatch.chdir(xtx.checkout() / CHECKOUT)
+    plan = strata_setup.plan(strata_setup.Options(root="../../..", state_dir="../../../state"))
+    monkeypatch.chdir("/")
+    assert [each["path"] for each in strata_setup.apply(plan)["configs"]] == [CONFIG]
+
+
+def test_a_plan_that_waited_does_not_erase_a_later_choice(xtx):
+    plan = strata_setup.plan(options_for(xtx.checkout(lib_dirs=["/opt/rocm/lib"])))
+    xtx.write("--off")
+    before = xtx.snapshot()
+    with pytest.raises(strata_setup.SetupError, match="changed while"):
+        strata_setup.apply(plan)
+    assert xtx.snapshot() == before

@@ -44,6 +44,10 @@ def test_with_no_engine_tuner_ours_makes_the_table_and_verifies_it(card):
     assert (broken.code, "row-failed" in broken.codes) == (1, True)
     slow = card.text("tune-missing", "--verify", env=ENV | {"STANDIN_KERNELS": "103:honest:20"})
     assert (slow.code, "0.50x" in slow.out, "no faster" in slow.out) == (0, True, True)
+    assert (
+        "row-slower"
+        in card.run("tune-missing", "--verify", env=ENV | {"STANDIN_KERNELS": "103:honest:20"}).codes
+    )
     assert card.snapshot() == before
 
 

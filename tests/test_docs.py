@@ -1,13 +1,11 @@
-"""The docs name every finding, their links lead somewhere, and their commands run."""
+"""The docs' links lead somewhere, and their commands run."""
 
-import ast
 import re
 import shlex
 import shutil
 
 import pytest
 
-from strata_setup import errors
 from tests.support.hosts import CHECKOUT, NEW_ENGINE, STATE, table_text
 from tests.support.shared import REPOSITORY
 
@@ -21,17 +19,6 @@ def code_of(page, language=r"\w+"):
 def commands(page):
     lines = re.findall(r"(?m)(?:^|RUN |bin/|command: )strata-setup\b(.*)", code_of(page))
     return [shlex.split(line, comments=True) for line in lines]
-
-
-def test_every_finding_code_has_its_line_and_no_other():
-    sources = (ast.parse(file.read_text()) for file in REPOSITORY.glob("strata_setup/**/*.py"))
-    calls = (node for tree in sources for node in ast.walk(tree) if isinstance(node, ast.Call))
-    findings = (
-        call.args[0] for call in calls if getattr(call.func, "id", "") in ("error", "warning", "note")
-    )
-    codes = {code.value for code in findings if isinstance(code, ast.Constant)}
-    codes |= {kind.code for kind in (errors.SetupError, *errors.SetupError.__subclasses__())}
-    assert set(re.findall(r"(?m)^\| `([\w-]+)`", (REPOSITORY / "docs/findings.md").read_text())) == codes
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

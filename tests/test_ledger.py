@@ -1,5 +1,6 @@
 """What we own and what the user chose: it outlives the journal, and undo keeps to it."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -241,7 +242,7 @@ def test_the_first_releases_copies_choice_and_env_file_are_still_ours(host):
     while (
         "nothing-to-undo" not in (result := host.run("configure", "--undo", "--config", host / CONFIG)).codes
     ):
-        assert "undo-skipped" not in result.codes
+        assert "changed since" not in result.said("undo-skipped")
     assert ("env" in host.json(), host.run("configure", "--undo", *unit).code) == (False, 0)
     assert (host / "etc/tables.conf").read_text() == "[Service]\nNice=1\n"
 
@@ -255,3 +256,69 @@ def test_a_report_of_the_first_release_still_replays(cli):
         corrected.write(table_text(version="100301", solution=101))
     (table,) = cli("detect", "--json", "--root", "strata-setup-report")["tables"]
     assert (table["state"], table["ids"]) == ("matched", "unchecked")
+
+
+@pytest.mark.parametrize("how", [shutil.copy, shutil.move])
+def test_a_copy_stays_for_a_config_that_the_user_made_from_ours(two, cli, how):
+    (two / OTHER).unlink()
+    two.write()
+    how(two / CONFIG, two / OTHER)
+    assert "nothing-to-undo" not in cli("configure", "--undo", "--json", *two.flags[:4]).codes
+    assert two.run("check", "--config", two / OTHER).code == 0
+
+
+@pytest.mark.parametrize("line", ["api={}", "./strata serve -k {}", "  {} \\", "x --a={} y", "$env:a = '{}'"])
+def test_the_preview_cuts_a_line_short_at_anything_like_a_key(xtx, line):
+    file = xtx.put("start.sh", f"cd somewhere\n{line.format(SECRET)}\n{line.format('a1b2c3d4e5f6')}\n")
+    shown = xtx.text("configure", "--output", file).out
+    assert ("- cd somewhere" in shown, "a1b2c3" in shown) == (True, False)
+
+
+def test_a_saved_text_that_the_user_has_edited_is_not_written_over(xtx):
+    file = xtx.put("rc", "mine\n")
+    saved = xtx / xtx.write("--output", file)["written"][1]
+    shutil.copy(saved, file)
+    saved.write_text("mine\nand more\n")
+    again = xtx / xtx.write("--output", file)["written"][0]
+    assert (saved.read_text(), again.read_text()) == ("mine\nand more\n", "mine\n")
+
+
+@pytest.mark.parametrize(
+    "path", [f"{CHECKOUT}/strata-new.json", f"{STATE}/shipped/gfx1100-hipblaslt-100202.txt"]
+)
+def test_output_never_takes_the_place_of_a_config_or_table_to_come(xtx, path):
+    before = xtx.checkout().snapshot()
+    assert (xtx.write("--output", xtx / path).code, xtx.snapshot()) == (2, before)
+    assert xtx.write("--output", xtx / "etc/strata-env.json", "--format", "json").code == 0
+
+
+def test_undo_names_a_later_write_that_it_passes_over(xtx):
+    xtx.checkout().write()
+    xtx.write("--output", xtx / "rc")
+    assert f"--undo --output {xtx / 'rc'}" in undo(xtx).said("undo-skipped")
+
+
+@pytest.mark.parametrize(
+    "damage", [{"keys": []}, {"before": ["{x", 0]}, {"after": 1}, {"before": ["1", 0]}], ids=str
+)
+def test_a_journal_with_a_damaged_edit_is_named(xtx, damage):
+    xtx.checkout().write()
+    journal = xtx.json(f"{STATE}/undo.json")
+    journal["writes"][0][0]["edits"][0] |= damage
+    xtx.put(f"{STATE}/undo.json", json.dumps(journal))
+    assert "aside" in undo(xtx).said("bad-input")
+
+
+def test_undo_says_so_if_the_earlier_table_has_been_removed(xtx):
+    first = xtx.checkout().run("tables use", xtx / xtx.table("/a", solution=1))["files"][0]["id"]
+    xtx.write()
+    xtx.run("tables use", xtx / xtx.table("/b", solution=2))
+    xtx.write()
+    xtx.run("tables remove", first)
+    assert first in undo(xtx).said("table-path-dead")
+
+
+def test_notes_of_the_user_are_no_answers_file(xtx):
+    notes = xtx.put("notes.md", "# TODO\n# buy a 9070\n")
+    assert (xtx.run("", "--save-answers", notes).code, notes.read_text()) == (2, "# TODO\n# buy a 9070\n")
+    assert [xtx.run("", "--save-answers", "a.yaml").code for _ in range(2)] == [0, 0]

@@ -148,6 +148,17 @@ def test_what_the_owner_saved_after_a_kill_is_not_written_over(two, traced):
     assert (two.json(OTHER)["port"], two.run("check").code) == (9, 0)
 
 
+def test_a_killed_undo_takes_back_a_config_that_was_saved_since(two, traced):
+    two.write()
+    for _ in traced("configure", "--undo").under(signal.SIGKILL):
+        if "env" in two.json() and "env" not in two.json(OTHER):
+            break
+    assert "--undo" in two.run("check").said("write-unfinished")
+    two.put(CONFIG, (two / CONFIG).read_text().replace('"backend"', '"port": 9, "backend"'))
+    result = two.run("configure", "--undo")
+    assert (two.json()["port"], "env" in two.json(), result["findings"]) == (9, False, [])
+
+
 @pytest.mark.parametrize("call", ["fsync", "replace"])
 def test_a_config_that_is_saved_in_the_midst_of_our_write_keeps_the_edit(two, monkeypatch, call):
     real, before = getattr(os, call), two.snapshot()

@@ -98,3 +98,9 @@ def test_an_env_file_that_nothing_loads_is_never_called_tuned(xtx):
 def test_with_yes_a_strata_nearby_is_named_but_not_touched(xtx):
     code, screen = converse([*elsewhere(xtx.checkout(NEW_ENGINE)), "--yes"])
     assert (code, f"--engine {xtx / CHECKOUT}" in screen, "env" in xtx.json()) == (0, True, False)
+
+
+def test_it_remembers_a_mode_that_changes_no_file(xtx):
+    xtx.checkout(NEW_ENGINE).write()
+    converse(xtx.argv("", "--table-mode", "single"))
+    assert xtx.cards("7900xtx", "r9700").run("detect").states == ["matched", "unserved"]

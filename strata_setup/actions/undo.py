@@ -23,5 +23,7 @@ def undo(options: Options, listener: Listener) -> Outcome:
     outcome = Outcome(findings=for_user(common, [*findings, *unread]), written=listener.written, done=done)
     with contextlib.suppress(SetupError):  # the undo has worked, whatever else is wrong with the host
         plan = plan_for(options)
-        return outcome._replace(plan=plan, pending=changes(plan))
+        dead = for_user(plan.common, (each for each in plan.findings if each.code == "table-path-dead"))
+        findings = [*outcome.findings, *(dead if done else ())]
+        return outcome._replace(plan=plan, findings=findings, pending=changes(plan))
     return outcome

@@ -49,15 +49,13 @@ def save(file: str, values: Values) -> None:
     from strata_setup.writer.transaction import replace_all
 
     here = Host()
-    try:
-        if here.locate(file).exists():
-            load(file)
-    except BadInput:
-        raise BadInput(f"{file} exists, and is not an answers file to replace", "give another name") from None
+    target = replacement(here.locate(file), None)
+    if target.old and not _is_answers_file(file):
+        raise BadInput(f"{file} exists, and is not an answers file to replace", "give another name")
     saved: Values = {"version": int(VERSION)}
     saved |= {name: with_whole_paths(values)[name] for name in SETTINGS if name in values}
     text = yaml.safe_dump(saved, sort_keys=False)
-    replace_all([replacement(here.locate(file), text.encode())], users.owner_of_new_files(here))
+    replace_all([target._replace(new=text.encode())], users.owner_of_new_files(here))
 
 
 def with_whole_paths(values: Values) -> Values:
@@ -70,6 +68,14 @@ def with_whole_paths(values: Values) -> Values:
     paths = {name: whole(values[name]) for name, kind in kinds.items() if kind == "path"}
     lists = {name: list(map(whole, values[name])) for name, kind in kinds.items() if kind == "paths"}
     return values | paths | lists
+
+
+def _is_answers_file(file: str) -> bool:
+    try:
+        load(file)
+    except BadInput:
+        return False
+    return bool(_pairs(file))  # a file of comments alone may be anything
 
 
 def _texts(node: yaml.Node, where: str) -> Iterator[str]:

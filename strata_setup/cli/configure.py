@@ -68,6 +68,7 @@ def undo(session: Session) -> Exit:
     session.tell(outcome.findings)
     if outcome.done:
         show_changes(session, outcome.done, "Taken back")
+    if outcome.written:
         if outcome.plan:
             show_verdicts(session, outcome.plan)
         session.say()

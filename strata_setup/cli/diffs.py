@@ -14,8 +14,11 @@ _FP16 = (
     f"{FP16_ROUTE}=1 makes the engine multiply prompts in 16-bit floats. rocBLAS tables serve only that "
     "route, which by itself is up to 1.9x as fast on RX 6000 cards."
 )
-# Someone else's lines may hold a password, so they are cut short wherever one could follow.
-_SECRET = re.compile(r"([A-Z][A-Z0-9_]*\s*=|(?i:key|token|secret|pass|auth|bearer)\w*|://).+")
+# Someone else's lines may hold a key. Each is cut short where one could follow, or a word is no plain one.
+_SECRET = re.compile(
+    r"(^\s*(?:export\s+|set\s+)?[\w$:.]+\s*=|[A-Z]\w*=|(?i:key|token|secret|pass|auth|bearer)\w*|://).+"
+)
+_ODD_WORD = re.compile(r"(?<![\w+-])(?![A-Za-z_]{1,20}(?![\w+-]))[\w+-]{9,}.*")
 
 
 def show_changes(session: Session, changes: Sequence[Change], title: str) -> None:
@@ -57,6 +60,6 @@ def _lines(change: Change) -> Iterator[tuple[str, str]]:
 def _veiled(lines: Sequence[str]) -> Iterator[str]:
     lines = [line for line in lines if line.strip()]
     for line in lines[:_MOST_LINES]:
-        yield _SECRET.sub(r"\1...", line)
+        yield _ODD_WORD.sub("...", _SECRET.sub(r"\1...", line))
     if len(lines) > _MOST_LINES:
         yield f"and {counted(len(lines) - _MOST_LINES, 'more line')}"

@@ -41,6 +41,8 @@ def wizard(session: Session) -> Exit:
             session.advise(configure.command(plan, WRITE), "To do it later: ")
             return outcome.exit_code
         outcome = _write(session, plan, outcome)
+    elif session.options.table_mode:  # it changes no file today, but is to be remembered
+        outcome = action.write(plan, session, strict=session.strict)
     _end(session, outcome)
     return outcome.exit_code
 

@@ -29,6 +29,12 @@ class Edit(Stored, frozen=True):
     before: Spot | None
     after: Any  # None: removed
 
+    def __post_init__(self) -> None:
+        is_env = self.keys[:1] == ["env"] and len(self.keys) <= 2
+        are_lists = all(isinstance(value, list | None) for value in (self.old, self.after))
+        if not (is_env or (self.keys == ["lib_dirs"] and are_lists)):
+            raise ValueError("this is no edit that we would make")
+
     @property
     def old(self) -> Any:
         return json.loads(self.before.raw) if self.before else None
@@ -72,7 +78,7 @@ def read_ledger(host: Host, state: StateFolder) -> Ledger:
 def seeded_ledger(host: Host, state: StateFolder) -> Ledger:
     try:
         return ledger_after(host, read_journal(state))
-    except (BadState, ValueError, TypeError):
+    except BadState:
         return Ledger()
 
 
@@ -95,7 +101,7 @@ def _first_release_line(entry: Entry, earlier: Line | None, files: dict[str, Lin
     lib_dirs = list(earlier.lib_dirs or ()) if earlier else []
     for edit in entry.edits:
         if edit.keys == ["lib_dirs"]:
-            lib_dirs += [folder for folder in edit.after if folder not in (edit.old or ())]
+            lib_dirs += [folder for folder in edit.after or () if folder not in (edit.old or ())]
         elif len(edit.keys) == 2:
             variables[edit.keys[1]] = edit.after
     ours = {name: value for name, value in variables.items() if isinstance(value, str)}

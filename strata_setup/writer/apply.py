@@ -12,6 +12,7 @@ from strata_setup.planner.plan import Plan
 from strata_setup.state.folder import StateFolder
 from strata_setup.state.journal import WRITES_KEPT, Entry, Journal, read_journal, read_ledger
 from strata_setup.state.kept import Record
+from strata_setup.state.ledger import Ledger
 from strata_setup.state.stored import BadState
 from strata_setup.writer import files
 from strata_setup.writer.bookkeeping import books_for
@@ -30,6 +31,7 @@ def apply(plan: Plan, wrote: Callable[[Sequence[HostPath]], None]) -> tuple[list
         files.validate(change.file for change in pending)
         with take_turn(common, paths_of(pending)) as turn:
             ledger = read_ledger(common.host, state)  # again: another writer may have come first
+            _require_same_choices(plan, ledger)
             pending = changes(plan, ledger)
             lines, entries = books_for(plan, pending, ledger)
             books = [stored(state.ledger, ledger.updated(lines))] if lines else []
@@ -44,6 +46,14 @@ def apply(plan: Plan, wrote: Callable[[Sequence[HostPath]], None]) -> tuple[list
     with contextlib.suppress(SetupError):  # the settings are right without them
         _record_kernel_names(plan)
     return pending, findings
+
+
+def _require_same_choices(plan: Plan, ledger: Ledger) -> None:
+    """A plan may have waited, as for the user's yes, while another run switched the tables off."""
+    for each in (config.plan for config in plan.configs):
+        line = ledger.line(each.facts.file)
+        if line and line.choices not in (each.facts.line.choices, each.wishes.choices):
+            raise SetupError(f"the choices for {each.facts.file} changed while we were planning", "run again")
 
 
 def _changes_ledger(plan: Plan) -> bool:

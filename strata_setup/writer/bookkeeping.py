@@ -65,7 +65,7 @@ def _copy_entries(plan: Plan, by_path: Mapping[HostPath, Change], ledger: Ledger
 
 
 def _line(plan: ConfigPlan, before: Line, ledger: Ledger) -> Line:
-    choices = replace(plan.wishes.choices, tables=before.choices.tables)
+    choices = plan.wishes.choices
     line = env_line(plan, choices) if plan.facts.common.env_file else _config_line(plan, before, choices)
     places = [key(parcel.place) for parcel in plan.delivery.parcels]
     copies = [name for name in places if name in ledger.files]

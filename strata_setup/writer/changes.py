@@ -1,6 +1,7 @@
 """What a plan would do to each file, worked out from the files as they are at this moment."""
 
 import codecs
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from typing import Literal, NamedTuple
@@ -15,6 +16,7 @@ from strata_setup.host.paths import HostPath, digest, parse_json
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.plan import Plan
 from strata_setup.state.journal import Edit
+from strata_setup.state.kept import RECORD
 from strata_setup.state.ledger import Kind, Ledger
 from strata_setup.writer import formats
 from strata_setup.writer.files import OTHER_STATE_DIR, Replacement, replacement
@@ -82,9 +84,12 @@ def _env_file(plan: ConfigPlan, ledger: Ledger) -> Iterator[Change]:
         yield Change(file, "env")
         return
     # Someone else's text may hold secrets, so it goes beside the file and not into the journal.
-    backup = path.parent / f"{path.name}.{digest(file.old)[:8]}.old"
-    yield Change(replacement(backup, file.old)._replace(private=True, trusted=True), "backup")
-    yield Change(file, "env", backup=backup)
+    stem = f"{path.name}.{digest(file.old)[:8]}"
+    names = itertools.chain([f"{stem}.old"], (f"{stem}.{number}.old" for number in itertools.count(2)))
+    backups = (replacement(path.parent / name, file.old) for name in names)
+    backup = next(each for each in backups if each.old in (None, each.new))  # never one that has been edited
+    yield Change(backup._replace(private=True, trusted=True), "backup")
+    yield Change(file, "env", backup=backup.path)
 
 
 def _needed_elsewhere(common: CommonFacts, file: Replacement) -> str | None:
@@ -95,9 +100,15 @@ def _needed_elsewhere(common: CommonFacts, file: Replacement) -> str | None:
         return "listed in the engine's manifest: the engine would not start if it changed"
     if any(map(path.same, (state.ledger, state.journal, state.unfinished, state.benchmarks))):
         return "one of strata-setup's own records"
+    if state.holds(path) and path.name.endswith((".txt", RECORD)):
+        return "where strata-setup keeps a table"
+    is_named_as_config = fnmatch(path.resolve().name, "strata-*.json")
+    config_folders = [each.config.path.parent for each in common.launchers if each.config]
+    if is_named_as_config and any(map(path.parent.same, [*config_folders, *(each.home for each in engines)])):
+        return "named as a run config is"
     if not old or _is_ours(file, common.ledger):
         return None
-    if is_run_config(path.peek_json()) or fnmatch(path.resolve().name, "strata-*.json"):
+    if is_run_config(path.peek_json()) or (is_named_as_config and not path.peek_json()):
         return "a run config"
     if from_bytes(path, old).table:
         return "a tuning table"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from strata_setup.state.journal import Edit
 from strata_setup.writer import jsonedit
@@ -26,15 +26,27 @@ def merge(text: str, lib_dirs: Sequence[str], env: Mapping[str, str | None]) -> 
     return text, edits
 
 
-def revert(text: str, edits: Sequence[Edit]) -> tuple[str, list[Edit]]:
-    """Take back the edits whose values are still ours. Returns those too."""
-    reverted = []
+class Reverted(NamedTuple):
+    text: str
+    undone: list[Edit]
+    changed_since: list[Edit]  # their keys hold neither our value nor the earlier one
+
+
+def revert(text: str, edits: Sequence[Edit]) -> Reverted:
+    """Take back the edits whose values are still ours."""
+    undone, changed_since = list[Edit](), list[Edit]()
     for edit in reversed(edits):
         holder = json.loads(text.removeprefix("\ufeff"))
         for key in edit.keys[:-1]:
             holder = holder.get(key)
-        if not isinstance(holder, dict) or holder.get(edit.keys[-1]) != edit.after:
-            continue
-        text = jsonedit.put(text, edit.keys, edit.before) if edit.before else jsonedit.remove(text, edit.keys)
-        reverted.append(edit)
-    return text, reverted[::-1]
+        value = holder.get(edit.keys[-1]) if isinstance(holder, dict) else None
+        if isinstance(holder, dict) and value == edit.after:
+            text = (
+                jsonedit.put(text, edit.keys, edit.before)
+                if edit.before
+                else jsonedit.remove(text, edit.keys)
+            )
+            undone.insert(0, edit)
+        elif value != edit.old:
+            changed_since.insert(0, edit)
+    return Reverted(text, undone, changed_since)

@@ -31,6 +31,11 @@ class Note(NamedTuple):
     is_undo: bool = False
 
 
+class Finished(NamedTuple):
+    paths: list[HostPath]
+    is_complete: bool
+
+
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
     """Signals that would end us take effect only afterwards."""
@@ -76,9 +81,12 @@ def replace_all(replacements: Sequence[Replacement], owner: Owner | None, note: 
             _clear([each.path for each in replacements], note.file if note else None)
 
 
-def finish(unfinished: Unfinished, note: Note) -> list[HostPath]:
-    """Complete what a killed run had committed to, but for files that have changed since."""
-    done = []
+def finish(unfinished: Unfinished, note: Note) -> Finished:
+    """Complete what a killed run had committed to, but for files that have changed since.
+
+    An undo stops at such a file. Its records come last, so that they then still tell what to take back.
+    """
+    done, is_complete = [], unfinished.committed
     for step in unfinished.steps if unfinished.committed else ():
         file = files.replacement(step.file(note.host), None)
         is_waiting = file.old is not None if step.remove else os.path.exists(files.draft_name(file.path))
@@ -86,8 +94,11 @@ def finish(unfinished: Unfinished, note: Note) -> list[HostPath]:
             with _explained(file):
                 files.put_in_place(file.path, remove=step.remove)
             done.append(file.path)
+        elif is_waiting and unfinished.is_undo:
+            is_complete = False
+            break
     _clear([step.file(note.host) for step in unfinished.steps], note.file)
-    return done
+    return Finished(done, is_complete)
 
 
 def _leave_note(

@@ -38,10 +38,9 @@ def take_turn(common: CommonFacts, others: Iterable[HostPath] = ()) -> Iterator[
     with locked(common.state.path, turn.owner, folders), transaction.uninterrupted():
         files.drop_draft(common.state.unfinished)
         if unfinished := read_unfinished(common.state):
-            finished = transaction.finish(unfinished, turn.note)
-            turn = turn._replace(
-                finished=finished, finished_an_undo=unfinished.is_undo and unfinished.committed
-            )
+            paths, is_complete = transaction.finish(unfinished, turn.note)
+            finished = [path for path in paths if path not in (common.state.ledger, common.state.journal)]
+            turn = turn._replace(finished=finished, finished_an_undo=unfinished.is_undo and is_complete)
         yield turn
 
 

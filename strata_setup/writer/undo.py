@@ -1,19 +1,21 @@
 """Taking the last write back."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from strata_setup.engine import variables
+from strata_setup.engine.variables import SWITCH
 from strata_setup.facts.common import CommonFacts
 from strata_setup.findings import Finding, note
-from strata_setup.host.paths import HostPath, digest, parse_json
-from strata_setup.state.journal import Edit, Entry, Journal, Spot, ledger_after, read_journal, read_ledger
+from strata_setup.fixes import UNDO
+from strata_setup.host.paths import HostPath
+from strata_setup.state.journal import Entry, Journal, ledger_after, read_journal, read_ledger
 from strata_setup.state.ledger import Ledger, Line, key
 from strata_setup.writer.changes import Change, paths_of
-from strata_setup.writer.files import Replacement, replacement, stored
-from strata_setup.writer.merge import revert
+from strata_setup.writer.files import Replacement, stored
+from strata_setup.writer.reverting import reverted
 from strata_setup.writer.turn import take_turn, writing_as
 
 Writes = list[list[Entry]]
@@ -35,19 +37,18 @@ def undo(common: CommonFacts, wrote: Callable[[Sequence[HostPath]], None]) -> Un
     with take_turn(common, known) as turn:
         wrote(turn.finished)
         if turn.finished_an_undo:
-            return Undone(
-                findings=[note("write-unfinished", "An undo that had been killed is now finished.")]
-            )
+            return Undone([], [note("write-unfinished", "An undo that had been killed is now finished.")])
         writes = read_journal(common.state)
         at = next((at for at in reversed(range(len(writes))) if _is_meant(common, writes[at])), None)
+        passed_over = list(_later_outputs(common, writes if at is None else writes[at + 1 :]))
         if at is None:
-            return nothing
+            return Undone([], [*nothing.findings, *passed_over])
         outcomes, books = _take_back(common, writes, at)
         undone = [each for each in outcomes if isinstance(each, Change)]
         turn.replace_all([*(change.file for change in undone), *books], is_undo=True)
         wrote(paths_of(undone))
-    findings = [each for each in outcomes if isinstance(each, Finding)]
-    if not outcomes:
+    findings = [*passed_over, *(each for each in outcomes if isinstance(each, Finding))]
+    if not any(entry.edits or entry.sha256 for entry in writes[at]):
         findings.append(
             note("choice-undone", "That write changed only a remembered choice, which is taken back.")
         )
@@ -76,6 +77,14 @@ def _is_meant(common: CommonFacts, write: Sequence[Entry]) -> bool:
     return _named(common) is None or any(entry.file(common.host).parent in tunings for entry in write)
 
 
+def _later_outputs(common: CommonFacts, writes: Writes) -> Iterator[Finding]:
+    """The journal does not say which engine an env file was written for."""
+    files = [entry.file(common.host) for write in writes for entry in write if entry.kind == "env"]
+    for file in files[-1:] if not common.output else ():
+        message = f"A later write went to {file}, which stays as it is."
+        yield note("undo-skipped", message, UNDO.plus("--output", file.local))
+
+
 def _take_back(
     common: CommonFacts, writes: Writes, at: int
 ) -> tuple[list[Change | Finding], list[Replacement]]:
@@ -93,12 +102,13 @@ def _take_back(
     ledger = ledger.updated(
         {key(entry.file(host)): _line_before(common, entry, ledger, earlier) for entry in chosen}
     )
-    outcomes = [each for entry in reversed(chosen) for each in _reverted(common, entry)]
-    needed = _needed_copies(ledger, remaining)
+    outcomes = [each for entry in reversed(chosen) for each in reverted(host, entry)]
+    needed, is_shared = _needed_copies(ledger, remaining), _others_look_in_tuning(common, chosen)
     for entry in (*copies, *_left_over(common, released, ledger, [*remaining, copies])):
         name = key(entry.file(host))
-        if entry.before is not None or name not in needed or not chosen:
-            outcomes += _reverted(common, entry)
+        is_replacement = entry.before is not None  # of an earlier copy, which then serves as it did before
+        if is_replacement or not chosen or not (name in needed or is_shared):
+            outcomes += reverted(host, entry)
             ledger = ledger.updated({name: _line_before(common, entry, ledger, earlier)})
     return outcomes, [
         stored(common.state.ledger, ledger),
@@ -110,6 +120,14 @@ def _needed_copies(ledger: Ledger, writes: Writes) -> set[str]:
     """By any file now, or after a further undo."""
     lines = [*ledger.files.values(), *(entry.line_before for write in writes for entry in write)]
     return {name for line in lines if line for name in line.copies}
+
+
+def _others_look_in_tuning(common: CommonFacts, chosen: Sequence[Entry]) -> bool:
+    """A config that the user has copied or renamed needs our copies too, and the ledger does not know it."""
+    undone = [entry.file(common.host) for entry in chosen if entry.kind == "config"]
+    beside = (file for config in undone for file in config.parent.glob("strata-*.json"))
+    others = (file.peek_json().get("env") for file in beside if not any(map(file.same, undone)))
+    return any(variables.switch({SWITCH: str(env.get(SWITCH))}) for env in others if isinstance(env, dict))
 
 
 def _left_over(common: CommonFacts, names: Sequence[str], ledger: Ledger, writes: Writes) -> Iterator[Entry]:
@@ -130,42 +148,3 @@ def _line_before(common: CommonFacts, entry: Entry, ledger: Ledger, earlier: Led
         return None
     line = line or Line(kind=entry.kind)
     return replace(line, choices=replace(line.choices, tables=pins))
-
-
-def _reverted(common: CommonFacts, entry: Entry) -> Iterator[Change | Finding]:
-    if not entry.edits and not entry.sha256:
-        return
-    file = replacement(entry.file(common.host), None)
-    if file.old is None:
-        yield note("undo-skipped", f"{file.path} is gone.")
-    elif entry.kind == "config":
-        yield from _reverted_config(file, entry.edits)
-    elif digest(file.old) != entry.sha256:
-        yield note("undo-skipped", f"{file.path} changed since our write, and stays as it is.")
-    elif not entry.backup:
-        text = None if entry.before is None else entry.before.encode(errors="surrogateescape")
-        yield Change(file._replace(new=text), entry.kind)
-    elif (backup := replacement(file.path.parent / entry.backup, None)).old is None:
-        yield note(
-            "undo-skipped",
-            f"{file.path} stays as it is: its earlier text was in {backup.path}, which is gone.",
-        )
-    else:
-        yield Change(file._replace(new=backup.old), entry.kind, restores=True)
-        yield Change(backup, "backup")
-
-
-def _reverted_config(file: Replacement, edits: Sequence[Edit]) -> Iterator[Change | Finding]:
-    text, reverted = file.path.read_text(), list[Edit]()
-    file = file._replace(old=text.encode())
-    if isinstance(parse_json(text, file.path), dict):
-        text, reverted = revert(text, edits)
-    if reverted:
-        backwards = [
-            Edit(keys=edit.keys, before=Spot(json.dumps(edit.after), 0), after=edit.old) for edit in reverted
-        ]
-        yield Change(file._replace(new=text.encode()), "config", backwards)
-    if left := [".".join(edit.keys) for edit in edits if edit not in reverted and edit.after != {}]:
-        yield note(
-            "undo-skipped", f"{file.path}: {', '.join(left)} changed since our write, and stays as it is."
-        )
