@@ -81,9 +81,9 @@ def _scenario(facts: ConfigFacts, wishes: Wishes, before: Launch) -> Scenario:
     """Libraries with which a table works today are the engine's own, wherever they lie."""
     if wishes.choices.off:
         return facts.today
-    if facts.common.rocm_path:
-        return facts.reordered
     today, reordered = facts.today.order, facts.reordered.order
+    if facts.common.rocm_path or not today.is_complete:
+        return facts.reordered
     is_too_old = today.is_rocm7 and reordered.is_rocm7 is False
     after = _launch(facts, facts.reordered, wishes)
     costs_a_card = any(is_worse(before, after, arch) for arch in wishes.at_stake)

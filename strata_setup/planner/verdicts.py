@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from strata_setup.blas import HIPBLASLT, ROCBLAS
+from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.ids import Fit, Ids
 from strata_setup.catalog.table import Row
 from strata_setup.engine.model import Launch, Prediction, predict
@@ -99,13 +99,17 @@ def _offer(match: Match, delivery: Delivery) -> Offer | None:
 def is_worse(before: Launch, after: Launch, arch: str) -> bool:
     """Whether a card loses its table, its kernels, or the prompt route that suits it."""
     old, new = predict(before, arch), predict(after, arch)
-    if after.kernels[ROCBLAS, arch].surely_lacks and not before.kernels[ROCBLAS, arch].lack:
+
+    def had_kernels(blas: Blas) -> bool:
+        return bool(before.libraries[blas].path) and not before.kernels[blas, arch].lack
+
+    if had_kernels(ROCBLAS) and after.kernels[ROCBLAS, arch].surely_lacks:
         return True  # rocBLAS computes all that no table covers
     if old.tuned:
         return not new.tuned
-    loses_library = bool(after.kernels[new.blas, arch].lack) and not before.kernels[new.blas, arch].lack
-    wants_fp16 = hardware.is_listed(arch, "rocblas_only")
-    return loses_library or (old.fp16_route != new.fp16_route and new.fp16_route != wants_fp16)
+    if had_kernels(new.blas) and after.kernels[new.blas, arch].lack:
+        return True
+    return old.fp16_route != new.fp16_route and new.fp16_route != hardware.is_listed(arch, "rocblas_only")
 
 
 def _state(situation: Situation, match: Match, planned: Prediction) -> State:
