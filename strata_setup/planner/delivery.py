@@ -24,7 +24,7 @@ class Situation(NamedTuple):
     wishes: Wishes
     shelf: Shelf
     launch: Launch  # with the variables of `wishes`
-    claimed: Mapping[HostPath, Offer]  # the copies that other configs' plans will make
+    claimed: Mapping[HostPath, Offer]  # the tables that other configs' plans count on, by their places
 
     def lying_at(self, path: HostPath) -> TableFile | None:
         return self.claimed[path].file if path in self.claimed else self.shelf.places.get(path)

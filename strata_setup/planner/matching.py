@@ -137,8 +137,11 @@ def _is_users_pick(facts: ConfigFacts, launch: Launch, given: Offer) -> bool:
     if given.provenance in ("config", "option"):
         return True
     variable = given.file.table.blas.variable if given.file.table else ""
-    is_named = bool(launch.env.get(variable)) and launch.env[variable] != facts.line.variables.get(variable)
-    return is_named and not facts.common.state.holds(given.file.path)
+    value = launch.env.get(variable)
+    # We write the shell's path into a config, which does not make it our pick. An env file sets the shell's.
+    is_the_shells = value == facts.common.host.env.get(variable) and not facts.common.env_file
+    is_ours = value == facts.line.variables.get(variable) and not is_the_shells
+    return bool(value) and not is_ours and not facts.common.state.holds(given.file.path)
 
 
 def _is_lapsed_failure(scenario: Scenario, offer: Offer, now: model.Prediction) -> bool:

@@ -48,7 +48,7 @@ def make_plan(facts: CommonFacts, all_configs: Sequence[ConfigFacts], asked_log:
     claimed: dict[HostPath, Offer] = {}
     for config in configs:
         plans.append(plan_config(config, dict(claimed)))
-        claimed |= plans[-1].delivery.copies
+        claimed |= {parcel.place: parcel.offer for parcel in plans[-1].delivery.parcels}
     writer_of_log = _writer_of(asked_log, plans) if asked_log else None
     judged = [_judged(plan, asked_log if plan is writer_of_log else plan.facts.log) for plan in plans]
     passed_over = [each.file for each in all_configs if not any(each is config for config in configs)]

@@ -83,6 +83,18 @@ def test_a_stale_path_goes_without_baring_the_shells(xtx):
     assert (xtx.json()["env"], xtx.write(env=shell)["written"]) == ({LT: ""}, [])
 
 
+def test_the_shells_table_stays_once_it_is_in_the_config(xtx):
+    shell = {LT: xtx.checkout(CURRENT_ENGINE).table(TUNING)}
+    xtx.table(STATE, solution=8)
+    assert (xtx.write(env=shell)["env"], xtx.write(env=shell)["written"]) == (shell, [])
+
+
+def test_no_config_replaces_the_copy_that_another_counts_on(host):
+    host.cards("7900xtx", "r9700").rocm().checkout(CURRENT_ENGINE)
+    host.config(f"{CHECKOUT}/strata-z.json", exe="engine/strata", env={LT: host.table("/mine")}).write()
+    assert host.write()["written"] == []
+
+
 def test_a_poorer_one_does_not(xtx):
     xtx.checkout(CURRENT_ENGINE).write()
     xtx.table(TUNING)
