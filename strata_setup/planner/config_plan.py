@@ -97,4 +97,5 @@ def _is_asked_for(facts: ConfigFacts, wishes: Wishes) -> bool:
     options = facts.common.options
     narrowed_to_arch = bool(options.arch) and not facts.config
     wants_fewer = wishes.choices.off or wishes.choices.table_mode == "single"
-    return wants_fewer or narrowed_to_arch or bool(options.rocm_path)
+    moves_rocm = bool(options.rocm_path) and facts.reordered.order.libraries != facts.today.order.libraries
+    return wants_fewer or narrowed_to_arch or moves_rocm

@@ -161,6 +161,11 @@ def test_a_table_that_loads_but_does_not_run_is_no_evidence(tuned, more):
     assert (result.code, column(result, "evidence")) == (4, ["predicted"])
 
 
+def test_a_left_over_table_of_the_other_library_is_harmless(tuned):
+    result = with_log(tuned, loaded(1) + gemm(CROSS_REFUSALS[0], *BOTH_SUM_UP[:2]))
+    assert (result.code, result.codes, column(result, "evidence")) == (0, set(), ["loaded"])
+
+
 def test_an_error_alone_is_a_start(host):
     assert with_log(host, CANNOT_READ).codes == {"log-library-error"}
 

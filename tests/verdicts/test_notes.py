@@ -1,5 +1,7 @@
 """What is on the screen, and what only --verbose shows."""
 
+import pytest
+
 from tests.support import kernels
 from tests.support.compile import compile_c
 from tests.support.hosts import CHECKOUT, LT, OLD_ENGINE, STATE
@@ -43,10 +45,14 @@ def test_a_library_that_loads_but_has_no_kernel_folder(xtx, as_live):
     assert words(xtx.text("check")) == ["uncertain"]
 
 
-def test_a_plan_that_would_cost_a_card_its_table_is_withheld(host):
+@pytest.mark.parametrize("names_rocm", [False, True])
+def test_a_plan_that_would_cost_a_card_its_table_is_withheld(host, names_rocm):
+    flags = ["--rocm-path", host / "opt/rocm"] if names_rocm else []
     kernels.install(host.cards("7900xtx", "r9700").rocm())
     host.put(f"{kernels.LIBRARY}/TensileLibrary_lazy_gfx1201.dat")
     borrowed = host.table("/mine", "gfx1101", solution=100)
-    result = host.checkout(OLD_ENGINE, lib_dirs=LIB, gpu=[0, 1], env={LT: borrowed}).write("--gpu", "1")
+    result = host.checkout(OLD_ENGINE, lib_dirs=LIB, gpu=[0, 1], env={LT: borrowed}).write(
+        "--gpu", "1", *flags
+    )
     assert (host.json()["env"], column(result, "active")) == ({LT: borrowed}, [False])
     assert "would leave gfx1100 worse off" in result.said("plan-withheld")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
+from strata_setup.blas import BOTH, HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.table import Geometry
 from strata_setup.engine import model
 from strata_setup.engine.log import Enabled, Refused, Start
@@ -53,7 +53,8 @@ def findings(plan: ConfigPlan | None, log: Log) -> Iterator[Finding]:
     if start.stopped:
         message = "A tuned kernel failed to launch, and that ended the engine."
         yield warning("log-engine-stopped", message, retune)
-    for blas in sorted(start.idle_in_earnest):
+    in_use = {_blas_of(plan, start, arch) for arch in _archs(plan, start)} or set(BOTH)
+    for blas in sorted(start.idle_in_earnest & in_use):
         message = f"A card ran no product on a tuned {blas.title} kernel."
         is_explained = bool(refusals) or not all(map(start.is_on_route, start.enabled))
         yield warning("log-no-launches", message, None if is_explained else retune, minor=is_explained)
