@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.compile import compile_c
 from tests.support.hosts import CHECKOUT, CONFIG, LT, OLD_ENGINE, STATE, STORE, SWITCH
 
 APP = f"{STORE}/install/strata-app.json"
@@ -115,3 +116,12 @@ def test_the_stores_variables_and_settings(xtx):
 def test_a_config_in_the_current_folder_is_always_named(xtx, as_live, monkeypatch, command):
     monkeypatch.chdir(xtx.config("/downloads/strata-x.json", exe="/elsewhere/strata") / "downloads")
     assert "/downloads/strata-x.json" in xtx.text(command).out
+
+
+def test_an_executables_strings_are_read_to_the_end_of_its_constants(host):
+    """The last of them lies far behind the first, with no other mark in between."""
+    source = """const struct { char first[30], gap[1 << 20], last[30]; } strings =
+        {"hipBLASLt tuning enabled (", {1}, "rocBLAS tuning enabled ("}; int main() {}"""
+    host.cards("6900xt").rocm(rocblas="5.6.0.8d1ae90e").checkout("x")
+    compile_c(source, host / f"{CHECKOUT}/engine/strata")
+    assert host.run("detect").states == ["matched"]

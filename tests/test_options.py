@@ -157,7 +157,7 @@ def test_a_pre_start_hook_imports_nothing_heavy(xtx, command):
         for line in subprocess.run(argv, capture_output=True, text=True).stderr.splitlines()
     }
     assert "strata_setup.planner.plan" in imported
-    assert imported.isdisjoint({"numpy", "rich.console", "elftools", "msgpack", "distro"})
+    assert imported.isdisjoint({"numpy", "rich.console", "yaml", "psutil", "msgpack", "distro"})
 
 
 def test_a_user_without_a_home_can_read(cli, monkeypatch):

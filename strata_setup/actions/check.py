@@ -48,7 +48,7 @@ def check(options: Options, log: str | None = None) -> Checked:
     if pending:
         message = f"A write would change {some_of(paths_of(pending))}."
         findings.append(warning("change-pending", message, WRITE))
-    if pending or common.is_unfinished:
+    if pending or common.unfinished:
         exit_code = Exit.STALE
     return _checked(plan, pending, findings, exit_code, [each.log for each in judged if each.log])
 

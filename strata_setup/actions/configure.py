@@ -23,7 +23,7 @@ def preview(plan: Plan, *, strict: bool = False, more: Iterable[Finding] = ()) -
 def plan_to_write(options: Options, listener: Listener) -> Plan:
     """Whatever a killed run left is finished first, so that the plan starts from whole files."""
     plan = plan_for(options)
-    if not plan.common.is_unfinished:
+    if not plan.common.unfinished:
         return plan
     from strata_setup.writer.turn import take_turn
 

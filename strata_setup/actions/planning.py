@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from strata_setup.errors import BadInput
-from strata_setup.facts.common import CommonFacts, gather_common, open_host
+from strata_setup.facts.common import CommonFacts, gather_common
 from strata_setup.facts.config import gather_config
 from strata_setup.facts.logs import Log
 from strata_setup.host.machine import Host
@@ -30,9 +30,7 @@ def planned_again(plan: Plan, *, after_write: bool = False) -> Plan:
     options = plan.common.options
     if after_write:  # the ledger has them now
         options = replace(options, off=False, on=False)
-    host = open_host(options)
-    host.observations |= plan.common.host.probed
-    return plan_for(options, host)
+    return plan_for(options, plan.common.host.anew())
 
 
 def _plan(common: CommonFacts, asked_log: Log | None = None) -> Plan:

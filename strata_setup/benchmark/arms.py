@@ -12,7 +12,7 @@ from strata_setup.engine.log import Start
 from strata_setup.engine.model import Launch, Prediction
 from strata_setup.findings import some_of
 from strata_setup.fixes import WRITE
-from strata_setup.host.hardware import is_listed
+from strata_setup.host import chips
 from strata_setup.planner import evidence
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.delivery import Parcel
@@ -38,7 +38,7 @@ def tuned_cards(plan: ConfigPlan) -> list[Prediction]:
 
 def risk_of_reset(plan: ConfigPlan) -> Refused | None:
     tabled = (each.arch for each in plan.verdicts if each.offer and each.match.library.blas is HIPBLASLT)
-    if not plan.launch.cwsr or not (archs := [arch for arch in tabled if is_listed(arch, "cwsr_unsafe")]):
+    if not plan.launch.cwsr or not (archs := [arch for arch in tabled if arch in chips.CWSR_UNSAFE]):
         return None
     message = f"on {some_of(archs)} a hipBLASLt table can reset the GPU while the driver's CWSR is on"
     return Refused(message, "boot with amdgpu.cwsr_enable=0")

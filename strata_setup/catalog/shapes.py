@@ -1,17 +1,21 @@
 """The products that the engine computes: what a table should cover, and what tuning measures."""
 
+import os
+import re
 from functools import cache
 
 from strata_setup import resources
 from strata_setup.blas import Blas
 from strata_setup.catalog.table import Case, Geometry, Table, parse_case
 
+_FILE = "shapes.yaml"
+
 
 @cache
 def engine_cases(blas: Blas) -> tuple[Case, ...]:
     return tuple(
         parse_case([*geometry.split(), tokens])
-        for group in resources.load(resources.TABLES, "shapes.yaml")[blas.name]
+        for group in resources.load(resources.TABLES, _FILE)[blas.name]
         for geometry in group["geometries"]
         for tokens in group["tokens"]
     )
@@ -19,7 +23,10 @@ def engine_cases(blas: Blas) -> tuple[Case, ...]:
 
 @cache
 def engine_shapes(blas: Blas) -> frozenset[Geometry]:
-    return frozenset(case.geometry for case in engine_cases(blas))
+    """Those of `engine_cases`. `check` needs them, and should not pay for importing a YAML parser."""
+    with open(os.path.join(resources.TABLES, _FILE), encoding="utf-8") as file:
+        listed = re.findall(r"(?m)^ +- (\w+) (\d+) (\d+) (\d+)", file.read())
+    return frozenset(Geometry(dtype, *map(int, sizes)) for dtype, *sizes in listed if dtype in blas.dtypes)
 
 
 def covered(table: Table) -> frozenset[Geometry]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from strata_setup.blas import BY_NAME, HIPBLASLT, Blas
 from strata_setup.host import rocm
-from strata_setup.host.elf import read_dynamic
+from strata_setup.host.elf import end_of_constants, read_dynamic
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
@@ -77,10 +77,14 @@ def _scan(exe: HostPath) -> list[str] | None:
     """The names of the marks in a file; None where it cannot be read, or is empty."""
     found: set[str] | None = None
     try:
-        for window in _windows(exe):
+        with exe.open() as file:
+            end = end_of_constants(file)
+        for number, window in enumerate(_windows(exe), 1):
             found = found or set()
             if b"STRATA_" in window or b" tuning enabled (" in window:
                 found |= {name for name, mark in _MARKS.items() if mark.encode() in window}
+            elif found and end and number * _CHUNK >= end:  # the rest is code, and far larger
+                break
         if found == set() and any(map(_VERSION.search, _windows(exe))):
             found = {"version"}
     except OSError:

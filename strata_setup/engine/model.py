@@ -15,7 +15,7 @@ from strata_setup.catalog.table import Geometry, table_name
 from strata_setup.engine import variables
 from strata_setup.engine.abilities import Abilities
 from strata_setup.engine.objections import Objection, objection_to
-from strata_setup.host import hardware
+from strata_setup.host import chips, hardware
 from strata_setup.host.versions import Library
 
 # The links of the chain from a start to a tuned kernel, in its order.
@@ -115,7 +115,7 @@ def takes_fp16_route(launch: Launch, arch: str) -> bool:
 
 
 def blas_for(launch: Launch, arch: str) -> Blas:
-    if hardware.is_listed(arch, "rocblas_only"):
+    if arch in chips.ROCBLAS_ONLY:
         return ROCBLAS
     if not takes_fp16_route(launch, arch):
         return HIPBLASLT
@@ -159,9 +159,9 @@ def inside(folder: str, name: str) -> str:
 
 
 def _suits_fp16(launch: Launch, arch: str) -> bool:
-    if hardware.is_listed(arch, "fp16_by_default_on_linux"):
+    if arch in chips.FP16_BY_DEFAULT_ON_LINUX:
         return not launch.windows
-    return hardware.is_listed(arch, "fp16_by_default") and arch not in launch.integrated
+    return arch in chips.FP16_BY_DEFAULT and arch not in launch.integrated
 
 
 def _lacks_loader(abilities: Abilities, blas: Blas, arch: str) -> bool:
@@ -169,7 +169,7 @@ def _lacks_loader(abilities: Abilities, blas: Blas, arch: str) -> bool:
         return False
     if blas is HIPBLASLT and abilities.built_without_hipblaslt:
         return True
-    is_stock_build = abilities.readable and hardware.is_listed(arch, "stock_build_takes_no_table")
+    is_stock_build = abilities.readable and arch in chips.STOCK_BUILD_TAKES_NO_TABLE
     return abilities.recognised or is_stock_build
 
 
@@ -177,11 +177,11 @@ def _looks_in_tuning(launch: Launch, arch: str) -> bool:
     abilities, switch = launch.abilities, variables.switch(launch.env)
     if switch is not None:
         return switch and (abilities.switch or not abilities.recognised)
-    if not abilities.switch or (launch.cwsr and hardware.is_listed(arch, "cwsr_unsafe")):
+    if not abilities.switch or (launch.cwsr and arch in chips.CWSR_UNSAFE):
         return False
-    if hardware.is_listed(arch, "table_on_in_newest"):
+    if arch in chips.TABLE_ON_IN_NEWEST:
         return abilities.gfx11_defaults and launch.env.get(variables.GFX11_DEFAULTS) != "0"
-    return hardware.is_listed(arch, "table_on_by_default")
+    return arch in chips.TABLE_ON_BY_DEFAULT
 
 
 def _doubt(launch: Launch, blas: Blas, file: TableFile, arch: str) -> Doubt | None:

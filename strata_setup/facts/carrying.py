@@ -10,7 +10,7 @@ from strata_setup.catalog.ids import Build, Fit
 from strata_setup.catalog.table import Row, render
 from strata_setup.facts.common import CommonFacts
 from strata_setup.facts.offers import Offer
-from strata_setup.host import hardware
+from strata_setup.host import chips
 from strata_setup.state.kept import RECORD, KeptTable, Record, place_of
 
 
@@ -44,7 +44,7 @@ def carry_best(
             attempts.append(Attempt(source, why_not=str(cause)))
             continue
         is_other_version = source.file.table.version != build.library.version
-        if not (is_other_version and hardware.is_listed(build.arch, "defaults_catch_up")):
+        if not (is_other_version and build.arch in chips.DEFAULTS_CATCH_UP):
             return [*attempts, Attempt(source, copy)]
         why = "on this card, some releases' default kernels are as fast as another release's tuned ones"
         attempts.append(Attempt(source, why_not=why, on_request=True))

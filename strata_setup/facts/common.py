@@ -1,6 +1,5 @@
 """The facts that all run configs share: the host, the options' places, the engines and the state folder."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -17,6 +16,7 @@ from strata_setup.state.folder import StateFolder
 from strata_setup.state.journal import read_ledger, seeded_ledger
 from strata_setup.state.ledger import Ledger
 from strata_setup.state.stored import BadState
+from strata_setup.state.unfinished import Unfinished, read_unfinished
 
 _TEXT_OPTIONS = ("gpu", "arch", "hipblaslt_version", "rocblas_version", "format", "table_mode")
 
@@ -35,7 +35,7 @@ class CommonFacts(NamedTuple):
     ledger: Ledger
     benchmarks: Benchmarks
     bad_state: Sequence[BadState]
-    is_unfinished: bool  # a run was killed while it replaced files
+    unfinished: Unfinished | None  # what a run was doing when it was killed
 
     @property
     def env_file(self) -> HostPath | None:
@@ -88,6 +88,11 @@ def gather_common(options: Options, host: Host | None = None, *, tolerant: bool 
     except BadState as trouble:
         benchmarks = Benchmarks()
         bad_state.append(trouble)
+    try:
+        unfinished = None if host.captured else read_unfinished(state)
+    except BadState as trouble:
+        unfinished = None
+        bad_state.append(trouble)
     return CommonFacts(
         host=host,
         options=options,
@@ -102,7 +107,7 @@ def gather_common(options: Options, host: Host | None = None, *, tolerant: bool 
         ledger=ledger,
         benchmarks=benchmarks,
         bad_state=bad_state,
-        is_unfinished=not host.captured and state.unfinished.exists(),
+        unfinished=unfinished,
     )
 
 
@@ -129,8 +134,5 @@ def _places(host: Host, options: Options) -> tuple[Options, dict[str, HostPath],
 
 def _current_folder(host: Host) -> HostPath | None:
     """Under a root, a folder outside it is none of the target's business."""
-    try:
-        cwd = host.locate(os.getcwd())
-    except FileNotFoundError:
-        return None
-    return cwd if cwd.tree is host.tree and not host.captured else None
+    cwd = host.locate(host.cwd) if host.cwd and not host.captured else None
+    return cwd if cwd and cwd.tree is host.tree else None

@@ -20,7 +20,7 @@ from strata_setup.facts.cards import Cards, archs_of
 from strata_setup.facts.common import CommonFacts
 from strata_setup.facts.libraries import LibraryOrder
 from strata_setup.facts.offers import Offer, find_offers, identified
-from strata_setup.host import hardware, kfd
+from strata_setup.host import chips, kfd
 from strata_setup.host.paths import HostPath
 from strata_setup.options import ARCH
 
@@ -88,7 +88,7 @@ def gather_shelf(
         built_for=engine.archs if engine else (),
         shapes=None if engine and engine.has_other_shapes else known_shapes,
         windows=host.windows,
-        cwsr=any(hardware.is_listed(arch, "cwsr_unsafe") for arch in archs) and kfd.cwsr_is_on(host),
+        cwsr=any(arch in chips.CWSR_UNSAFE for arch in archs) and kfd.cwsr_is_on(host),
         integrated=frozenset(archs_of(card for card in cards.used if card.gpu.integrated)),
         tuning=str(engine.tuning) if engine else None,
         env=envs[0],

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from strata_setup.host import hardware
+from strata_setup.host import chips, hardware
 from strata_setup.host.hardware import Gpu
 
 _DISPLAY_CLASS = "{4d36e968-e325-11ce-bfc1-08002be10318}"
@@ -17,7 +17,7 @@ def adapter_gpu(instance_id: str, name: str | None) -> Gpu | None:
     if not match:
         return None
     arch = hardware.arch_of_device(int(match[1], 16))
-    return Gpu(arch, name or None, integrated=hardware.is_listed(arch, "integrated"))
+    return Gpu(arch, name or None, integrated=arch in chips.INTEGRATED)
 
 
 def present_adapters() -> list[tuple[str, str]]:

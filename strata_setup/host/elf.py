@@ -5,6 +5,7 @@ pyelftools can do this, but importing it takes a third of the time that `check` 
 
 import os
 import struct
+from functools import partial
 from itertools import takewhile
 from typing import IO, NamedTuple
 
@@ -44,11 +45,28 @@ def read_dynamic(host: Host, path: HostPath) -> Dynamic | None:
     return Dynamic(*found) if found else None
 
 
-def _parse(file: IO[bytes]) -> Dynamic:
-    def read_at(offset: int, size: int) -> bytes:
-        file.seek(offset)
-        return file.read(size)
+def end_of_constants(file: IO[bytes]) -> int | None:
+    """Where `.rodata` ends, which holds a program's strings. None for anything but an ELF file with one."""
+    try:
+        if _read_at(file, 0, len(_MAGIC)) != _MAGIC:
+            return None
+        table_offset, count, names_at = struct.unpack("<40xQ12xHH", _read_at(file, 0, 64))
+        sections = list(struct.iter_unpack("<I20xQQ24x", _read_at(file, table_offset, 64 * count)))
+        _, names_offset, _ = sections[names_at]
+        names = _read_at(file, names_offset, 1 << 16)
+    except (OSError, ValueError, OverflowError, LookupError, struct.error):
+        return None
+    ends = [offset + size for name, offset, size in sections if names.startswith(b".rodata", name)]
+    return max(ends, default=None)
 
+
+def _read_at(file: IO[bytes], offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
+
+
+def _parse(file: IO[bytes]) -> Dynamic:
+    read_at = partial(_read_at, file)
     table_offset, count = struct.unpack("<32xQ16xH6x", read_at(0, 64))
     rows = struct.iter_unpack("<I4xQQ8xQ16x", read_at(table_offset, 56 * count))
     segments = [_Segment(*row) for row in rows]

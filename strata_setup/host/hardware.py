@@ -1,11 +1,10 @@
-"""A GPU, and what `data/gpus.yaml` knows about it."""
+"""A GPU, and what `chips` knows about it."""
 
 import re
 from fnmatch import fnmatchcase
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from strata_setup import resources
+from strata_setup.host import chips
 
 
 class Gpu(NamedTuple):
@@ -42,29 +41,13 @@ class Inventory(NamedTuple):
         return any(each.kind == "no-permission" or each.path == "/dev/kfd" for each in self.obstacles)
 
 
-def _known(key: str) -> Any:
-    return resources.load(resources.DATA, "gpus.yaml")[key]
-
-
-@cache
-def is_listed(arch: str | None, trait: str) -> bool:
-    """Whether one of the data file's lists, such as "integrated", has this architecture."""
-    return any(fnmatchcase(arch or "", pattern) for pattern in _known(trait))
-
-
-def reported_gain(arch: str) -> str | None:
-    """What a table did for other owners of such a card."""
-    gains: dict[str, str] = _known("reported_gains")
-    return gains.get(arch)
-
-
 def is_main(gpu: Gpu) -> bool:
     """Whether the engine would use it even beside a discrete card."""
-    return not gpu.integrated or is_listed(gpu.chip or gpu.arch, "always_selected")
+    return not gpu.integrated or (gpu.chip or gpu.arch) in chips.ALWAYS_SELECTED
 
 
 def are_family(one: str, other: str) -> bool:
-    return any({one, other} <= set(family.split()) for family in _known("families"))
+    return any(one in family and other in family for family in chips.FAMILIES)
 
 
 def serves(target: str, arch: str) -> bool:
@@ -81,13 +64,13 @@ def arch_name(major: int, minor: int, stepping: int) -> str:
 
 
 def arch_of_device(device_id: int) -> str | None:
-    return next((arch for arch, ids in _known("pci_ids").items() if f"{device_id:04X}" in ids.split()), None)
+    return next((arch for arch, ids in chips.PCI_IDS.items() if f"{device_id:04X}" in ids.split()), None)
 
 
 def marketing_name(device_id: int, revision: int, amdgpu_ids: str) -> str | None:
     # 73BF,<TAB>C1,<TAB>AMD Radeon RX 6800 XT
     line = re.search(rf"^{device_id:04X},\s*{revision:02X},\s*(.+)", amdgpu_ids, re.MULTILINE)
-    return line[1].strip() if line else _known("names").get(f"{device_id:04X} {revision:02X}")
+    return line[1].strip() if line else chips.NAMES.get(f"{device_id:04X} {revision:02X}")
 
 
 def pci_address(domain: int, location: int) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 from functools import partial
 
-from strata_setup.host import hardware
+from strata_setup.host import chips, hardware
 from strata_setup.host.hardware import Gpu, Inventory, Obstacle
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
@@ -101,7 +101,7 @@ def _gpu(host: Host, node: HostPath, properties: dict[str, int], names: str) -> 
         name=name or (device / "product_name").peek() or None,
         vram_bytes=_number(device / "mem_info_vram_total") or _bank_bytes(node) or None,
         pci=hardware.pci_address(properties.get("domain", 0), location) if location else None,
-        integrated=hardware.is_listed(arch, "integrated"),
+        integrated=arch in chips.INTEGRATED,
         uuid=f"GPU-{unique:016x}" if unique else None,
         render_minor=minor,
         legacy=_is_legacy(arch, properties.get("capability")),
@@ -111,7 +111,7 @@ def _gpu(host: Host, node: HostPath, properties: dict[str, int], names: str) -> 
 def _is_legacy(arch: str | None, capability: int | None) -> bool:
     """ROCm 7 goes by the doorbell type, in bits 12 and 13."""
     if not capability:
-        return hardware.is_listed(arch, "legacy")
+        return arch in chips.LEGACY
     return capability >> 12 & 3 != 2
 
 

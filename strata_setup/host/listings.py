@@ -2,7 +2,7 @@
 
 import re
 
-from strata_setup.host import hardware
+from strata_setup.host import chips, hardware
 from strata_setup.host.hardware import Gpu
 from strata_setup.options import ARCH
 
@@ -13,7 +13,7 @@ def listed_gpu(
     """A card as HIP names it: `gfx906:sramecc-:xnack-` is gfx906."""
     known = re.match(ARCH + r"\b", arch)
     bare = known[0] if known else None
-    return Gpu(bare, name or None, vram, pci, hardware.is_listed(chip or bare, "integrated"), chip)
+    return Gpu(bare, name or None, vram, pci, (chip or bare) in chips.INTEGRATED, chip)
 
 
 def parse_rocminfo(text: str) -> list[Gpu]:

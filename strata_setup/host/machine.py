@@ -1,5 +1,7 @@
 """The machine that we plan for: its files, its environment, and what only running it can tell."""
 
+import contextlib
+import copy
 import os
 import re
 import sys
@@ -22,6 +24,9 @@ class Host:
 
     def __init__(self, root: StrPath | None = None, outside: Iterable[StrPath | None] = ()) -> None:
         self.here = Tree(None, sys.platform == "win32")
+        self.cwd: str | None = None  # ours, at the start; it may have been deleted
+        with contextlib.suppress(FileNotFoundError):
+            self.cwd = os.getcwd()
         self.root = os.path.realpath(root) if root else None
         if self.root:
             HostPath(self.here, self.root).require_folder("--root")
@@ -39,6 +44,14 @@ class Host:
         named = (self.locate(path) for path in outside if path and not self.live)
         self._outside = [str(path) for path in named if path.tree is self.here]
 
+    def anew(self) -> "Host":
+        """The same host once we have written to it: its files are read again, but nothing is run twice."""
+        host = copy.copy(self)
+        host.here = Tree(None, self.here.windows)
+        host.tree = host.here if self.tree is self.here else Tree(self.root, self.windows)
+        host.observations = self._capture().get("observations", {}) | self.probed
+        return host
+
     def path(self, text: str, base: HostPath | None = None) -> HostPath:
         """A path from one of the target's files. A relative one is taken from `base`."""
         if base and not self.tree.syntax.isabs(text):
@@ -50,7 +63,7 @@ class Host:
 
     def locate(self, path: StrPath) -> HostPath:
         """A path of the running machine, as the target sees it if it lies inside the root."""
-        full = os.path.abspath(os.path.expanduser(path))
+        full = os.path.abspath(os.path.join(self.cwd or "", os.path.expanduser(path)))
         folder, names = full, list[str]()
         while self.root and folder != os.path.dirname(folder):
             if os.path.realpath(folder) == self.root:

@@ -40,7 +40,7 @@ class Tree:
         """Where a path without links lies on the running machine. Under a root, `C:\\x` is `C/x`."""
         if self.root is None:
             return text
-        return os.path.join(self.root, *self.parts(text))
+        return os.sep.join([self.root.rstrip(os.sep), *self.parts(text)]) or os.sep
 
     def parts(self, text: str) -> list[str]:
         if self.windows:

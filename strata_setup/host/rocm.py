@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from strata_setup.blas import BY_NAME
@@ -47,12 +47,17 @@ def library_in(folder: HostPath, kind: str) -> HostPath | None:
         numbers = [int(number) for number in re.findall(r"(?<=[._])\d+", file.name)]
         return len(numbers) == 1, numbers[:1], -len(numbers)
 
-    files = (file for file in folder.glob(f"*{kind}*") if library_kind(file.name) == kind)
-    return max((file for file in files if file.is_file()), key=rank, default=None)
+    return max(_libraries(folder, [kind]), key=rank, default=None)
 
 
-def has_library(folder: HostPath, kinds: Iterable[str] = LIBRARIES) -> bool:
-    return any(library_in(folder, kind) for kind in kinds)
+def has_library(folder: HostPath, kinds: Collection[str] = LIBRARIES) -> bool:
+    return any(_libraries(folder, kinds))
+
+
+def _libraries(folder: HostPath, kinds: Collection[str]) -> Iterator[HostPath]:
+    names = sorted(name for name in folder.names() if "hip" in name.lower() or "roc" in name.lower())
+    files = (folder / name for name in names if library_kind(name) in kinds)
+    return (file for file in files if file.is_file())
 
 
 def is_system_dir(folder: HostPath) -> bool:
@@ -122,4 +127,6 @@ def sortable(version: str) -> "Version":
 
 
 def _newest_first(roots: list[HostPath]) -> list[HostPath]:
+    if len(roots) < 2:  # as on most hosts, which then need not import `packaging`
+        return roots
     return sorted(roots, key=lambda root: sortable(re.sub(r"^(rocm|core)-", "", root.name)), reverse=True)

@@ -6,7 +6,7 @@ from strata_setup.blas import ROCBLAS
 from strata_setup.engine.log import Enabled, Start
 from strata_setup.engine.model import Prediction
 from strata_setup.facts.logs import Log
-from strata_setup.host import hardware, visibility
+from strata_setup.host import chips, visibility
 from strata_setup.host.versions import build_identity
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.verdicts import Verdict
@@ -113,4 +113,4 @@ def _may_not_start(plan: ConfigPlan) -> bool:
 def _engine_is_in_question(plan: ConfigPlan, arch: str) -> bool:
     """An env file may be for an engine that is yet to be built, and most of those will take a table."""
     has_engine = bool(plan.facts.config) or plan.launch.abilities.readable
-    return has_engine or hardware.is_listed(arch, "stock_build_takes_no_table")
+    return has_engine or arch in chips.STOCK_BUILD_TAKES_NO_TABLE

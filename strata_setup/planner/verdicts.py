@@ -9,7 +9,7 @@ from strata_setup.catalog.table import Row
 from strata_setup.engine.model import Launch, Prediction, predict
 from strata_setup.facts.libraries import LibraryOrder
 from strata_setup.facts.offers import Offer
-from strata_setup.host import hardware
+from strata_setup.host import chips
 from strata_setup.planner.delivery import Delivery, Situation
 from strata_setup.planner.matching import Match
 
@@ -109,7 +109,8 @@ def is_worse(before: Launch, after: Launch, arch: str) -> bool:
         return not new.tuned
     if had_kernels(new.blas) and after.kernels[new.blas, arch].lack:
         return True
-    return old.fp16_route != new.fp16_route and new.fp16_route != hardware.is_listed(arch, "rocblas_only")
+    suits_fp16 = arch in chips.ROCBLAS_ONLY
+    return old.fp16_route != new.fp16_route and new.fp16_route != suits_fp16
 
 
 def _state(situation: Situation, match: Match, planned: Prediction) -> State:

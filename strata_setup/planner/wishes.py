@@ -11,7 +11,7 @@ from strata_setup.engine.model import Launch
 from strata_setup.engine.variables import FP16_ROUTE, OFF, SWITCH
 from strata_setup.facts.cards import Card, archs_of
 from strata_setup.facts.config import ConfigFacts
-from strata_setup.host import hardware
+from strata_setup.host import chips, hardware
 from strata_setup.host.visibility import MASKS
 from strata_setup.state.ledger import Choices
 
@@ -34,7 +34,7 @@ def wishes_for(facts: ConfigFacts) -> Wishes:
     affected = list(dict.fromkeys([*served, *archs_of(facts.cards.used), *(tabled if options.arch else ())]))
     hidden = archs_of(card for card in _hidden_by_the_shell(facts) if hardware.is_main(card.gpu))
     at_stake = list(dict.fromkeys([*affected, *hidden])) if facts.config else affected
-    against_fp16 = [arch for arch in at_stake if not hardware.is_listed(arch, "rocblas_only")]
+    against_fp16 = [arch for arch in at_stake if arch not in chips.ROCBLAS_ONLY]
     settings = _switched_on(facts) if options.on else dict(facts.settings)
     if options.on and variables.fp16_route(settings) is False and not against_fp16:
         del settings[FP16_ROUTE]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from strata_setup.findings import Finding, counted, error, note, some_of, warning
 from strata_setup.fixes import RETUNE, TUNE
-from strata_setup.host import hardware
+from strata_setup.host import chips
 from strata_setup.tuner.job import Measurement
 from strata_setup.tuner.publish import Result
 from strata_setup.tuner.request import Request
@@ -22,7 +22,7 @@ def outlook(task: Task) -> str:
         time = f"It may take a few minutes, and up to {task.job.budget:g} s more to look for faster kernels."
     else:
         time = "It may take a few minutes."
-    gain = hardware.reported_gain(task.job.arch)
+    gain = chips.REPORTED_GAINS.get(task.job.arch)
     reports = (
         f"Owners of {task.job.arch} cards report {gain}."
         if gain

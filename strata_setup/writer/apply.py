@@ -27,7 +27,7 @@ def apply(plan: Plan, wrote: Callable[[Sequence[HostPath]], None]) -> tuple[list
     common, state = plan.common, plan.common.state
     pending = changes(plan)
     findings: list[Finding] = []
-    if pending or common.is_unfinished or _changes_ledger(plan):
+    if pending or common.unfinished or _changes_ledger(plan):
         files.validate(change.file for change in pending)
         with take_turn(common, paths_of(pending)) as turn:
             ledger = read_ledger(common.host, state)  # again: another writer may have come first

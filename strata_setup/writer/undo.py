@@ -32,7 +32,7 @@ def undo(common: CommonFacts, wrote: Callable[[Sequence[HostPath]], None]) -> Un
         findings=[note("nothing-to-undo", f"{common.state.path} has no record of such a write.")]
     )
     known = [entry.file(common.host) for write in read_journal(common.state) for entry in write]
-    if not known and not common.is_unfinished:
+    if not known and not common.unfinished:
         return nothing
     with take_turn(common, known) as turn:
         wrote(turn.finished)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from strata_setup.facts.common import CommonFacts
 from strata_setup.findings import Finding, note, of_failure, warning
-from strata_setup.fixes import WRITE
+from strata_setup.fixes import UNDO, WRITE
 from strata_setup.host.paths import HostPath
 from strata_setup.state.stored import BadState
 
@@ -22,9 +22,9 @@ def findings(facts: CommonFacts, on_other_cards: Sequence[HostPath]) -> Iterator
         yield note("config-skipped", f"{reason}, so it is left alone.", minor=has_config)
     yield from map(of_failure, facts.broken)
     yield from map(bad_state, facts.bad_state)
-    if facts.is_unfinished:
-        message = "A run was killed while it replaced files. The next write finishes it."
-        yield warning("write-unfinished", message, WRITE)
+    if facts.unfinished:
+        job, again = ("An undo", UNDO) if facts.unfinished.is_undo else ("A write", WRITE)
+        yield warning("write-unfinished", f"{job} was killed midway. Running it again finishes it.", again)
     for folder in facts.nearby:
         message = f"Strata seems to be in {folder}. Unless you name it, we write a file that nothing loads."
         yield warning("engine-nearby", message, WRITE.plus("--engine", folder.local))

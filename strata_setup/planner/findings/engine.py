@@ -6,7 +6,7 @@ from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 from strata_setup.engine.variables import FP16_ROUTE
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.fixes import WRITE
-from strata_setup.host import hardware, visibility
+from strata_setup.host import chips, visibility
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.evidence import Evidence
 from strata_setup.planner.verdicts import Verdict
@@ -30,7 +30,7 @@ def findings(plan: ConfigPlan, verdict: Verdict, evidence: Evidence) -> Iterator
     yield from _doubts(plan, verdict, evidence)
     if arch in plan.delivery.left_out:
         yield _left_out(plan, verdict)
-    if card.loads and card.blas is HIPBLASLT and plan.launch.cwsr and hardware.is_listed(arch, "cwsr_unsafe"):
+    if card.loads and card.blas is HIPBLASLT and plan.launch.cwsr and arch in chips.CWSR_UNSAFE:
         message = f"On {arch} a hipBLASLt table can reset the GPU while the driver may pause its work (CWSR)."
         yield warning("cwsr-enabled", message, "boot with amdgpu.cwsr_enable=0")
 
@@ -39,7 +39,7 @@ def _not_built(plan: ConfigPlan, arch: str) -> Finding:
     built_for = plan.launch.built_for
     message = f"The engine was not built for {arch}, only for {some_of(built_for, 8)}."
     fix = f"run Strata's setup again on this card, or get its package for {arch}"
-    if hardware.is_listed(arch, "like_gfx1030"):
+    if arch in chips.LIKE_GFX1030:
         if "gfx1030" in built_for:
             fix = how_to_set(plan.facts, visibility.OVERRIDE, "10.3.0")
         elif plan.launch.kernels[ROCBLAS, arch].lack == "arch":
@@ -60,11 +60,11 @@ def _no_loader(plan: ConfigPlan, verdict: Verdict) -> Finding:
             "install hipBLASLt's development files, delete build-hip, and rebuild with Strata's setup",
         )
     message = f"This engine reads no {verdict.planned.blas.title} tables"
-    if hardware.is_listed(verdict.arch, "stock_build_takes_no_table"):
+    if verdict.arch in chips.STOCK_BUILD_TAKES_NO_TABLE:
         message += f": for {verdict.arch}, only some forks of Strata do."
         return note("engine-takes-no-table", message, minor=True)
     fix = "update Strata"
-    if hardware.is_listed(verdict.arch, "fp16_by_default") and not plan.launch.abilities.fp16_route:
+    if verdict.arch in chips.FP16_BY_DEFAULT and not plan.launch.abilities.fp16_route:
         fix += f"; that also brings a faster way to read prompts on this card ({FP16_ROUTE}=1)"
     return note("engine-takes-no-table", f"{message}.", fix, minor=verdict.match.switched_off)
 
@@ -86,7 +86,7 @@ def _no_kernels(plan: ConfigPlan, blas: Blas, arch: str) -> Finding:
         fix = "in their venv, run rocm-sdk init"
     else:
         cause = f"This build of {library} has no kernels for {arch}"
-        can_pose = hardware.is_listed(arch, "like_gfx1030") and "gfx1030" in kernels.targets
+        can_pose = arch in chips.LIKE_GFX1030 and "gfx1030" in kernels.targets
         fix = _as_gfx1030(plan) if can_pose else f"install a ROCm that was built for {arch}"
     effect = "The engine will die on a long prompt." if blas is ROCBLAS else "No table can run."
     return warning("no-kernels", f"{cause}. {effect}", fix)
@@ -111,7 +111,7 @@ def _off_fp16_route(plan: ConfigPlan, verdict: Verdict) -> Iterator[Finding]:
         return
     if card.broken == "no-loader" and not abilities.fp16_route:
         return
-    is_rx6000 = hardware.is_listed(card.arch, "fp16_by_default")
+    is_rx6000 = card.arch in chips.FP16_BY_DEFAULT
     if card.broken == "no-loader" and not is_rx6000:
         return
     engine = "This engine uses" if abilities.recognised else "Older engines use"

@@ -11,7 +11,7 @@ from strata_setup.engine.variables import FP16_ROUTE
 from strata_setup.facts.logs import Log
 from strata_setup.findings import Finding, counted, note, some_of, warning
 from strata_setup.fixes import RETUNE, TUNE, WRITE, Fix
-from strata_setup.host import hardware
+from strata_setup.host import chips
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.evidence import expected_line, tells_of
 from strata_setup.planner.findings import advice
@@ -71,7 +71,7 @@ def findings(plan: ConfigPlan | None, log: Log) -> Iterator[Finding]:
 def _has_only_integrated(plan: ConfigPlan | None, start: Start) -> bool:
     if plan and plan.facts.cards.selected:
         return all(card.gpu.integrated for card in plan.facts.cards.selected)
-    return bool(start.archs) and all(hardware.is_listed(arch, "integrated") for arch in start.archs)
+    return bool(start.archs) and all(arch in chips.INTEGRATED for arch in start.archs)
 
 
 def settled_shapes(verdict: Verdict) -> set[Geometry]:
@@ -84,7 +84,7 @@ def settled_shapes(verdict: Verdict) -> set[Geometry]:
 def _blas_of(plan: ConfigPlan | None, start: Start, arch: str) -> Blas:
     if plan and arch in plan.wishes.affected:
         return model.blas_for(plan.facts.today.shelf.launch, arch)
-    uses_rocblas = hardware.is_listed(arch, "rocblas_only") or start.fp16_route.get(arch)
+    uses_rocblas = arch in chips.ROCBLAS_ONLY or start.fp16_route.get(arch)
     return ROCBLAS if uses_rocblas else HIPBLASLT
 
 
@@ -141,7 +141,7 @@ def _library_errors(start: Start) -> Iterator[Finding]:
         fix = "run `strata-setup detect` as the user who starts Strata, and follow its advice"
     elif any("Cannot read" in line or "Could not load" in line for line in start.library_errors):
         fix = "install a ROCm that has kernels for this card"
-        if any(hardware.is_listed(arch, "like_gfx1030") for arch in re.findall(r"gfx[0-9a-f]+", said)):
+        if any(arch in chips.LIKE_GFX1030 for arch in re.findall(r"gfx[0-9a-f]+", said)):
             fix += ", or set HSA_OVERRIDE_GFX_VERSION=10.3.0 and use an engine built for gfx1030"
     others = "".join(f" And: {line}" for line in start.library_errors[1:3])
     yield warning("log-library-error", f"A library failed: {said}{others}", fix)
