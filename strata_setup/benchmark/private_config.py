@@ -32,13 +32,18 @@ def private_config(
     def cleaned(values: Mapping[str, Any], place: str) -> dict[str, Any]:
         kept: dict[str, Any] = {}
         for name, value in values.items():
-            if name == "args" and isinstance(value, list):
-                kept[name] = list(_cleaned_args(value, secrets, changes))
-            elif _must_go(name) or secrets.are_in(value) or (not place and name in _DROPPED_KEYS):
+            has_secret = secrets.are_in(value) and not (name == "args" and isinstance(value, list))
+            if _must_go(name) or has_secret or (not place and name in _DROPPED_KEYS):
                 changes.append(f"drop {place}{name}")
             else:
-                kept[name] = cleaned(value, f"{place}{name}.") if isinstance(value, dict) else value
+                kept[name] = within(value, f"{place}{name}")
         return kept
+
+    def within(value: Any, place: str) -> Any:
+        if isinstance(value, list):
+            items = _cleaned_args(value, secrets, changes) if place.endswith("args") else value
+            return [within(item, f"{place}[]") for item in items]
+        return cleaned(value, f"{place}.") if isinstance(value, dict) else value
 
     document = cleaned(original, "")
     env = document.get("env") or {}

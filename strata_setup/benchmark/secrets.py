@@ -9,6 +9,7 @@ from typing import Any
 KEY_VARIABLES = ("STRATA_API_KEY", "STRATA_KEY")  # the server's own, and that of Strata's scripts
 _SECRET_NAME = r"api_?key|secret|passw(or)?d|credential|authorization|(^|_)(keys?|token|auth)$"
 _MODEL_TOKEN = r"(bos|eos|pad|stop|per|first|max|min)_token$"
+_ORDINARY = r"[A-Za-z]{1,7}|[0-9.]{1,7}"  # such as `hip` or `1`, which a config holds for other reasons
 _IN_A_URL = r"://[^/\s]*@"
 
 
@@ -26,15 +27,16 @@ class Secrets:
     def __init__(self, config: Mapping[str, Any], env: Mapping[str, str]) -> None:
         given = [env[name] for name in KEY_VARIABLES if name in env]
         self._values = set(_keys([*given, *_named_secrets(config)]))
+        self._telling = {key for key in self._values if not re.fullmatch(_ORDINARY, key)}
 
     def are_in(self, value: object) -> bool:
-        """A key may be as common a word as `strata`, so a short one counts only where it stands alone."""
+        """Whether a value holds a copy of a key. A short key counts only where it stands alone."""
         if isinstance(value, list):
             return any(map(self.are_in, value))
         if not isinstance(value, str):
             return False
         words = re.split(r"[\s=,]", value)
-        has_key = any(key in words or (len(key) >= 12 and key in value) for key in self._values)
+        has_key = any(key in words or (len(key) >= 12 and key in value) for key in self._telling)
         return has_key or bool(re.search(_IN_A_URL, value))
 
     def hidden(self, text: str) -> str:

@@ -71,14 +71,22 @@ def test_what_the_copy_drops_and_what_it_keeps():
         "api_key": "strata",
         "api_keys": [{"name": "me", "key": "k2"}],
         "vision": {"max_tokens": 1024, "password": "k3"},
+        "upstreams": [{"name": "a", "api_key": "k7"}, [{"args": ["--token", "k8", "--fast"]}]],
         "mcp_servers": {"x": {"env": {"KEY": "k4"}}},
         "replicas": 2,
         "env": kept["env"]
         | {"https_proxy": "http://me:k5@proxy", "AWS_SECRET_ACCESS_KEY": "k6", "COPY": "k1"},
     }
     copy = private_config(original, Secrets(original, {}), {}, {})
-    assert copy.document == kept
-    assert not any(f"k{number}" in " ".join(copy.changes) for number in range(1, 7))
+    assert copy.document == kept | {"upstreams": [{"name": "a"}, [{"args": ["--fast"]}]]}
+    assert not any(f"k{number}" in " ".join(copy.changes) for number in range(1, 9))
+
+
+@pytest.mark.parametrize("key", ["1", "hip"])
+def test_a_key_that_is_an_ordinary_word_costs_no_other_setting(key):
+    kept = {"backend": "hip", "args": ["--threads", "1"], "env": {"HSA_XNACK": "1"}}
+    original = kept | {"api_key": key}
+    assert private_config(original, Secrets(original, {}), {}, {}).document == kept
 
 
 @pytest.mark.parametrize(
