@@ -178,6 +178,20 @@ def test_what_cannot_be_exported(xtx):
     assert (result.code, result.codes, (xtx / "out").exists()) == (4, {"nothing-to-export"}, False)
 
 
+def test_a_table_that_is_switched_off_is_not_said_to_be_missing(tuned):
+    tuned.write("--off")
+    assert "--on" in export(tuned)[0].said("nothing-to-export")
+
+
+def test_check_repeats_that_a_table_was_measured_slower(tuned):
+    bench(tuned)
+    assert "bench-slower" not in tuned.run("check").codes
+    bench(tuned, "slower")
+    assert "configure --write-env --off" in tuned.run("check").said("bench-slower")
+    tuned.write("--off")
+    assert "bench-slower" not in tuned.run("check").codes
+
+
 def test_a_log_of_the_table_in_use_is_no_proof_for_the_next(tuned):
     tuned.run("tables add", tuned / tuned.table("/downloads", version="100301"))
     tuned.write()

@@ -5,7 +5,7 @@ import pytest
 from strata_setup.catalog.table import parse
 from strata_setup.tuner import builtin
 from strata_setup.tuner.job import Measurement
-from tests.support.hosts import LT, SECRET, STATE, table_text
+from tests.support.hosts import CHECKOUT, LT, SECRET, STATE, table_text
 
 SHAPES = """\
 hipblaslt:
@@ -58,6 +58,14 @@ def test_a_made_up_case_is_no_tuning_but_its_row_is_not_lost(untuned):
     assert untuned.run("tune-missing", "--case", "f16,8,4,4,4", env=untuned.knobs()).states == ["missing"]
     result = untuned.run("tune-missing", env=untuned.knobs())
     assert (result.states, (4, 8) in [row[:2] for row in rows(untuned, result)]) == (["matched"], True)
+
+
+def test_a_table_of_one_real_case_is_said_to_be_incomplete(untuned):
+    untuned.run("tune-missing", "--case", "f16,4096,640,2560,640", "--write-env", env=untuned.knobs())
+    said = untuned.run("check").said("table-incomplete")
+    assert ("only 1 of" in said, "--force" in said) == (True, True)
+    untuned.run("tune-missing", "--force", "--write-env", env=untuned.knobs())
+    assert "table-incomplete" not in untuned.run("check").codes
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff\r\n" + text.replace("\n", "  \r\n\r\n")])
@@ -151,3 +159,20 @@ def test_tuning_ends_the_choice_of_another_table(untuned):
     untuned.run("tables use", untuned / untuned.table("/mine", version="100301"))
     result = untuned.run("tune-missing", "--force", env=untuned.knobs())
     assert result["tables"][0]["provenance"] == "tuned"
+
+
+def test_it_leaves_the_choice_of_a_config_that_was_not_tuned_for(untuned):
+    other = f"{CHECKOUT}/strata-other.json"
+    untuned.config(other, exe="engine/strata", cwd=CHECKOUT)
+    untuned.run("tables use", untuned / untuned.table("/mine", version="100301"))
+    result = untuned.run("tune-missing", "--force", "--config", untuned / other, env=untuned.knobs())
+    assert result.code == 0
+    assert [each["tables"][0]["provenance"] for each in untuned.run("detect")["configs"]] == [
+        "added",
+        "tuned",
+    ]
+
+
+def test_the_builtin_tuner_is_told_of_the_rows_in_use(untuned, widening):
+    untuned.table(STATE, version="100301", solution=77)
+    assert [row.solution for row in widening(None)[1].in_use] == [77]

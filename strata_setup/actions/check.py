@@ -53,14 +53,14 @@ def check(options: Options, log: str | None = None) -> Checked:
     return _checked(plan, pending, findings, exit_code, [each.log for each in judged if each.log])
 
 
-def given_log(host: Host, name: str) -> Log:
+def given_log(host: Host, name: str, *, for_shapes: bool = False) -> Log:
     """Raises `BadInput` for one that shows no start."""
     if name != STANDARD_INPUT:
         path = host.locate(name)
-        return Log(name, path, read_log(path))
+        return Log(name, path, read_log(path, for_shapes=for_shapes))
     if not sys.stdin:
         raise BadInput("the log is to come from standard input, which is closed")
-    return Log(name, None, last_start(sys.stdin.buffer, "standard input"))
+    return Log(name, None, last_start(sys.stdin.buffer, "standard input", for_shapes=for_shapes))
 
 
 def _has_no_setup(plan: Plan) -> bool:

@@ -70,7 +70,7 @@ def tasks_for(plan: Plan, request: Request, *, only_missing: bool = False) -> li
     """`only_missing` passes over cards whose table could merely be bettered, such as a carried one."""
     host = plan.common.host
     shapes = read_shapes(host.locate(request.shapes)) if request.shapes else ()
-    log = given_log(host, request.from_log).start if request.from_log else None
+    log = given_log(host, request.from_log, for_shapes=True).start if request.from_log else None
     found = tasks(plan, Wanted(request, shapes, log))
     return [task for task in found if task.verdict.state == "missing" or not only_missing]
 

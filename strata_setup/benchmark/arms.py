@@ -112,6 +112,8 @@ def _instead(plan: ConfigPlan, card: Prediction, start: Start, said: Sequence[st
         return "a tuned kernel failed to launch"
     if expected in start.enabled and card.blas in start.idle_in_earnest:
         return "the table was loaded, but no product ran on its kernels"
+    if expected in start.enabled and start.kernels_fail:
+        return "the table was loaded, but the library refused its kernels"
     refusals = [each.reason for each in start.refused if each.blas is card.blas]
     if refusals and expected not in start.enabled:
         return f"the engine refused the table: {refusals[0]}"

@@ -39,7 +39,7 @@ def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]
     if not library.path:
         return Kernels()
     moved = env.get(library.blas.kernel_variable)
-    if moved and not host.tree.syntax.isabs(moved):  # it depends on where the engine is started
+    if moved and not host.tree.syntax.isabs(moved):  # with no config, the engine may be started anywhere
         return Kernels()
     top = host.path_from_env(moved) if moved else _own_folder(library.path, library.blas.name)
     folder = top
@@ -53,7 +53,7 @@ def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]
         targets = _targets(folder, folders_too=not moved) if folder else []
         if any(hardware.serves(target, arch) for target in targets):
             return None, targets
-        return _lack(host, library, arch, folder, bool(moved), targets), targets
+        return _lack(host, library, arch, folder, bool(moved)), targets
 
     lack, targets = host.observe(f"kernels {library.path} {arch} {moved}", look)
     return Kernels(folder, lack, tuple(targets))
@@ -77,16 +77,24 @@ def _arch_folder(top: HostPath, arch: str) -> HostPath | None:
 
 
 def _targets(folder: HostPath, *, folders_too: bool) -> list[str]:
+    """Links count only if they lead somewhere: a wheel that is uninstalled leaves them behind."""
+    found: set[str] = set()
+    for name in _indexes(folder, folders_too=folders_too):
+        targets = set(_TARGET.findall(name))
+        if not targets <= found and (folder / name).exists():
+            found |= targets
+    return sorted(found)
+
+
+def _indexes(folder: HostPath, *, folders_too: bool) -> list[str]:
     names = [name for name in folder.names() if folders_too or not name.startswith("gfx")]
-    indexes = [name for name in names if name.startswith("gfx") or re.search(r"\.(dat|co|yaml)\b", name)]
-    return sorted(set(_TARGET.findall(" ".join(indexes))))
+    return [name for name in names if name.startswith("gfx") or re.search(r"\.(dat|co|yaml)\b", name)]
 
 
-def _lack(
-    host: Host, library: Library, arch: str, folder: HostPath | None, moved: bool, targets: list[str]
-) -> Lack | None:
+def _lack(host: Host, library: Library, arch: str, folder: HostPath | None, moved: bool) -> Lack | None:
     names = folder.names() if folder else []
-    names_no_target = names and not targets and not any(name.startswith("gfx") for name in names)
+    indexes = _indexes(folder, folders_too=True) if folder else []
+    names_no_target = names and not any("gfx" in name for name in indexes)
     if names_no_target or (host.captured and folder and folder.is_dir() and not names):
         return None  # one index for all targets, or a report from before we kept the answer
     if moved:
@@ -108,6 +116,7 @@ def _wheel_lack(library: Library, path: HostPath, arch: str, *, has_folder: bool
     elsewhere = (
         _own_folder(home / path.parent.name / path.name, library.blas.name)
         for home in rocm.wheel_siblings(wheel)
+        if home != wheel
     )
     targets = [target for folder in elsewhere if folder for target in _targets(folder, folders_too=True)]
     if wheel.parent.glob(f"rocm_sdk_device_{arch}*") or any(hardware.serves(each, arch) for each in targets):

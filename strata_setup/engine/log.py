@@ -26,6 +26,8 @@ _SUMMARY = rf"(hipBLASLt|rocBLAS) .*summary \w*launches={_NUMBER} fallbacks={_NU
 _TROUBLE = r"Lt fallback; solution|hipBLASLt launch failed|rocBLAS solution \S+ refused"
 # tuning architecture mismatch: file=gfx1201 runtime=gfx1100, or (/tables/gfx1100-rocblas-5.2.0.txt)
 _REFUSING_CARD = r"runtime=(gfx\w+)|cannot open rocBLAS .*(gfx\w+)-rocblas-"
+# hipBLASLt tuning table: none for gfx1100 with hipBLASLt 100500
+_NO_TABLE = r"not used|^off |^none for |skipped on "
 # GPU 0: AMD Radeon AI PRO R9700 (gfx1201)
 _CARD = r"GPU (\d+): (?:.*\((gfx\w+)\))?"
 # HIP device 0 gfx1030 - tip: STRATA_HIP_PROMPT_F16=1 ...
@@ -57,7 +59,7 @@ class Start:
     def __init__(self, place: str = "") -> None:
         self.place = place  # its number in the log, and its date
         self.lines: list[str] = []  # those that told us something, for a report
-        self.happened = False  # the log has lines that come with a start, and not only with requests
+        self.happened = False  # the log has lines that come with a start, and not only before or after one
         self.cut = False  # a pager has cut the engine's lines short
         self.cards: dict[int, str | None] = {}  # the architecture of each GPU that it names
         self.enabled: list[Enabled] = []  # once or twice for each card
@@ -95,6 +97,14 @@ class Start:
         has_both_kinds = len({line.blas for line in self.enabled}) > 1
         return self.idle - self.busy if has_both_kinds else self.idle
 
+    @property
+    def kernels_fail(self) -> bool:
+        """Whether the library refuses most of a table's kernels. A few are refused on healthy hosts too."""
+        if self.fallbacks is None:
+            return any("unavailable" in kind for kind in self.trouble)
+        refused = self.fallbacks if not self.uncovered else min(self.fallbacks, self.trouble.total())
+        return bool(self.trouble) and refused > (self.launches or 0)
+
     def is_on_route(self, line: Enabled) -> bool:
         """Whether a card's prompts go through the library of that table, as far as the log tells."""
         wants_fp16 = line.blas is ROCBLAS
@@ -102,7 +112,7 @@ class Start:
 
     def hear(self, opening: str, message: str) -> None:
         """One line, from the words that mark it as the engine's, the server's or a library's."""
-        self.happened = self.happened or opening != "strata serve: "
+        self.happened = self.happened or _shows_a_start(opening, message)
         self.cut = self.cut or message.endswith(CUT_MARKS)
         if opening == "prefill gemm: ":
             news = self._hear_gemm(message)
@@ -170,6 +180,15 @@ class Start:
         if len(counts) > _MAX_TOKEN_COUNTS:
             counts.remove(sorted(counts)[len(counts) // 2])
         return is_new
+
+
+def _shows_a_start(opening: str, message: str) -> bool:
+    """The end of a log does not, nor the server's own output, unless that says that it gives no table."""
+    if opening == "prefill gemm: ":
+        return not any(re.match(later, message) for later in (_UNCOVERED, _SUMMARY, _TROUBLE))
+    if opening.startswith("hipBLASLt tuning table"):
+        return bool(re.search(_NO_TABLE, message))
+    return opening != "strata serve: "
 
 
 def _is_part_of_enabled(message: str) -> bool:

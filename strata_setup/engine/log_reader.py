@@ -34,16 +34,19 @@ class NoStart(BadInput):
         super().__init__(f"no start of the engine was found in {name}: {why}", fix)
 
 
-def read_log(path: HostPath) -> Start:
+def read_log(path: HostPath, *, for_shapes: bool = False) -> Start:
     try:
         with path.open() as stream:
-            return last_start(stream, str(path))
+            return last_start(stream, str(path), for_shapes=for_shapes)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "for a pipe, give - as the name") from None
 
 
-def last_start(stream: IO[bytes], name: str) -> Start:
-    """Raises `NoStart` for a log that shows none, and so proves nothing either way."""
+def last_start(stream: IO[bytes], name: str, *, for_shapes: bool = False) -> Start:
+    """Raises `NoStart` for a log that shows none, and so proves nothing either way.
+
+    `for_shapes`: the lines on uncovered shapes are enough, as someone may have picked them out with grep.
+    """
     head = stream.read(_CHUNK)
     _refuse_other_encodings(head, name)
     start, count = Start(), 0
@@ -59,6 +62,8 @@ def last_start(stream: IO[bytes], name: str) -> Start:
                 start.happened, start.cut = True, message.endswith(CUT_MARKS)
             else:
                 start.hear(opening, message)
+    if for_shapes and start.uncovered:
+        return start
     is_cut = start.cut if start.happened else re.search(rb"(?m)\w>\r?$", head[:4096])
     if is_cut and not (start.enabled or start.refused or start.library_errors):
         raise NoStart(name, _CUT, "use journalctl --no-pager --full")
@@ -90,6 +95,8 @@ def _why_none(head: bytes) -> str:
         return "it is empty"
     if b"-- No entries --" in head:
         return "the journal has no entries for that unit"
+    if b"hipBLASLt tuning table: " in head:
+        return "it is the server's own output, which only predicts the table"
     if re.search(_OPENINGS, head):
         return "it begins after the start"
     return "it has none of the engine's lines"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from strata_setup.blas import HIPBLASLT
+from strata_setup.blas import BOTH, HIPBLASLT
 from strata_setup.engine import model, variables
 from strata_setup.engine.config import RunConfig
 from strata_setup.engine.discovery import Launcher
@@ -17,6 +17,7 @@ from strata_setup.facts.libraries import LibraryOrder, load_order
 from strata_setup.facts.logs import Log, own_log
 from strata_setup.facts.shelf import Shelf, gather_shelf
 from strata_setup.host.gpus import list_gpus
+from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.host.rocm import Install
 from strata_setup.state.ledger import Line
@@ -110,7 +111,18 @@ def _engine_env(common: CommonFacts, config: RunConfig | None, settings: Mapping
     is_decided = env.get(variables.SWITCH) or env.get(HIPBLASLT.variable)
     if config and config.is_component and config.hipblaslt_table is not None and not is_decided:
         env[variables.SWITCH] = "on" if config.hipblaslt_table else "off"
-    return env
+    return _anchored(common.host, env, config.cwd) if config else env
+
+
+def _anchored(host: Host, env: dict[str, str], cwd: HostPath) -> dict[str, str]:
+    """With the folders of libraries and kernels spelled in full. The engine finds them from its `cwd`."""
+
+    def in_full(entry: str) -> str:
+        return str(cwd / entry) if entry and not host.tree.syntax.isabs(entry) else entry
+
+    names = [host.loader_variable, *(blas.kernel_variable for blas in BOTH)]
+    lists = {name: env[name].split(host.separator) for name in names if name in env}
+    return env | {name: host.separator.join(map(in_full, entries)) for name, entries in lists.items()}
 
 
 def _wanted_lib_dirs(common: CommonFacts, launcher: Launcher, line: Line, best: Install | None) -> list[str]:

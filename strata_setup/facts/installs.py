@@ -20,7 +20,8 @@ def ranked_installs(common: CommonFacts, launcher: Launcher, env: Mapping[str, s
     if common.rocm_path:
         ranked.append(_given(host, common.rocm_path))
     if config:
-        on_loader_path = host.search_path(config.env.get(host.loader_variable, ""))
+        variable = host.loader_variable
+        on_loader_path = host.search_path(env[variable]) if variable in config.env else []
         for folders in ([host.path(entry, config.cwd) for entry in config.lib_dirs], on_loader_path):
             ranked.append(rocm.install_of(filter(rocm.is_rocm_dir, folders), CONFIG))
     if engine:

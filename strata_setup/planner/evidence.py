@@ -2,7 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-from strata_setup.blas import ROCBLAS
 from strata_setup.engine.log import Enabled, Start
 from strata_setup.engine.model import Prediction
 from strata_setup.facts.logs import Log
@@ -61,7 +60,8 @@ def confirms(start: Start, plan: ConfigPlan, card: Prediction) -> bool:
     lines = {line for line in start.enabled if (line.arch, line.blas) == (card.arch, card.blas)}
     # Of two like cards, one may load the table while the other fails to.
     is_refused = len(plan.wishes.affected) == 1 and any(each.blas is card.blas for each in start.refused)
-    went_wrong = is_refused or card.blas in start.idle_in_earnest or start.stopped or start.library_errors
+    is_idle = card.blas in start.idle_in_earnest or start.kernels_fail
+    went_wrong = is_refused or is_idle or start.stopped or start.library_errors
     return lines == {expected_line(plan, card)} and all(map(start.is_on_route, lines)) and not went_wrong
 
 
@@ -92,7 +92,7 @@ def current_benchmark(plan: ConfigPlan) -> Benchmark | None:
 
 
 def _doubt(plan: ConfigPlan, verdict: Verdict) -> Doubt | None:
-    if plan.launch.kernels[ROCBLAS, verdict.arch].surely_lacks:
+    if verdict.dies:
         return "dies"
     if _may_not_start(plan):
         return "start"

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.ids import Fit, Ids
-from strata_setup.catalog.table import Row
+from strata_setup.catalog.table import Geometry, Row
 from strata_setup.engine.model import Launch, Prediction, predict
 from strata_setup.facts.libraries import LibraryOrder
 from strata_setup.facts.offers import Offer
@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
     is_used: bool  # the config runs the engine on such a card
     starts_today: bool  # the loader finds the engine's libraries
     starts: bool  # and does once the plan is written
+    dies: bool  # on a long prompt: rocBLAS, which computes all that no table covers, has no kernels
 
     @property
     def arch(self) -> str:
@@ -50,7 +51,7 @@ class Verdict(NamedTuple):
     @property
     def is_untuned(self) -> bool:
         """Whether a write would leave something to be done."""
-        return self.state in UNTUNED or not self.starts
+        return self.state in UNTUNED or not self.starts or self.dies
 
     @property
     def ids(self) -> Ids:
@@ -63,6 +64,13 @@ class Verdict(NamedTuple):
         """Those that a new table can build on: not a sibling's, V2's or another build's."""
         table = self.offer.file.table if self.offer and not self.other_build else None
         return table.rows if table and table.name == self.match.name and table.revision == 1 else ()
+
+    @property
+    def settled_shapes(self) -> set[Geometry]:
+        """Those with a row, as rocBLAS's `default` rows are logged as none, and those tuned in vain."""
+        tried = self.offer or self.match.found_nothing
+        in_vain = tried.record.cases("lost", "none") if tried and tried.record else ()
+        return {case.geometry for case in (*(row.case for row in self.rows), *in_vain)}
 
 
 def verdict_on(
@@ -85,6 +93,7 @@ def verdict_on(
         is_used=not facts.cards.leaves_out(arch),
         starts_today=facts.today.order.is_complete,
         starts=order.is_complete,
+        dies=after.kernels[ROCBLAS, arch].surely_lacks,
     )
 
 

@@ -31,6 +31,7 @@ class Job(NamedTuple):
     libraries: Mapping[str, str]  # the files that the engine loads, of "amdhip64", "hipblaslt" and "rocblas"
     min_gain: float = 1.05
     verify: tuple[Row, ...] = ()  # try just these solutions for their cases, instead of searching
+    in_use: tuple[Row, ...] = ()  # today's rows, which run too, so that a short search loses no fast one
     budget: float = 0  # seconds for which the built-in tuner may widen its search after the first pass
     known: tuple["Measurement", ...] = ()  # of other cases, from an earlier run: they are only widened
 

@@ -10,7 +10,6 @@ from strata_setup.blas import Blas
 from strata_setup.catalog.files import TableFile, from_bytes
 from strata_setup.catalog.table import Geometry, Row, Table, render
 from strata_setup.errors import SetupError
-from strata_setup.facts.common import CommonFacts
 from strata_setup.host.paths import HostPath
 from strata_setup.state.journal import read_ledger
 from strata_setup.state.kept import Record, Timing, place_of
@@ -51,7 +50,7 @@ def publish(
     file = file._replace(path=place_of(common.state, file))
     record = replace(_record(task, file, measurements), card=card, tuned=when)
     with take_turn(common) as turn:
-        turn.replace_all([*keeping(common.state, file, record), *_without_choice(common, job.arch)])
+        turn.replace_all([*keeping(common.state, file, record), *_without_choice(task)])
         wrote([file.path])
     return Result(task, measurements, file if rows else None)
 
@@ -117,12 +116,14 @@ def _record(task: Task, file: TableFile, measurements: Sequence[Measurement]) ->
     return replace(record, measurements=[*timings, *(Timing(**each._asdict()) for each in named)])
 
 
-def _without_choice(common: CommonFacts, arch: str) -> Iterator[Replacement]:
+def _without_choice(task: Task) -> Iterator[Replacement]:
     """Whoever tunes wants the result, and no longer the table that they chose with `tables use`."""
+    common, arch = task.plan.facts.common, task.job.arch
     if not any(arch in line.choices.tables for line in common.ledger.files.values()):
         return
     ledger, lines = read_ledger(common.host, common.state), {}
-    for name, line in ledger.files.items():
+    for name in task.serves & ledger.files.keys():
+        line = ledger.files[name]
         others = {other: table_id for other, table_id in line.choices.tables.items() if other != arch}
         lines[name] = replace(line, choices=replace(line.choices, tables=others))
     yield stored(common.state.ledger, ledger.updated(lines))

@@ -12,9 +12,9 @@ from strata_setup.facts.cards import Card
 from strata_setup.host import kfd
 from strata_setup.host.visibility import HIP
 from strata_setup.planner.config_plan import ConfigPlan
-from strata_setup.planner.findings.logs import settled_shapes
 from strata_setup.planner.plan import Plan
 from strata_setup.planner.verdicts import Verdict
+from strata_setup.state.ledger import key
 from strata_setup.tuner.cases import at_counts, case_argument, heaviest_first, logged_cases, vram_needed
 from strata_setup.tuner.job import Job
 from strata_setup.tuner.request import Request
@@ -42,6 +42,7 @@ class Task(NamedTuple):
     tool: Tool
     partial: bool
     own_shapes: bool  # the user has said that their model computes these
+    serves: frozenset[str] = frozenset()  # the configs that its table is for, by their keys in the ledger
 
     @property
     def build(self) -> Build:
@@ -58,7 +59,7 @@ def tasks(plan: Plan, wanted: Wanted) -> list[Task]:
         for verdict in config.plan.verdicts:
             if verdict.match.name not in found and (task := _task(config.plan, verdict, wanted, chunk)):
                 found[verdict.match.name] = task
-    return list(found.values())
+    return [task._replace(serves=_users_of(plan, name)) for name, task in found.items()]
 
 
 def require_free_card(task: Task) -> None:
@@ -72,6 +73,14 @@ def require_free_card(task: Task) -> None:
             f"{task.card} has {free >> 20} of {total >> 20} MiB free, and tuning needs {needed >> 20}",
             "stop the Strata server, or whatever else fills the card, and run again",
         )
+
+
+def _users_of(plan: Plan, table_name: str) -> frozenset[str]:
+    return frozenset(
+        key(config.plan.facts.file)
+        for config in plan.configs
+        if any(verdict.match.name == table_name for verdict in config.plan.verdicts)
+    )
 
 
 def _require_own_library(plan: Plan, wanted: Wanted) -> None:
@@ -108,6 +117,7 @@ def _task(plan: ConfigPlan, verdict: Verdict, wanted: Wanted, chunk: int | None)
         libraries={kind: loaded.path.local for kind, loaded in order.loaded.items() if loaded.path},
         min_gain=request.min_gain,
         verify=to_verify,
+        in_use=tuple(verdict.rows),
         budget=0 if request.verify else request.budget,
     )
     tool = choose_tool(plan, library.blas, BUILTIN if request.verify else request.tuner)
@@ -134,7 +144,7 @@ def _select(verdict: Verdict, wanted: Wanted, chunk: int | None) -> Selection:
 def _from_log(verdict: Verdict, start: Start, request: Request) -> list[Case]:
     if start.enabled and verdict.arch not in {line.arch for line in start.enabled}:
         return []
-    settled = {row.case.geometry for row in verdict.rows} if request.force else settled_shapes(verdict)
+    settled = {row.case.geometry for row in verdict.rows} if request.force else verdict.settled_shapes
     uncovered = {
         geometry: counts
         for geometry, counts in start.uncovered.items()

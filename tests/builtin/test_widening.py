@@ -54,6 +54,12 @@ def test_without_a_budget_there_is_only_the_first_pass(make_job, launches):
     assert 40 not in {id_ for id_, *_ in launches()}
 
 
+@pytest.mark.parametrize(("in_use", "winner"), [(40, 40), (41, 1), (99, 1)])
+def test_the_row_in_use_runs_in_the_first_pass(make_job, case, in_use, winner):
+    [result] = measure(make_job(f"{FIRST},40:honest:4,41:honest:20", in_use=(Row(case, in_use),)))
+    assert (result.solution, result.note) == (winner, None)
+
+
 def test_verifying_never_widens(make_job, case):
     [result] = measure(make_job(f"{FIRST},40:honest:4", verify=(Row(case, 1),), budget=AMPLE))
     assert result.solution == 1

@@ -31,6 +31,8 @@ CANNOT_READ = (
     "No such file or directory for GPU arch : gfx1031\n"
 )
 GPU = "strata generate: GPU 0: A card (gfx1100)\n"
+GAP = "Lt fallback; no calibration for dtype=bf16 T=4162 N=256 K=2560 ldy=256"
+UNAVAILABLE = "Lt fallback; solution 7 unavailable for T=512 N=640 K=2560 ldy=640"
 
 
 def loaded(rows, arch="gfx1100"):
@@ -153,12 +155,40 @@ def test_the_libraries_own_errors(tuned, line, cure):
         gemm("hipBLASLt handle creation failed; using hipBLASEx"),  # on the second of two like cards
         gemm("hipBLASLt summary launches=0 fallbacks=150"),
         gemm("refusing a fallback after hipBLASLt failed with nonzero beta"),
+        gemm(UNAVAILABLE),
+        gemm(UNAVAILABLE, "hipBLASLt summary launches=20 fallbacks=21"),
+        gemm(GAP, *[UNAVAILABLE] * 3, "hipBLASLt summary launches=2 fallbacks=50"),
         "strata prefill: HIP device 0 gfx1100 - the products run FP16 in and out\n",
     ],
 )
 def test_a_table_that_loads_but_does_not_run_is_no_evidence(tuned, more):
     result = with_log(tuned, loaded(1) + more)
     assert (result.code, column(result, "evidence")) == (4, ["predicted"])
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        gemm(UNAVAILABLE, "hipBLASLt summary launches=20 fallbacks=20"),
+        gemm(GAP, UNAVAILABLE, "hipBLASLt summary launches=20 fallbacks=500"),
+        gemm("hipBLASLt launch failed with status 6"),
+    ],
+)
+def test_a_table_still_runs_where_a_few_of_its_kernels_are_refused(tuned, more):
+    result = with_log(tuned, loaded(1) + more)
+    assert (result.code, column(result, "evidence")) == (0, ["loaded"])
+    assert "log-kernels-fail" not in result.codes
+
+
+@pytest.mark.parametrize("said", ["none for gfx1100 with hipBLASLt 100301", "off (by you)"])
+def test_the_servers_word_counts_where_it_gives_no_table(tuned, said):
+    assert with_log(tuned, f"[strata] hipBLASLt tuning table: {said}\n").code == 4
+
+
+def test_the_lines_on_shapes_are_enough_to_tune_from(tuned):
+    for name in (tuned.put("shapes.log", gemm(GAP)), "-"):
+        result = tuned.run("tune-missing", "--dry-run", "--from-log", name, stdin=gemm(GAP).encode())
+        assert {case["n"] for case in result["tuning"][0]["cases"]} == {256}
 
 
 def test_a_left_over_table_of_the_other_library_is_harmless(tuned):
@@ -240,9 +270,12 @@ def test_a_shape_that_tuning_dropped_is_no_gap(untuned):
         (GPU.encode() + b"prefill gemm: hipBLASLt tuning ena\n", "cut short"),
         (GPU.encode() + b"prefill gemm: hipBLASLt t...version 100202)\n", "cut short"),
         (b"strata serve: prompt 75 tokens = 0 reused + 75 read in 711 ms\n", "begins after the start"),
+        (b"prefill gemm: hipBLASLt summary launches=900 fallbacks=0\n", "begins after the start"),
+        (gemm(GAP).encode(), "begins after the start"),
+        (b"[strata] hipBLASLt tuning table: gfx1100.txt (faster prompts; more)\n", "only predicts"),
         (b"Started Strata.\n", "none of the engine's lines"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_log_that_shows_no_start(tuned, log, why):
     result = with_log(tuned, log)
@@ -287,7 +320,7 @@ def test_a_refusal_that_the_settings_explain_is_not_told_twice(xtx):
 
 
 def test_ids_that_the_library_lacks_are_told_without_a_summary(tuned):
-    log = loaded(1) + gemm("Lt fallback; solution 7 unavailable for T=512 N=640 K=2560 ldy=640") * 9
+    log = loaded(1) + gemm(UNAVAILABLE) * 9
     (finding,) = shown(tuned.text("check", "--log", "-", stdin=log.encode()))
     assert "(9x)" in finding
 

@@ -36,6 +36,14 @@ def test_a_rocm_on_the_loaders_path_whose_table_works_is_the_engines_own(xtx, ta
     assert ("rocm-kept" in result.codes) == (where == "shell")
 
 
+@pytest.mark.parametrize("entry", ["../../../srv/therock/lib", ":gone:./rocm/lib"])
+def test_a_relative_folder_there_starts_at_the_configs_cwd(xtx, tarball, entry):
+    xtx.checkout(CURRENT_ENGINE, env={LT: tarball, "LD_LIBRARY_PATH": entry})
+    xtx.link(f"{CHECKOUT}/rocm", "/srv/therock")
+    result = xtx.write()
+    assert (result["written"], column(result, "active"), "rocm-kept" in result.codes) == ([], [True], False)
+
+
 def test_a_working_tables_library_stays_though_the_other_has_a_table_too(xtx):
     xtx.rocm("/usr", hipblaslt="1.4.1").checkout(CURRENT_ENGINE, env={"STRATA_HIPBLASLT_TABLE": "on"})
     for version in ("100202", "100401"):
@@ -119,6 +127,13 @@ def test_hipblaslts_variable_must_name_the_very_folder(xtx, below):
     lacks_kernels(xtx, f"unset {LT_MOVED}", env={LT_MOVED: "/moved"})
 
 
+def test_a_relative_kernel_folder_starts_at_the_configs_cwd(xtx):
+    kernels(xtx.checkout(CURRENT_ENGINE, env={LT_MOVED: "kernels"}), LT_KERNELS, "gfx1100")
+    lacks_kernels(xtx, f"{CHECKOUT}/kernels")
+    kernels(xtx, f"{CHECKOUT}/kernels", "gfx1100")
+    assert column(xtx.write(), "active") == [True]
+
+
 def test_of_a_later_hipblaslt_we_do_not_know_that(xtx):
     kernels(xtx.rocm(hipblaslt="1.4.1").checkout(CURRENT_ENGINE), "/moved/gfx1100", "gfx1100")
     result = xtx.write(env={LT_MOVED: "/moved"})
@@ -133,6 +148,15 @@ def wheels(host):
 
 def test_wheels_without_the_cards_package(wheels):
     lacks_kernels(wheels, "pip install rocm-sdk-device-gfx1100")
+
+
+@pytest.mark.parametrize("below", ["", "/gfx1100"])
+def test_links_that_an_uninstalled_package_left_are_no_kernels(wheels, below):
+    file = f"lib/hipblaslt/library{below}/TensileLibrary_lazy_gfx1100.dat"
+    wheels.link(f"{WHEELS}/_rocm_sdk_devel/{file}", f"{WHEELS}/_rocm_sdk_libraries/{file}")
+    lacks_kernels(wheels, "pip install rocm-sdk-device-gfx1100")
+    wheels.put(f"{WHEELS}/_rocm_sdk_libraries/{file}")
+    assert column(wheels.write(), "active") == [True]
 
 
 def test_wheels_whose_kernels_are_not_linked(wheels):
@@ -169,7 +193,8 @@ def test_generic_kernels_serve_their_own_generation(xtx, target, is_found):
 def test_every_card_needs_rocblas_beneath_its_table(xtx, env):
     kernels(xtx.checkout(CURRENT_ENGINE, env=env), LT_KERNELS, "gfx1100")
     kernels(xtx, RB_KERNELS, "gfx1100" if env else "gfx1030")
-    assert "will die" in xtx.write().said("no-kernels")
+    result = xtx.write("--strict")
+    assert (result.code, "will die" in result.said("no-kernels")) == (4, True)
     assert words(xtx.text("check")) == ["uncertain"]
 
 

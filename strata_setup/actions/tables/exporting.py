@@ -31,8 +31,7 @@ def export_table(options: Options, listener: Listener, folder: StrPath) -> Expor
     plan = plan_for(options)
     common, contributions = plan.common, _contributions(plan)
     if not contributions:
-        nothing = error("nothing-to-export", "No card has a table, so there is none to export.", TUNE)
-        findings = for_user(common, [nothing] if plan.verdicts else plan.findings)
+        findings = for_user(common, [_nothing_to_export(plan)] if plan.verdicts else plan.findings)
         return Exported(Outcome(plan, findings, exit_code=Exit.UNTUNED if plan.verdicts else Exit.NO_GPU))
     target = common.host.locate(folder)
     if target.exists():
@@ -46,6 +45,13 @@ def export_table(options: Options, listener: Listener, folder: StrPath) -> Expor
     listener.wrote([file.path for file in changed])
     findings = for_user(common, [finding for each in contributions for finding in _advice(each)])
     return Exported(Outcome(plan, findings, written=listener.written), [file.path for file in files])
+
+
+def _nothing_to_export(plan: Plan) -> Finding:
+    if any(verdict.state == "off" and verdict.offer for verdict in plan.verdicts):
+        message = "The table is switched off, and only one that is in use is exported."
+        return error("nothing-to-export", message, WRITE.plus("--on"))
+    return error("nothing-to-export", "No card has a table, so there is none to export.", TUNE)
 
 
 def _contributions(plan: Plan) -> list[Contribution]:

@@ -24,6 +24,7 @@ UNTUNED = (
     "log-differs",
     "log-bypassed",
     "log-no-launches",
+    "log-kernels-fail",
     "log-engine-stopped",
     "log-library-error",
 )
@@ -72,13 +73,6 @@ def _has_only_integrated(plan: ConfigPlan | None, start: Start) -> bool:
     if plan and plan.facts.cards.selected:
         return all(card.gpu.integrated for card in plan.facts.cards.selected)
     return bool(start.archs) and all(arch in chips.INTEGRATED for arch in start.archs)
-
-
-def settled_shapes(verdict: Verdict) -> set[Geometry]:
-    """Those that have a row, as rocBLAS's `default` rows are logged as none, or that were tuned in vain."""
-    tried = verdict.offer or verdict.match.found_nothing
-    in_vain = tried.record.cases("lost", "none") if tried and tried.record else ()
-    return {case.geometry for case in (*(row.case for row in verdict.rows), *in_vain)}
 
 
 def _blas_of(plan: ConfigPlan | None, start: Start, arch: str) -> Blas:
@@ -225,7 +219,7 @@ def _uncovered(plan: ConfigPlan | None, start: Start) -> list[Geometry]:
 
     def is_open(shape: Geometry) -> bool:
         users = [each for each in verdicts if shape.dtype in each.match.library.blas.dtypes]
-        return not plan or any(shape not in settled_shapes(each) for each in users)
+        return not plan or any(shape not in each.settled_shapes for each in users)
 
     return list(filter(is_open, start.uncovered))
 
@@ -239,16 +233,16 @@ def _fallbacks(start: Start, retune: Fix) -> Iterator[Finding]:
         elif start.uncovered and not start.trouble:
             yield note("log-fallbacks", f"{message} They are for shapes that have no row.", minor=True)
         else:
-            yield warning("log-fallbacks", message, retune, minor=bool(start.idle_in_earnest))
+            is_told = bool(start.idle_in_earnest) or start.kernels_fail
+            yield warning("log-fallbacks", message, retune, minor=is_told)
     elif start.fallbacks is None and start.enabled:
         message = "The log has no summary, so the number of fallbacks is unknown."
         fix = (
             "run the engine with STRATA_HIPBLASLT_VERBOSE=1 or STRATA_ROCBLAS_VERBOSE=1, and stop it cleanly"
         )
         yield note("log-no-summary", message, fix, minor=True)
-    for kind, count in start.trouble.most_common(5):
-        message = f"The engine said ({count}x): {kind}"
-        if "unavailable" in kind and start.fallbacks is None:  # with no summary, nothing else would tell
-            yield warning("log-kernel-refused", f"{message}. The table is for another build.", retune)
-        else:
-            yield note("log-kernel-refused", message, minor=True)
+    said = [f"The engine said ({count}x): {kind}" for kind, count in start.trouble.most_common(5)]
+    if start.kernels_fail:
+        message = f"The library refuses the table's kernels, as it does another build's. {said[0]}"
+        yield warning("log-kernels-fail", message, retune, minor=bool(start.idle_in_earnest))
+    yield from (note("log-kernel-refused", message, minor=True) for message in said)

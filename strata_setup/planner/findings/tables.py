@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog import shapes
 from strata_setup.catalog.table import mend_would_help
 from strata_setup.engine import model, variables
 from strata_setup.facts.offers import Offer
@@ -172,6 +173,15 @@ def _off_switch(plan: ConfigPlan, verdict: Verdict) -> tuple[str, Fix]:
     return setting, turn_on if can_lift else f"to use one, {how_to_remove(facts, name)}"
 
 
+def _few_shapes(verdict: Verdict, offer: Offer) -> Iterator[Finding]:
+    """A few `--case`s make a table too, and `tune-missing` then passes its card over."""
+    wanted = shapes.engine_shapes(verdict.match.library.blas)
+    tried = len(wanted & verdict.settled_shapes)
+    if verdict.rows and 2 * tried < len(wanted):
+        message = f"{verdict.arch} was tuned for only {tried} of the engine's {len(wanted)} matrix shapes."
+        yield warning("table-incomplete", message, RETUNE)
+
+
 def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[Finding]:
     file, library = offer.file, verdict.match.library
     yield note("rounding", "Tuned kernels round differently, so answers can differ slightly.", minor=True)
@@ -181,6 +191,8 @@ def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[
     if skipped := offer.record.cases("skipped") if offer.record else ():
         message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
         yield warning("table-incomplete", message, TUNE)
+    elif offer.record and offer.provenance == "tuned" and not offer.record.own_shapes:
+        yield from _few_shapes(verdict, offer)
     is_users_switch = variables.switch(plan.launch.env) is False and not plan.wishes.choices.off
     if library.blas is HIPBLASLT and is_users_switch:
         message = f"{variables.SWITCH} is off, but the path in {HIPBLASLT.variable} beats it."

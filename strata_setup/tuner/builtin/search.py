@@ -32,6 +32,7 @@ class Search:
         self._reporter, self._gpu, self._rocblas, self._library = reporter, gpu, rocblas, library
         self._arena, self._reader, self._stopwatch = Arena(gpu), Reader(gpu), Stopwatch(gpu)
         self._rows = {row.case: row.solution for row in order.job.verify}
+        self._in_use = {row.case: row.solution for row in order.job.in_use}
         self._times: dict[Geometry, Times] = defaultdict(dict)
 
     def measure(self, case: Case) -> Measurement:
@@ -89,15 +90,22 @@ class Search:
 
     def _first_entries(self, problem: Problem) -> Mapping[int, Kernel | str]:
         """Each solution to try: its kernel, or why it has none."""
-        solution = self._rows.get(problem.case)
-        if solution is None:
-            return self._library.candidates(problem)
+        if (to_verify := self._rows.get(problem.case)) is not None:
+            return {to_verify: self._look_up(problem, to_verify)}
+        entries, holder = self._library.candidates(problem), self._in_use.get(problem.case)
+        if holder is None or holder in entries:
+            return entries
+        found = self._look_up(problem, holder)
+        self._reporter.running(None)
+        return entries if isinstance(found, str) else {**entries, holder: found}
+
+    def _look_up(self, problem: Problem, solution: int) -> Kernel | str:
         if solution in self._banned:
-            return {solution: self._banned[solution]}
+            return self._banned[solution]
         self._reporter.running(solution)
         found = self._library.by_id(problem, solution)
         self._gpu.wait()  # the look-up may launch it, and a fault would be its own
-        return {solution: found}
+        return found
 
     def _enter(self, track: Track, case: Case, entries: Mapping[int, Kernel | str]) -> None:
         for solution, entry in entries.items():
