@@ -6,6 +6,7 @@ After a change of wording, `REDRAW=1 pytest tests/test_screens.py` writes them a
 import os
 import re
 import sys
+import time
 
 import pytest
 
@@ -78,8 +79,9 @@ def test_four_configs(host, show):
 
 def test_upgrade_and_undo(xtx, show):
     xtx.checkout(NEW_ENGINE, log="engine.log").write()
-    xtx.put(f"{CHECKOUT}/engine.log", ENABLED)
+    log = xtx.put(f"{CHECKOUT}/engine.log", ENABLED)
     show("check")
+    os.utime(log, (time.time() - 3600,) * 2)  # the upgrade comes later
     xtx.rocm(hipblaslt="1.4.1")
     for command in ("check", "configure --write-env", "configure --undo"):
         show(command)
