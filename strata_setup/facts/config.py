@@ -118,7 +118,8 @@ def _anchored(host: Host, env: dict[str, str], cwd: HostPath) -> dict[str, str]:
     """With the folders of libraries and kernels spelled in full. The engine finds them from its `cwd`."""
 
     def in_full(entry: str) -> str:
-        return str(cwd / entry) if entry and not host.tree.syntax.isabs(entry) else entry
+        is_stray = entry in ("", ".")  # as a shell's profile leaves them, and never meant for ROCm
+        return entry if is_stray or host.tree.syntax.isabs(entry) else str(cwd / entry)
 
     names = [host.loader_variable, *(blas.kernel_variable for blas in BOTH)]
     lists = {name: env[name].split(host.separator) for name in names if name in env}
