@@ -77,7 +77,8 @@ def elsewhere(host):
 
 def test_it_asks_where_strata_is_if_it_cannot_see_it(xtx):
     xtx.checkout(NEW_ENGINE, home="/mnt/llm")
-    exchanges = ("Its folder", "nowhere"), ("Its folder", str(xtx / "mnt/llm")), ("Write it?", "y")
+    exchanges = [("Its folder", str(folder)) for folder in ("nowhere", xtx / "opt", xtx / "mnt/llm")]
+    exchanges.append(("Write it?", "y"))
     code, screen = converse(elsewhere(xtx), *exchanges)
     assert (code, LT in xtx.json("/mnt/llm/strata-model.json")["env"]) == (0, True)
     assert f"--engine {xtx / 'mnt/llm'}" in screen.splitlines()[-1]

@@ -3,7 +3,7 @@
 import typer
 
 from strata_setup.actions import configure as action
-from strata_setup.actions.outcome import Outcome
+from strata_setup.actions.outcome import Outcome, for_user
 from strata_setup.actions.planning import plan_for, planned_again
 from strata_setup.cli import configure, views
 from strata_setup.cli.answers import with_whole_paths
@@ -86,13 +86,21 @@ def _ask(session: Session, plan: Plan, setting: str, question: str, default: str
     session.say()
     while (answer := typer.prompt(question, default=default, show_default=bool(default)).strip()) != default:
         try:
-            plan = plan_for(options_of(session.values | {setting: answer}))
+            answered = plan_for(options_of(session.values | {setting: answer}))
+            if setting == "engine":
+                _require_strata(answered, answer)
         except BadInput as problem:
             session.say(str(problem), label="  error: ", colour="red")
         else:
             session.values |= {setting: answer}
-            break
+            return answered
     return plan
+
+
+def _require_strata(plan: Plan, folder: str) -> None:
+    config, engine = plan.common.launchers[0]
+    if not config and not (engine and (engine.checkout or engine.exe.is_file())):
+        raise BadInput(f"{folder} holds neither Strata nor one of its run configs (strata-*.json)")
 
 
 def _write(session: Session, plan: Plan, previewed: Outcome) -> Outcome:
@@ -112,11 +120,15 @@ def _end(session: Session, outcome: Outcome) -> None:
     is_unmeasured = any(
         each.level in ("predicted", "loaded") for config in plan.configs for each in config.evidence.values()
     )
-    was_measured = is_unmeasured and _offer_bench(session, plan)
+    measured = _offer_bench(session, plan) if is_unmeasured else None
+    losses = [each for each in (measured or plan).findings if each.code == "bench-slower"]
     session.heading("What now")
+    for loss in for_user(plan.common, losses):
+        assert loss.fix
+        session.advise(loss.fix, "It was slower with the table. To do without: ")
     if outcome.done:
         configure.show_next_step(session, plan)
-    if is_unmeasured and not was_measured and plan.common.has_card and plan.common.launchers[0].config:
+    if is_unmeasured and not measured and plan.common.has_card and plan.common.launchers[0].config:
         session.advise(configure.command(plan, BENCH), "To measure the gain: ")
     session.say(
         "A ROCm upgrade or Strata's own setup can undo this. "
@@ -132,19 +144,20 @@ def _end(session: Session, outcome: Outcome) -> None:
         session.say(shell_line([".", str(plan.common.env_file)]), label="  ", wrap=False)
 
 
-def _offer_bench(session: Session, plan: Plan) -> bool:
-    """Whether it measured. If it fails, the setup is done all the same."""
+def _offer_bench(session: Session, plan: Plan) -> Plan | None:
+    """The plan with its new evidence, if it measured. If it fails, the setup is done all the same."""
     from strata_setup.actions.bench import BenchRequest, can_bench
     from strata_setup.cli.bench import bench
 
     if not (session.may_ask and can_bench(plan)):
-        return False
+        return None
     session.heading("Is it faster?")
     try:
         bench(session, BenchRequest())
     except Interrupted:
-        return False
+        return None
     except SetupError as failure:
         session.tell([of_failure(failure)])
-    measured = planned_again(plan).configs
-    return any(each.level == "measured" for config in measured for each in config.evidence.values())
+    after = planned_again(plan)
+    levels = {each.level for config in after.configs for each in config.evidence.values()}
+    return after if "measured" in levels else None
