@@ -71,7 +71,8 @@ class _Job(NamedTuple):
             hint = " For another run config, give --config." if len(self.today.configs) > 1 else ""
             self.listener.say(f"Measuring {config.path}.{hint}")
         timed = f"prompts of {', '.join(map(label, order.sizes))} tokens, and decoding"
-        self.listener.say(f"{what} It times {timed}, {order.runs} times each or more.")
+        times = "once" if order.runs == 1 else f"{order.runs} times"
+        self.listener.say(f"{what} It times {timed}, each at least {times}.")
 
     def outcome(self, findings: Iterable[Finding] = (), **info: object) -> Outcome:
         """`info` goes into the JSON's `bench`."""
@@ -96,6 +97,10 @@ def bench(options: Options, request: BenchRequest, listener: Listener | None = N
     request.validate()
     today = plan_for(dataclasses.replace(options, on=False, off=False))
     config, plan = _chosen(today)
+    cards = plan.facts.cards
+    if unused := [card for card in cards.selected if cards.has_config and card not in cards.used]:
+        message = f"bench measures the cards that the config uses, and {unused[0]} is not one of them"
+        raise BadInput(message, 'change "gpu" in the config, or leave --gpu out')
     # A server in a container may have cards and tables that we know nothing of.
     is_unknown_server = request.url and not (plan.facts.config and plan.verdicts)
     if not arms.tuned_cards(plan) and not is_unknown_server:

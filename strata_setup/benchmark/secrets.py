@@ -10,6 +10,7 @@ KEY_VARIABLES = ("STRATA_API_KEY", "STRATA_KEY")  # the server's own, and that o
 _SECRET_NAME = r"api_?key|secret|passw(or)?d|credential|authorization|(^|_)(keys?|token|auth)$"
 _MODEL_TOKEN = r"(bos|eos|pad|stop|per|first|max|min)_token$"
 _ORDINARY = r"[A-Za-z]{1,7}|[0-9.]{1,7}"  # such as `hip` or `1`, which a config holds for other reasons
+_PATH = r"(--[\w-]+=)?(\w:|[\w.~-]*)[/\\][^=?]*$"
 _IN_A_URL = r"://[^/\s]*@"
 
 
@@ -36,7 +37,8 @@ class Secrets:
         if not isinstance(value, str):
             return False
         words = re.split(r"[\s=,]", value)
-        has_key = any(key in words or (len(key) >= 12 and key in value) for key in self._telling)
+        text = "" if re.match(_PATH, value) else value  # the key may be named after the model's folder
+        has_key = any(key in words or (len(key) >= 12 and key in text) for key in self._telling)
         return has_key or bool(re.search(_IN_A_URL, value))
 
     def hidden(self, text: str) -> str:

@@ -431,3 +431,9 @@ def test_root_does_not_run_another_users_server(rig):
     os.chown(rig / CONFIG, 1234, 1234)
     with pytest.raises(Refused, match="as root"):
         rig.bench()
+
+
+def test_a_card_that_the_config_does_not_use_is_not_credited(rig):
+    rig.cards("7900xtx", "7900xtx").install(gpu=0)
+    with pytest.raises(BadInput, match=r"GPU 1 .* is not one of them"):
+        rig.bench(options={"gpu": "1"})

@@ -82,6 +82,14 @@ def test_what_the_copy_drops_and_what_it_keeps():
     assert not any(f"k{number}" in " ".join(copy.changes) for number in range(1, 9))
 
 
+def test_a_key_that_is_also_a_folders_name_costs_no_path():
+    key = "strata-local"
+    kept = {"args": ["--pack", f"/srv/{key}/p", rf"--profile=C:\{key}\e"], "tokenizer": f"{key}/t", "env": {}}
+    leaks = {"hook": f"https://x/{key}", "query": f"/v1?k={key}-", "header": f"Bearer:{key}"}
+    original = kept | leaks | {"api_key": key}
+    assert private_config(original, Secrets(original, {}), {}, {}).document == kept
+
+
 @pytest.mark.parametrize("key", ["1", "hip"])
 def test_a_key_that_is_an_ordinary_word_costs_no_other_setting(key):
     kept = {"backend": "hip", "args": ["--threads", "1"], "env": {"HSA_XNACK": "1"}}
