@@ -79,6 +79,7 @@ def tune(
     from strata_setup.tuner.cases import given_case, given_tokens
     from strata_setup.tuner.request import Request
 
+    counts = tokens if isinstance(tokens, str) else ",".join(map(str, tokens))
     request = Request(
         tuner=_text(tuner),
         dry_run=dry_run,
@@ -88,7 +89,7 @@ def tune(
         from_log=_text(from_log),
         shapes=_text(shapes),
         cases=[given_case(text) for text in cases],
-        tokens=given_tokens(",".join(map(str, tokens))) if tokens else (),
+        tokens=given_tokens(counts) if tokens else (),
         min_gain=min_gain,
         budget=budget,
     )

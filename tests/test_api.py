@@ -93,3 +93,9 @@ def test_a_plan_that_waited_does_not_erase_a_later_choice(xtx):
     with pytest.raises(strata_setup.SetupError, match="changed while"):
         strata_setup.apply(plan)
     assert xtx.snapshot() == before
+
+
+def test_token_counts_may_be_spelled_as_on_the_command_line(untuned):
+    options = strata_setup.Options(root=untuned.root, state_dir=untuned / STATE)
+    [task] = strata_setup.tune(options, dry_run=True, tokens="512")["tuning"]
+    assert {case["t"] for case in task["cases"]} == {512}

@@ -292,6 +292,52 @@ def test_ids_that_still_fit_a_rebuilt_library_follow_their_kernels(old, order, i
     assert ids_in_use(old) == ids
 
 
+@pytest.mark.parametrize("way", ["added", "named by the config", "the engine's"])
+def test_so_do_those_of_the_users_own_table(old, way):
+    if way == "added":
+        old.run("tables add", old / "mine.txt")
+    elif way == "the engine's":  # which may well have been made for the new build
+        old.put(f"{CHECKOUT}/tools/hip/gfx1100-hipblaslt-100600.txt", builds.table(100600, 100))
+    else:
+        old.checkout(env={LT: "/mine.txt"})
+    old.write()
+    builds.install(old, "1.6.0", 100, builds.names()[::-1])
+    old.put("/opt/rocm/lib/libhipblaslt.so.1", "another build")
+    old.write()
+    assert ids_in_use(old) == ([102, 100, 151] if way == "the engine's" else [100, 102, 151])
+    assert old.run("check").code == 0
+
+
+def test_the_table_in_use_is_carried_and_not_one_that_lies_unused(old):
+    old.checkout(env={LT: "/mine.txt"}).write()
+    old.run("tables add", old.put("/short.txt", table_text(version="100600", solution=101)))
+    for version, first in (("1.7.0", 300), ("1.8.0", 500)):
+        upgrade(old, version, first)
+        old.write()
+        assert ids_in_use(old) == builds.ids(first)
+
+
+def test_a_chosen_table_for_another_model_is_carried(old):
+    glm = old.put("/glm.txt", table_text(version="100600", solution=100).replace("640", "111"))
+    old.run("tables use", glm)
+    old.write()
+    upgrade(old)
+    assert (old.write()["tables"][0]["active"], ids_in_use(old), old.run("check").code) == (True, [300], 0)
+
+
+def test_one_tuned_case_does_not_make_carried_rows_measured(old, as_live):
+    old.run("tables add", old / "mine.txt")
+    upgrade(old, first=77)  # the id that the stand-in tuner finds
+    old.tuner()
+    knobs = old.knobs(version="100700")
+    for count in (64, 128):
+        old.run("tune-missing", "--write-env", "--case", f"f16,{count},640,2560,640", env=knobs)
+    assert "unmeasured" in " ".join(old.text("check").out.split())
+    old.run("tables export", old / "out")
+    assert "The others are those of a table that was carried" in (old / "out/PR.md").read_text()
+    assert len(old.run("tune-missing", "--dry-run")["tuning"][0]["cases"]) > 50
+
+
 def test_another_models_table_does_not_stand_in_the_way_of_carrying_the_right_one(old):
     old.run("tables add", old / "mine.txt")
     old.run(

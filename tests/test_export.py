@@ -178,6 +178,20 @@ def test_what_cannot_be_exported(xtx):
     assert (result.code, result.codes, (xtx / "out").exists()) == (4, {"nothing-to-export"}, False)
 
 
+def test_rows_of_a_shipped_table_keep_their_credit_beside_a_tuned_one(xtx, as_live):
+    xtx.checkout().tuner()
+    xtx.run("tune-missing", "--write-env", "--case", "f16,64,640,2560,640", env=xtx.knobs(version="100202"))
+    assert "The others are those of a published table" in export(xtx)[1]
+    assert "MIT licence" in (xtx / "out/gfx1100-hipblaslt-100202.txt").read_text()
+
+
+def test_the_cure_for_a_slower_table_spares_the_other_configs(tuned):
+    bench(tuned, "slower")
+    tuned.config(f"{CHECKOUT}/strata-z.json", exe="engine/strata")
+    assert f"--off --config {tuned / CONFIG}" in tuned.run("check").said("bench-slower")
+    assert tuned.write("--off", "--config", tuned / CONFIG).states == ["off"]
+
+
 def test_a_table_that_is_switched_off_is_not_said_to_be_missing(tuned):
     tuned.write("--off")
     assert "--on" in export(tuned)[0].said("nothing-to-export")

@@ -5,7 +5,7 @@ import pytest
 from strata_setup.catalog.table import parse
 from strata_setup.tuner import builtin
 from strata_setup.tuner.job import Measurement
-from tests.support.hosts import CHECKOUT, LT, SECRET, STATE, table_text
+from tests.support.hosts import CHECKOUT, CONFIG, LT, SECRET, STATE, table_text
 
 SHAPES = """\
 hipblaslt:
@@ -84,6 +84,32 @@ def test_a_table_for_the_users_own_shapes_counts(untuned):
         "tune-missing", "--shapes", untuned.put("s.yaml", SHAPES), "--write-env", env=untuned.knobs()
     )
     assert (result.code, len(rows(untuned, result)), untuned.run("check").code) == (0, 4, 0)
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+@pytest.mark.parametrize(
+    "shapes", [SHAPES, f"{SHAPES}      - f16 640 2560 640\n"], ids=["none", "one shared"]
+)
+def test_it_goes_to_no_config_of_another_model(untuned, has_table, shapes):
+    glm = untuned.config(f"{CHECKOUT}/strata-glm.json", exe="engine/strata") / f"{CHECKOUT}/strata-glm.json"
+    flags = ("--shapes", untuned.put("s.yaml", shapes), "--write-env", "--config", glm)
+    assert untuned.run("tune-missing", *flags, env=untuned.knobs()).code == 0
+    if has_table:
+        untuned.table(f"{CHECKOUT}/tools/hip", version="100301")
+    untuned.run("tune-missing", "--case", "f16,8,4,4,4", "--config", glm, env=untuned.knobs())
+    tables = [config["tables"][0] for config in untuned.write()["configs"]]
+    assert [each["provenance"] for each in tables] == ["tuned", "engine" if has_table else None]
+    assert ([each["active"] for each in tables], tables[0]["rows"] % 2) == ([True, has_table], 1)
+    copy = untuned.put(CONFIG, glm.read_text())  # of that config, under another name
+    assert (untuned.write()["written"], copy.read_text()) == ([], glm.read_text())
+
+
+def test_a_config_that_would_lose_shapes_keeps_its_table(untuned):
+    own = untuned.put("/glm.txt", table_text(version="100301").replace("640", "111"))
+    untuned.config(f"{CHECKOUT}/strata-glm.json", exe="engine/strata", env={LT: "/glm.txt"})
+    untuned.table(f"{CHECKOUT}/tools/hip", version="100301")
+    untuned.run("tune-missing", "--shapes", own, env=untuned.knobs())
+    assert [config["tables"][0]["provenance"] for config in untuned.write()["configs"]] == ["tuned", "engine"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from strata_setup.host import hardware
 from strata_setup.host.rocm import sortable
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.findings import advice
+from strata_setup.planner.wording import switch_off
 from strata_setup.state.benchmarks import Benchmark, Comparison, Series
 
 _STEADY_ENGINE = "0.1.46"  # that of Strata 0.2.1
@@ -26,7 +27,7 @@ def findings(
         faster = [row for row in rows if row.verdict == "faster"]
         but = f", though faster at {_told(faster)}" if faster else ""
         message = f"With the table the engine is slower at {_told(slower)}{but}."
-        yield warning("bench-slower", message, WRITE.plus("--off"))
+        yield warning("bench-slower", message, switch_off(plan.facts))
     if unclear := list(filter(sampling.is_unclear, rows)):
         yield note("bench-unclear", f"The requests scatter too much to be sure of {_told(unclear)}.")
     if same := [row for row in result.prompt if row.verdict == "same" and row not in unclear]:

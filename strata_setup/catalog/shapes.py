@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Set
 from functools import cache
 
 from strata_setup import resources
@@ -27,6 +28,11 @@ def engine_shapes(blas: Blas) -> frozenset[Geometry]:
     with open(os.path.join(resources.TABLES, _FILE), encoding="utf-8") as file:
         listed = re.findall(r"(?m)^ +- (\w+) (\d+) (\d+) (\d+)", file.read())
     return frozenset(Geometry(dtype, *map(int, sizes)) for dtype, *sizes in listed if dtype in blas.dtypes)
+
+
+def are_few(geometries: Set[Geometry], blas: Blas) -> bool:
+    """Whether they make up less than half of the engine's shapes."""
+    return 2 * len(geometries & engine_shapes(blas)) < len(engine_shapes(blas))
 
 
 def covered(table: Table) -> frozenset[Geometry]:

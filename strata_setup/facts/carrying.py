@@ -22,19 +22,24 @@ class Attempt(NamedTuple):
 
 
 def carry_best(
-    common: CommonFacts, build: Build, offers: Iterable[Offer], chosen_id: str | None
+    common: CommonFacts, build: Build, offers: Iterable[Offer], chosen_id: str | None, in_use: bytes | None
 ) -> list[Attempt]:
-    """Tries the user's own tables first, then the nearest version. A success is the last attempt."""
+    """Tries the chosen table, the one in use, the user's own, then the nearest version.
+
+    A success is the last attempt."""
     version = int(build.library.version or 0)
 
-    def rank(offer: Offer) -> tuple[bool, bool, bool, int]:
+    def rank(offer: Offer) -> tuple[bool, bool, bool, bool, int]:
         is_own = offer.is_users_work or offer.provenance in ("config", "option")
         is_second_hand = offer.provenance == "carried" and not is_own
         distance = abs(int(offer.file.table.version) - version) if offer.file.table else 0
-        return offer.file.id != chosen_id, not is_own, is_second_hand, distance
+        is_this_configs = offer.file.data == in_use and offer.provenance not in ("shipped", "engine")
+        return offer.file.id != chosen_id, not is_this_configs, not is_own, is_second_hand, distance
 
     attempts = []
-    for source in sorted((offer for offer in offers if _is_worth_carrying(offer, build)), key=rank):
+    for source in sorted(
+        (offer for offer in offers if _is_worth_carrying(offer, build, chosen_id)), key=rank
+    ):
         assert source.file.table
         if not (names := known_names(source)):
             continue
@@ -86,7 +91,7 @@ def carried(common: CommonFacts, build: Build, source: Offer, names: Names) -> O
         provenance="carried",
         source=origin,
         identity=build.identity,
-        own_shapes=bool(source.record and source.record.own_shapes),
+        own_shapes=source.is_for_another_model,
         kernels=answer["kernels"],
         words=answer["words"],
     )
@@ -94,7 +99,7 @@ def carried(common: CommonFacts, build: Build, source: Offer, names: Names) -> O
 
 
 def fit_by_names(build: Build, offer: Offer) -> Fit:
-    """For a table that fits, but was tuned or carried on another build: are its kernels still the same?"""
+    """For a table that fits, but whose names were read in another build: are its kernels still the same?"""
 
     def look() -> bool:
         table, names = offer.file.table, known_names(offer)
@@ -121,9 +126,10 @@ def known_names(offer: Offer) -> Names | None:
     return Names({int(number): name for number, name in listed["kernels"].items()}, listed["words"].split())
 
 
-def _is_worth_carrying(offer: Offer, build: Build) -> bool:
+def _is_worth_carrying(offer: Offer, build: Build, chosen_id: str | None) -> bool:
     table = offer.file.table
     if not table or (table.arch, table.blas) != (build.arch, build.library.blas):
         return False
     is_retired = offer.kept and offer.kept.retired
-    return not is_retired and bool(shapes.covered(table) or (offer.record and offer.record.own_shapes))
+    suits_the_model = shapes.covered(table) and not offer.is_for_another_model
+    return not is_retired and bool(suits_the_model or offer.file.id == chosen_id)

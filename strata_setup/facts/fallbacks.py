@@ -31,7 +31,9 @@ def gather_fallbacks(
         if not build.obstacle and model.blas_for(shelf.launch, arch) is HIPBLASLT:
             from strata_setup.facts.carrying import carry_best
 
-            found[arch] = Fallbacks(others, carry_best(common, build, others, chosen_ids.get(arch)))
+            given = model.predict(shelf.launch, arch).file
+            attempts = carry_best(common, build, others, chosen_ids.get(arch), given.data if given else None)
+            found[arch] = Fallbacks(others, attempts)
     return found
 
 

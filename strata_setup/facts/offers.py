@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from strata_setup.catalog import shapes
 from strata_setup.catalog.files import Origin, TableFile, tables_in
 from strata_setup.catalog.shipped import shipped_tables
 from strata_setup.engine.installs import Engine
@@ -30,9 +31,23 @@ class Offer(NamedTuple):
 
     @property
     def may_be_picked(self) -> bool:
-        """Unasked, we give the engine only what every engine reads."""
+        """Unasked, we give the engine only what every engine reads, and the usual model needs."""
         is_retired = self.kept and self.kept.retired
-        return not is_retired and not (self.file.table and self.file.table.revision != 1)
+        is_v2 = self.file.table and self.file.table.revision != 1
+        return not (is_retired or is_v2 or self.is_for_another_model)
+
+    @property
+    def is_for_another_model(self) -> bool:
+        return bool(self.record and self.record.own_shapes)
+
+    @property
+    def is_unmeasured(self) -> bool:
+        """Whether it was carried, or has rows for the engine's shapes that were, and were not tuned since."""
+        if not (self.record and self.file.table and self.record.borrowed == "carried"):
+            return self.provenance == "carried"
+        return not shapes.covered(self.file.table) <= {
+            each.case.geometry for each in self.record.measurements
+        }
 
     @property
     def found_nothing(self) -> bool:

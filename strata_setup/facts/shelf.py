@@ -79,10 +79,8 @@ def gather_shelf(
     fits: dict[FitKey, Fit] = {}
     for slot, build in builds.items():
         fits |= _fits(build, list(reached.values()), offers[slot])
-    vouched = [offer for offer in everything if _is_vouched_for(offer, chosen_ids)]
-    known_shapes = frozenset().union(
-        *map(shapes.engine_shapes, BOTH), *(offer.file.table.shapes for offer in vouched if offer.file.table)
-    )
+    chosen = (file.table.shapes for file in _chosen_files(common, everything, chosen_ids) if file.table)
+    known_shapes = frozenset().union(*map(shapes.engine_shapes, BOTH), *chosen)
     launch = Launch(
         abilities=engine.abilities if engine else Abilities(),
         built_for=engine.archs if engine else (),
@@ -122,11 +120,19 @@ def _fits(build: Build, given: Sequence[TableFile], offers: Sequence[Offer]) -> 
         if file.table and file.table.rows and not header_objection(file.table, build.arch, build.library)
     }
     for offer in offers:  # a rebuilt library can shift ids onto other kernels of the right kind
-        if fits.get((offer.file.data, build.arch)) == Fit("fit") and _is_for_another_build(offer, build):
+        if fits.get((offer.file.data, build.arch)) == Fit("fit") and _was_named_elsewhere(offer, build):
             from strata_setup.facts.carrying import fit_by_names
 
             fits[offer.file.data, build.arch] = fit_by_names(build, offer)
     return fits
+
+
+def _was_named_elsewhere(offer: Offer, build: Build) -> bool:
+    """A published table may be for any build, whichever it was first used with here."""
+    record = offer.record if offer.provenance in ("added", "config", "option") else None
+    if record and record.identity and build.library.path:
+        return record.identity != build.identity
+    return _is_for_another_build(offer, build)
 
 
 def _is_for_another_build(offer: Offer, build: Build) -> bool:
@@ -191,10 +197,13 @@ def _is_record_alone(offer: Offer, name: str) -> bool:
     return offer.file.path.name == name.removesuffix(".txt") + ".json"
 
 
-def _is_vouched_for(offer: Offer, chosen_ids: Mapping[str, str]) -> bool:
-    """Whether the user has said that the engine computes its shapes, as for another model."""
-    is_chosen = bool(chosen_ids) and offer.file.id in chosen_ids.values()
-    return is_chosen or bool(offer.record and offer.record.own_shapes)
+def _chosen_files(
+    common: CommonFacts, offers: Sequence[Offer], ids: Mapping[str, str]
+) -> Iterator[TableFile]:
+    """To choose a table is to say that the config's model computes its shapes, also after an upgrade."""
+    for table_id in ids.values():
+        yield from files.tables_in(common.state.kept / table_id, "*.txt")
+        yield from (offer.file for offer in offers if offer.file.id == table_id)
 
 
 def _tuning_is_writable(common: CommonFacts, launcher: Launcher) -> bool:

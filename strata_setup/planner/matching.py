@@ -72,7 +72,7 @@ def _may_know_better(facts: ConfigFacts, scenario: Scenario, launch: Launch, mis
     cause = miss.objection.cause
     is_unproven = cause == "sibling" and scenario.shelf.fit(miss.offer, arch).ids == "unchecked"
     if cause == "shapes" or is_unproven:
-        return _is_users_pick(facts, launch, miss.offer)
+        return miss.offer.is_for_another_model or _is_users_pick(facts, launch, miss.offer)
     return cause == "newer"
 
 
@@ -154,8 +154,8 @@ def _is_switched_off(facts: ConfigFacts, launch: Launch, now: model.Prediction) 
         return True
     if facts.common.options.on:
         return False
-    if now.blas is not HIPBLASLT:
-        return variables.fp16_route(launch.env) is False
+    if now.blas is not HIPBLASLT:  # --off may have been given with another state folder, as beside a unit
+        return variables.fp16_route(launch.env) is False or variables.OFF.items() <= facts.settings.items()
     if launch.env.get(HIPBLASLT.variable):  # a path beats the switch
         return False
     by_key = bool(facts.config and facts.config.hipblaslt_table is False)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from strata_setup.facts.config import ConfigFacts
 from strata_setup.facts.offers import Offer
+from strata_setup.fixes import WRITE, Command
 
 _SHELL = "the shell"
 _WHOSE = {
@@ -21,13 +22,20 @@ def whose(offer: Offer) -> str:
         source = f" from {offer.record.source}" if offer.record and offer.record.source else ""
         return f"carried{source}, unmeasured on this build"
     when = f" {day(offer.kept.when)}" if offer.kept else ""
-    return f"yours, {offer.provenance}{when}"
+    carried = "; some rows are carried, and unmeasured on this build" if offer.is_unmeasured else ""
+    return f"yours, {offer.provenance}{when}{carried}"
 
 
 def day(timestamp: float) -> str:
     """`25 Dec`, with the year if it is another."""
     date = datetime.fromtimestamp(timestamp)
     return f"{date.day} {date:%b}" + (f" {date.year}" if date.year != datetime.now().year else "")
+
+
+def switch_off(facts: ConfigFacts) -> Command:
+    """For this config alone: the others may well gain from their tables."""
+    has_others = len(facts.common.launchers) > 1 and not facts.common.env_file
+    return WRITE.plus("--off", *(("--config", facts.file.local) if has_others else ()))
 
 
 def where_set(facts: ConfigFacts, name: str) -> str:

@@ -43,7 +43,8 @@ class Record(Stored, frozen=True, omit_defaults=False):
     library_path: str | None = None
     identity: str | None = None  # of the library's build
     replaces: list[str] = []  # the digests of the tables that were in use when it was tuned
-    own_shapes: bool = False  # it was tuned for another model, from a file of shapes
+    own_shapes: bool = False  # it is for another model, and serves only the configs that have chosen it
+    borrowed: Provenance | None = None  # of the table from which it has rows that were not tuned here
     measurements: list[Timing] = []
     kernels: dict[str, str] = {}  # the name of each id's kernel
     words: list[str] = []  # that the names in its build use

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from strata_setup import __version__
 from strata_setup.blas import Blas
+from strata_setup.catalog import shapes
 from strata_setup.catalog.files import TableFile, from_bytes
 from strata_setup.catalog.table import Geometry, Row, Table, render
 from strata_setup.errors import SetupError
 from strata_setup.host.paths import HostPath
-from strata_setup.state.journal import read_ledger
-from strata_setup.state.kept import Record, Timing, place_of
+from strata_setup.state.kept import Provenance, Record, Timing, place_of
 from strata_setup.tuner.job import Measurement, WrongTarget
 from strata_setup.tuner.tasks import Task
-from strata_setup.writer.files import Replacement, stored
 from strata_setup.writer.keep import keeping, now, with_kernel_names
+from strata_setup.writer.library import Pin, pinning
 from strata_setup.writer.turn import take_turn
 
 
@@ -36,10 +36,8 @@ def publish(
     measured = _rows(job.library, measurements, {row.case.geometry for row in inherited})
     if not measured:
         _require_true_loss(task, measurements)
-    if (
-        not measured and task.partial and not task.verdict.offer
-    ):  # a few shapes cannot show that no table pays
-        return Result(task, measurements)
+        if task.partial and not task.verdict.offer:  # a few shapes cannot show that no table pays
+            return Result(task, measurements)
     rows = {row.case: row for row in (*inherited, *measured)} if measured or task.partial else {}
     table = Table(job.library, job.arch, job.version, tuple(sorted(rows.values())))
     card, when = (task.card and task.card.gpu.name) or job.arch, now()
@@ -48,9 +46,11 @@ def publish(
         common.state.kept, render(table, f"Tuned by strata-setup {__version__} on {card}, {when}.", notes)
     )
     file = file._replace(path=place_of(common.state, file))
-    record = replace(_record(task, file, measurements), card=card, tuned=when)
+    borrowed = _borrowed_from(task) if inherited and rows else None
+    record = replace(_record(task, file, measurements), card=card, tuned=when, borrowed=borrowed)
+    pins = list(_pins(task, table, file.id))
     with take_turn(common) as turn:
-        turn.replace_all([*keeping(common.state, file, record), *_without_choice(task)])
+        turn.replace_all([*keeping(common.state, file, record), *pinning(common, pins)])
         wrote([file.path])
     return Result(task, measurements, file if rows else None)
 
@@ -98,6 +98,7 @@ def _require_true_loss(task: Task, measurements: Sequence[Measurement]) -> None:
 def _record(task: Task, file: TableFile, measurements: Sequence[Measurement]) -> Record:
     offer = task.verdict.offer or task.verdict.match.found_nothing
     earlier = offer.record if offer else None
+    has_own_shapes = task.own_shapes or (task.partial and earlier and earlier.own_shapes)
     record = Record(
         rows=len(file.table.rows) if file.table else 0,
         sha256=file.sha256,
@@ -105,7 +106,9 @@ def _record(task: Task, file: TableFile, measurements: Sequence[Measurement]) ->
         library_path=task.job.libraries.get(task.job.library.name),
         identity=task.build.identity,
         replaces=sorted({*(earlier.replaces if earlier else ()), *([offer.file.sha256] if offer else ())}),
-        own_shapes=task.own_shapes or bool(task.partial and earlier and earlier.own_shapes),
+        own_shapes=bool(
+            has_own_shapes and file.table and shapes.are_few(file.table.shapes, task.job.library)
+        ),
     )
     record = with_kernel_names(record, file, task.build)
     named = (
@@ -116,14 +119,23 @@ def _record(task: Task, file: TableFile, measurements: Sequence[Measurement]) ->
     return replace(record, measurements=[*timings, *(Timing(**each._asdict()) for each in named)])
 
 
-def _without_choice(task: Task) -> Iterator[Replacement]:
-    """Whoever tunes wants the result, and no longer the table that they chose with `tables use`."""
-    common, arch = task.plan.facts.common, task.job.arch
-    if not any(arch in line.choices.tables for line in common.ledger.files.values()):
-        return
-    ledger, lines = read_ledger(common.host, common.state), {}
-    for name in task.serves & ledger.files.keys():
-        line = ledger.files[name]
-        others = {other: table_id for other, table_id in line.choices.tables.items() if other != arch}
-        lines[name] = replace(line, choices=replace(line.choices, tables=others))
-    yield stored(common.state.ledger, ledger.updated(lines))
+def _borrowed_from(task: Task) -> Provenance | None:
+    offer = task.verdict.offer
+    assert offer
+    return offer.record.borrowed if offer.record and offer.provenance == "tuned" else offer.provenance
+
+
+def _pins(task: Task, table: Table, table_id: str) -> Iterator[Pin]:
+    """Whoever tunes wants the result, and no longer the table that they chose with `tables use`.
+
+    A table for the user's own shapes becomes the choice of these configs, and so stays away from all others.
+    """
+    settled = table.shapes | {case.geometry for case in task.job.cases}
+    for plan, verdict in task.serves:
+        present = verdict.offer.file.table if verdict.offer else None
+        if present and verdict is not task.verdict and not present.shapes <= settled:
+            continue  # that config would lose shapes
+        had_choice = table.arch in plan.facts.line.choices.tables
+        is_chosen = table.rows and (task.own_shapes or (task.partial and had_choice))
+        if is_chosen or had_choice:
+            yield Pin(plan.facts.file, plan.facts.line, table.arch, table_id if is_chosen else None)

@@ -14,7 +14,6 @@ from strata_setup.host.visibility import HIP
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.plan import Plan
 from strata_setup.planner.verdicts import Verdict
-from strata_setup.state.ledger import key
 from strata_setup.tuner.cases import at_counts, case_argument, heaviest_first, logged_cases, vram_needed
 from strata_setup.tuner.job import Job
 from strata_setup.tuner.request import Request
@@ -42,7 +41,7 @@ class Task(NamedTuple):
     tool: Tool
     partial: bool
     own_shapes: bool  # the user has said that their model computes these
-    serves: frozenset[str] = frozenset()  # the configs that its table is for, by their keys in the ledger
+    serves: Sequence[tuple[ConfigPlan, Verdict]] = ()  # each config with such a card and library
 
     @property
     def build(self) -> Build:
@@ -75,12 +74,11 @@ def require_free_card(task: Task) -> None:
         )
 
 
-def _users_of(plan: Plan, table_name: str) -> frozenset[str]:
-    return frozenset(
-        key(config.plan.facts.file)
-        for config in plan.configs
-        if any(verdict.match.name == table_name for verdict in config.plan.verdicts)
-    )
+def _users_of(plan: Plan, table_name: str) -> list[tuple[ConfigPlan, Verdict]]:
+    plans = [config.plan for config in plan.configs]
+    return [
+        (each, verdict) for each in plans for verdict in each.verdicts if verdict.match.name == table_name
+    ]
 
 
 def _require_own_library(plan: Plan, wanted: Wanted) -> None:
@@ -132,7 +130,7 @@ def _select(verdict: Verdict, wanted: Wanted, chunk: int | None) -> Selection:
     if wanted.log:
         cases += _from_log(verdict, wanted.log, request)
     elif not named:
-        is_unmeasured = verdict.state == "matched" and offer and offer.provenance == "carried"
+        is_unmeasured = verdict.state == "matched" and offer and offer.is_unmeasured
         if request.force or verdict.state == "missing" or is_unmeasured:
             return Selection(whole, partial=False)
         cases = offer.record.cases("skipped") if offer and offer.record else []

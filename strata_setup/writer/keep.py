@@ -25,9 +25,9 @@ def keeping(state: StateFolder, file: TableFile, record: Record) -> Iterator[Rep
     record_file = table.path.parent / RECORD
     earlier = read_stored(record_file, Record, "its table then counts as an added one")
     if earlier and not record.measurements:
-        news = {
-            name: getattr(record, name) or getattr(earlier, name) for name in ("chosen", "kernels", "words")
-        }
+        names = ("chosen", "kernels", "words")
+        news = {name: getattr(record, name) or getattr(earlier, name) for name in names}
+        news["identity"] = earlier.identity or record.identity
         is_adopted = record.provenance == "added" and earlier.provenance not in ("tuned", "carried")
         record = replace(earlier, **news, provenance="added" if is_adopted else earlier.provenance)
     assert file.table
@@ -48,7 +48,8 @@ def with_kernel_names(record: Record, file: TableFile, build: Build) -> Record:
         kernels, words = names_in(build.index, table)
     except NotCarried:
         return record
-    return replace(record, kernels={str(number): name for number, name in kernels.items()}, words=list(words))
+    named = {str(number): name for number, name in kernels.items()}
+    return replace(record, kernels=named, words=list(words), identity=record.identity or build.identity)
 
 
 def now() -> str:

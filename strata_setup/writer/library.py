@@ -14,7 +14,7 @@ from strata_setup.host.paths import HostPath
 from strata_setup.state.journal import read_ledger
 from strata_setup.state.kept import RECORD, KeptTable, Record
 from strata_setup.state.ledger import Ledger, Line, key
-from strata_setup.writer.files import replacement, stored
+from strata_setup.writer.files import Replacement, replacement, stored
 from strata_setup.writer.keep import keeping
 from strata_setup.writer.turn import Turn, take_turn
 
@@ -30,22 +30,28 @@ class Pin(NamedTuple):
     file: HostPath
     line: Line  # to start from, if the ledger has none for that file
     arch: str
-    table_id: str
+    table_id: str | None  # None ends the choice
 
 
 def store(common: CommonFacts, entries: Sequence[Entry], pins: Sequence[Pin] = ()) -> list[HostPath]:
     """All or nothing. Returns the tables that are new."""
     with take_turn(common) as turn:
         files = [each for file, record in entries for each in keeping(common.state, file, record)]
-        if pins:
-            ledger = read_ledger(common.host, common.state)
-            for pin in pins:
-                line = ledger.line(pin.file) or pin.line
-                chosen = line.choices.tables | {pin.arch: pin.table_id}
-                ledger = ledger.updated({key(pin.file): _choosing(line, chosen)})
-            files.append(stored(common.state.ledger, ledger))
-        changed = turn.replace_all(files)
+        changed = turn.replace_all([*files, *pinning(common, pins)])
     return [path for path in changed if path.name != RECORD and path != common.state.ledger]
+
+
+def pinning(common: CommonFacts, pins: Sequence[Pin]) -> list[Replacement]:
+    """The ledger with these choices. Call it during a turn."""
+    if not pins:
+        return []
+    ledger = read_ledger(common.host, common.state)
+    for pin in pins:
+        line = ledger.line(pin.file) or pin.line
+        chosen = {**line.choices.tables, pin.arch: pin.table_id}
+        tables = {arch: table_id for arch, table_id in chosen.items() if table_id}
+        ledger = ledger.updated({key(pin.file): _choosing(line, tables)})
+    return [stored(common.state.ledger, ledger)]
 
 
 def remove(turn: Turn, common: CommonFacts, ledger: Ledger, twins: Sequence[KeptTable]) -> list[HostPath]:

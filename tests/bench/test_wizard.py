@@ -27,6 +27,11 @@ def test_it_ends_on_a_measured_gain_which_it_shows_from_then_on(rig, cli):
     assert "Measured" in cli("check", *rig.flags).out
 
 
+def test_a_measured_loss_ends_on_the_way_to_switch_it_off(rig):
+    _, screen = wizard(rig, "y", table={"speed": 500})
+    assert "configure --write-env --off" in screen.partition("What now")[2]
+
+
 def test_no_leaves_the_command_for_later(rig):
     code, screen = wizard(rig, "n")
     assert (code, "To measure the gain: " in screen, rig.recorded("pids")) == (0, True, [])

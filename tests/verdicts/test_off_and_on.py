@@ -111,3 +111,11 @@ def test_off_is_for_one_config_and_can_be_undone(xtx):
     assert [column(each, "state") for each in xtx.run("check")["configs"]] == [["matched"], ["off"]]
     xtx.run("configure", "--undo")
     assert [column(each, "active") for each in xtx.run("check")["configs"]] == [[True], [True]]
+
+
+def test_a_run_with_another_state_folder_leaves_a_rocblas_table_off(host):
+    host.cards("6900xt").rocm(rocblas=ROCBLAS).checkout(CURRENT_ENGINE).write()
+    host.write("--off", "--state-dir", host / "home/me/state")
+    result = host.write()
+    assert (result.states, result["written"], "--on" in result.said("table-off")) == (["off"], [], True)
+    assert column(host.write("--on"), "active") == [True]

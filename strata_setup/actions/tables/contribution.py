@@ -72,7 +72,8 @@ def _comment(offer: Offer, table: Table) -> str:
     scope = f"Solution ids for {table.arch}, valid for one build of {table.blas.label(table.version)}."
     if offer.provenance == "carried":
         return f"{scope} Carried from another build by kernel name, and not tuned on this one."
-    return f"{scope} {_CREDIT}" if offer.provenance == "shipped" else scope
+    has_shipped_rows = "shipped" in (offer.provenance, offer.record and offer.record.borrowed)
+    return f"{scope} {_CREDIT}" if has_shipped_rows else scope
 
 
 def _is_of_a_row(timing: Timing, solutions: Mapping[Case, int | None]) -> bool:

@@ -12,6 +12,11 @@ from strata_setup.host.paths import digest
 from strata_setup.state.benchmarks import Benchmark, Comparison, Speed
 
 UNKNOWN = "not known: please fill in"
+_BORROWED = {
+    "shipped": "a published table",
+    "engine": "a published table",
+    "carried": "a table that was carried from another build by kernel name",
+}
 _SEAL = "<!-- strata-setup exports over this file only while it is unchanged: "
 
 
@@ -58,7 +63,11 @@ def _origin(each: Contribution) -> str:
         when = f" on {record.tuned[:10]}" if record.tuned else ""
         details = f"card: {_plain(record.card)}; tuner: {_plain(each.setup.tuner)}"
         caveat = " That was on another build of the library than this one." if each.other_build else ""
-        return f"It was tuned{when} with `strata-setup tune-missing` ({details}).{caveat}"
+        how = f"tuned{when} with `strata-setup tune-missing` ({details}).{caveat}"
+        if not record.borrowed:
+            return f"It was {how}"
+        others = _BORROWED.get(record.borrowed, "a table whose tuning is " + UNKNOWN)
+        return f"Only the rows with timings below were {how} The others are those of {others}."
     if record and provenance == "carried":
         return f"It was carried from {_plain(record.source)} by kernel name, and was not tuned on this build."
     if provenance in ("shipped", "engine"):

@@ -10,7 +10,7 @@ from strata_setup.host import chips, visibility
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.evidence import Evidence
 from strata_setup.planner.verdicts import Verdict
-from strata_setup.planner.wording import how_to_remove, how_to_set, where_set
+from strata_setup.planner.wording import how_to_remove, how_to_set, switch_off, where_set
 from strata_setup.state.benchmarks import Benchmark
 
 _PROVE = "start Strata, and check again: its log will tell"
@@ -30,7 +30,7 @@ def findings(plan: ConfigPlan, verdict: Verdict, evidence: Evidence) -> Iterator
         yield from _bypassed(plan, verdict) if card.fp16_route else _off_fp16_route(plan, verdict)
     yield from _doubts(plan, verdict, evidence)
     if evidence.benchmark and any(row.verdict == "slower" for row in evidence.benchmark.rows):
-        yield _measured_slower(evidence.benchmark)
+        yield _measured_slower(plan, evidence.benchmark)
     if arch in plan.delivery.left_out:
         yield _left_out(plan, verdict)
     if card.loads and card.blas is HIPBLASLT and plan.launch.cwsr and arch in chips.CWSR_UNSAFE:
@@ -160,11 +160,13 @@ def _doubts(plan: ConfigPlan, verdict: Verdict, evidence: Evidence) -> Iterator[
         yield warning("kernels-not-found", message, f"if long prompts fail, reinstall {library.blas.title}")
 
 
-def _measured_slower(benchmark: Benchmark) -> Finding:
+def _measured_slower(plan: ConfigPlan, benchmark: Benchmark) -> Finding:
     """Where the table also gains something, its user may well have chosen to keep it."""
     has_gain = any(row.verdict == "faster" for row in benchmark.rows)
     level, how = (note, "faster in some ways, but slower in others") if has_gain else (warning, "slower")
-    return level("bench-slower", f"With its table the engine was measured to be {how}.", WRITE.plus("--off"))
+    return level(
+        "bench-slower", f"With its table the engine was measured to be {how}.", switch_off(plan.facts)
+    )
 
 
 def _engine_unknown(plan: ConfigPlan) -> Finding:

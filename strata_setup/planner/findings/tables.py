@@ -156,7 +156,7 @@ def _switched_off(plan: ConfigPlan, verdict: Verdict) -> Finding:
 def _off_switch(plan: ConfigPlan, verdict: Verdict) -> tuple[str, Fix]:
     """The setting that keeps a card from its table, and how to lift it."""
     facts, turn_on = plan.facts, WRITE.plus("--on")
-    if plan.wishes.choices.off:
+    if plan.wishes.choices.off or variables.OFF.items() <= facts.settings.items():
         return "configure --off", turn_on
     if verdict.planned.broken == "opted-out":
         name, can_lift = variables.COMMUNITY, False
@@ -173,11 +173,12 @@ def _off_switch(plan: ConfigPlan, verdict: Verdict) -> tuple[str, Fix]:
     return setting, turn_on if can_lift else f"to use one, {how_to_remove(facts, name)}"
 
 
-def _few_shapes(verdict: Verdict, offer: Offer) -> Iterator[Finding]:
+def _few_shapes(verdict: Verdict) -> Iterator[Finding]:
     """A few `--case`s make a table too, and `tune-missing` then passes its card over."""
-    wanted = shapes.engine_shapes(verdict.match.library.blas)
-    tried = len(wanted & verdict.settled_shapes)
-    if verdict.rows and 2 * tried < len(wanted):
+    blas = verdict.match.library.blas
+    wanted = shapes.engine_shapes(blas)
+    if verdict.rows and shapes.are_few(verdict.settled_shapes, blas):
+        tried = len(wanted & verdict.settled_shapes)
         message = f"{verdict.arch} was tuned for only {tried} of the engine's {len(wanted)} matrix shapes."
         yield warning("table-incomplete", message, RETUNE)
 
@@ -191,8 +192,8 @@ def _reservations(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> Iterator[
     if skipped := offer.record.cases("skipped") if offer.record else ():
         message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
         yield warning("table-incomplete", message, TUNE)
-    elif offer.record and offer.provenance == "tuned" and not offer.record.own_shapes:
-        yield from _few_shapes(verdict, offer)
+    elif offer.provenance == "tuned" and not offer.is_for_another_model:
+        yield from _few_shapes(verdict)
     is_users_switch = variables.switch(plan.launch.env) is False and not plan.wishes.choices.off
     if library.blas is HIPBLASLT and is_users_switch:
         message = f"{variables.SWITCH} is off, but the path in {HIPBLASLT.variable} beats it."
