@@ -179,7 +179,9 @@ def _few_shapes(verdict: Verdict) -> Iterator[Finding]:
     wanted = shapes.engine_shapes(blas)
     if verdict.rows and shapes.are_few(verdict.settled_shapes, blas):
         tried = len(wanted & verdict.settled_shapes)
-        message = f"{verdict.arch} was tuned for only {tried} of the engine's {len(wanted)} matrix shapes."
+        message = (
+            f"{verdict.arch}'s table was made for only {tried} of the engine's {len(wanted)} matrix shapes."
+        )
         yield warning("table-incomplete", message, RETUNE)
 
 
