@@ -86,6 +86,7 @@ def _parameter(name: str, setting: Setting, flag: str, **more: Any) -> inspect.P
         show_envvar=False,
         show_default=False,
         readable=False,  # we say ourselves what is wrong with a path
+        path_type=str,
         **more,
     )
     annotation = _TYPES.get(setting.kind, str | None)
