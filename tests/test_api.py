@@ -99,3 +99,17 @@ def test_token_counts_may_be_spelled_as_on_the_command_line(untuned):
     options = strata_setup.Options(root=untuned.root, state_dir=untuned / STATE)
     [task] = strata_setup.tune(options, dry_run=True, tokens="512")["tuning"]
     assert {case["t"] for case in task["cases"]} == {512}
+
+
+@pytest.mark.parametrize("meanwhile", ["another card", "a table of the user's"])
+def test_a_plan_that_waited_is_not_applied_to_what_has_changed(host, meanwhile):
+    host.cards("7900xtx", "r9700").rocm().checkout(NEW_ENGINE)
+    plan = strata_setup.plan(options_for(host))
+    if meanwhile == "another card":
+        host.checkout(gpu=1)
+    else:
+        host.put(plan.document["changes"][0], "mine")
+    before = host.snapshot()
+    with pytest.raises(strata_setup.SetupError, match="is left as it is"):
+        strata_setup.apply(plan)
+    assert host.snapshot() == before

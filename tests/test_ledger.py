@@ -63,6 +63,23 @@ def test_a_copy_that_an_earlier_setting_needs_outlives_the_undo_of_a_later_one(t
     assert (two.json()["env"], two.run("check").code) == ({SWITCH: "on"}, 0)
 
 
+@pytest.mark.parametrize("later_mode", ["folder", "list"])
+def test_a_copy_stays_for_an_env_file_that_needs_it_now_or_after_an_undo(two, later_mode):
+    two.write()
+    for mode in ("folder", later_mode):
+        two.write("--output", two / "etc/engine.env", "--table-mode", mode)
+    assert undo(two)["written"] == [OTHER, CONFIG]
+    assert (two / COPY).exists()
+
+
+def test_a_table_that_was_chosen_after_a_write_stays_chosen_after_its_undo(xtx):
+    xtx.checkout(NEW_ENGINE).write()
+    xtx.run("tables use", xtx / xtx.table("/mine"))
+    xtx.run("tables add", xtx / xtx.table("/later", solution=8))
+    undo(xtx)
+    assert (xtx / xtx.write()["env"][LT]).read_text() == table_text()
+
+
 def test_undo_puts_back_the_table_that_a_copy_replaced(two):
     two.write()
     before = (two / COPY).read_bytes()

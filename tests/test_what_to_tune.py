@@ -1,5 +1,7 @@
 """Which cases a tuning run takes, and what it makes of a search that is cut short."""
 
+import json
+
 import pytest
 
 from strata_setup.catalog.table import parse
@@ -179,6 +181,25 @@ def test_a_losing_count_that_is_added_to_a_shape_with_rows_gets_its_own(untuned)
     untuned.table(STATE, version="100301")
     result = untuned.run("tune-missing", "--case", "f16,512,640,2560,640", env=untuned.knobs(slow="all"))
     assert [row[:2] for row in rows(untuned, result)] == [(640, 512), (640, 4096)]
+
+
+def test_an_added_case_keeps_the_timings_of_the_others(untuned):
+    for count in (64, 128):
+        result = untuned.run("tune-missing", "--case", f"f16,{count},640,2560,640", env=untuned.knobs())
+    record = (untuned / result["tables"][0]["path"]).with_name("record.json")
+    assert [each["case"][-1] for each in json.loads(record.read_text())["measurements"]] == [64, 128]
+
+
+def test_a_retune_keeps_the_row_of_a_case_that_it_had_to_skip(untuned, monkeypatch):
+    def measure(job):
+        for case in job.cases:
+            is_skipped = (case.n, case.t) == (640, 4096)
+            yield Measurement(case, "skipped") if is_skipped else Measurement(case, "won", 1, 2, 1)
+
+    monkeypatch.setattr(builtin, "measure", measure)
+    untuned.table(STATE, version="100301")
+    result = untuned.run("tune-missing", "--tuner", "builtin", "--force")
+    assert [row for row in rows(untuned, result) if row[2] != 1] == [(640, 4096, 7)]
 
 
 def test_tuning_ends_the_choice_of_another_table(untuned):
