@@ -325,6 +325,14 @@ def test_a_chosen_table_for_another_model_is_carried(old):
     assert (old.write()["tables"][0]["active"], ids_in_use(old), old.run("check").code) == (True, [300], 0)
 
 
+def test_configure_does_not_tune_a_card_whose_table_can_be_carried(old, as_live):
+    old.run("tables add", old / "mine.txt")
+    upgrade(old)
+    old.tuner()
+    result = old.write("--tune", env=old.knobs(version="100700"))
+    assert (result["tables"][0]["provenance"], (old / "calls").exists()) == ("carried", False)
+
+
 def test_one_tuned_case_does_not_make_carried_rows_measured(old, as_live):
     old.run("tables add", old / "mine.txt")
     upgrade(old, first=77)  # the id that the stand-in tuner finds

@@ -112,6 +112,12 @@ def test_a_list_comes_back_after_stratas_setup_has_reset_the_key(host):
     assert host.checkout(OLD_ENGINE).write()["env"] == listed
 
 
+def test_check_fails_while_a_killed_run_is_unfinished_though_the_settings_are_right(two):
+    two.write()
+    two.put(f"{STATE}/unfinished.json", '{"version": 1, "steps": []}')
+    assert [two.run("check").code, two.write().code, two.run("check").code] == [5, 0, 0]
+
+
 def test_ownership_does_not_expire(two):
     two.write()
     for number in range(101):

@@ -139,6 +139,13 @@ def test_a_crash_keeps_finished_cases(untuned):
     assert second["cases"] == first["cases"][20:]
 
 
+def test_finished_cases_stay_out_of_a_run_that_is_for_others(untuned):
+    tune(untuned, die_after=20)
+    assert (
+        len(tune(untuned, "--case", "f16,64,640,2560,640")["tuning"][0]["cases"]) == len(rows(untuned)) == 1
+    )
+
+
 def test_cases_of_another_build_are_not_resumed(untuned):
     tune(untuned, die_after=20)
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")

@@ -49,6 +49,12 @@ def test_token_counts_reach_the_configs_chunk(untuned, args, larger):
     assert {t for _, t in cases(untuned, "--tokens", "64")} == {64}
 
 
+def test_of_several_configs_the_largest_chunk_counts(untuned):
+    untuned.checkout(args=["--prefill", "32768"])
+    untuned.config(f"{CHECKOUT}/strata-a.json", exe="engine/strata", args=["--prefill", "16384"])
+    assert max(t for _, t in cases(untuned)) == 32768
+
+
 def test_a_case_is_added_to_the_table_that_a_card_has(untuned):
     untuned.checkout(env={LT: untuned.table("/mine", version="100301")})
     result = untuned.run("tune-missing", "--case", "f16,64,512,2560,512", "--write-env", env=untuned.knobs())
@@ -218,6 +224,16 @@ def test_it_leaves_the_choice_of_a_config_that_was_not_tuned_for(untuned):
         "added",
         "tuned",
     ]
+
+
+def test_it_leaves_the_choice_of_a_config_that_loads_another_library(untuned):
+    untuned.rocm("/srv/rocm").config(
+        f"{CHECKOUT}/strata-z.json", exe="engine/strata", lib_dirs=["/srv/rocm/lib"]
+    )
+    untuned.run("tables use", untuned / untuned.table("/mine"))
+    untuned.run("tables add", untuned / untuned.table("/later", solution=8))
+    before = untuned.run("detect")["configs"][1]["tables"][0]["id"]
+    assert untuned.run("tune-missing", env=untuned.knobs())["configs"][1]["tables"][0]["id"] == before
 
 
 def test_the_builtin_tuner_is_told_of_the_rows_in_use(untuned, widening):
