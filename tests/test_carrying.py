@@ -11,7 +11,7 @@ from strata_setup.catalog.table import parse
 from strata_setup.facts import carrying
 from tests.support import builds
 from tests.support.builds import kernel
-from tests.support.hosts import CHECKOUT, LT, STATE, FakeHost, table_text
+from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE, STATE, FakeHost, table_text
 from tests.support.shared import REPOSITORY
 
 ONE_ROW = parse(b"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100600\nf16 640 2560 640 4096 100\n")
@@ -328,9 +328,10 @@ def test_a_chosen_table_for_another_model_is_carried(old):
 def test_configure_does_not_tune_a_card_whose_table_can_be_carried(old, as_live):
     old.run("tables add", old / "mine.txt")
     upgrade(old)
-    old.tuner()
-    result = old.write("--tune", env=old.knobs(version="100700"))
-    assert (result["tables"][0]["provenance"], (old / "calls").exists()) == ("carried", False)
+    old.put(f"/opt/rocm/{builds.LIBRARY}/TensileLibrary_lazy_gfx1201.dat")
+    old.cards("7900xtx", "r9700").checkout(NEW_ENGINE).tuner()
+    result = old.write("--tune", env=old.knobs(arch="gfx1201", version="100700"))
+    assert ([each["provenance"] for each in result["tables"]], len(old.calls())) == (["carried", "tuned"], 1)
 
 
 def test_one_tuned_case_does_not_make_carried_rows_measured(old, as_live):

@@ -63,11 +63,14 @@ def test_a_copy_that_an_earlier_setting_needs_outlives_the_undo_of_a_later_one(t
     assert (two.json()["env"], two.run("check").code) == ({SWITCH: "on"}, 0)
 
 
-@pytest.mark.parametrize("later_mode", ["folder", "list"])
-def test_a_copy_stays_for_an_env_file_that_needs_it_now_or_after_an_undo(two, later_mode):
+@pytest.mark.parametrize(
+    "later", [[], ["--table-mode", "list", "--tables", "root/mine"]], ids=["now", "after"]
+)
+def test_a_copy_stays_for_an_env_file_that_needs_it_now_or_after_an_undo(two, later):
     two.write()
-    for mode in ("folder", later_mode):
-        two.write("--output", two / "etc/engine.env", "--table-mode", mode)
+    two.table("/mine")
+    for flags in (["--table-mode", "folder"], later):
+        assert two.write("--output", two / "etc/engine.env", *flags).code == 0
     assert undo(two)["written"] == [OTHER, CONFIG]
     assert (two / COPY).exists()
 
