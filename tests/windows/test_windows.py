@@ -117,9 +117,9 @@ def test_the_hip_sdk_a_list_and_powershell(package, cli, tmp_path):
 
 def test_the_built_in_tuner_survives_a_crash(package, cli):
     env = {"STANDIN_HIPBLASLT_VERSION": "100600", "STANDIN_KERNELS": "5:abort:1,6:wrong:1,7:honest:5"}
-    result = cli("tune-missing", "--write-env", "--json", "--case", "f16,32,16,64,16", env=env)
+    result = cli("tune-missing", "--write-env", "--json", "--case", "f16,8,512,2560,512", env=env)
     assert result.code == 0
-    assert Path(result["env"][LT]).read_text().endswith("f16 16 64 16 32 7\n")
+    assert Path(result["env"][LT]).read_text().endswith("f16 512 2560 512 8 7\n")
 
 
 def test_a_drive_that_does_not_exist(package, cli):
