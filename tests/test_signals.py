@@ -34,11 +34,17 @@ while sys.stdin.readline():
 class Traced:
     """Runs one command again and again on the same host, each time under strace."""
 
-    def __init__(self, host, *command):
+    def __init__(self, host, *command, on_hangup=signal.SIG_DFL):
         self.host, self.pristine = host, host.root.with_name("pristine")
         shutil.copytree(host.root, self.pristine)
         argv = [sys.executable, "-B", "-c", RUNNER, *command, *host.flags]
-        self.runner = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.runner = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hangup),  # else nohup's choice is inherited
+        )
 
     def run(self, *options):
         shutil.rmtree(self.host.root)
@@ -74,7 +80,7 @@ def traced(two):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
     made = []
-    yield lambda *command: made.append(Traced(two, *command)) or made[-1]
+    yield lambda *command, **options: made.append(Traced(two, *command, **options)) or made[-1]
     for each in made:
         each.runner.communicate()
 
@@ -107,6 +113,13 @@ def test_a_signal_leaves_all_old_or_all_new_with_the_records_to_match(two, trace
         endings.append(two.snapshot())
         assert (code, endings[-1] in (old, new)) == (130, True)
     assert old in endings and new in endings
+
+
+def test_under_nohup_a_hangup_does_not_stop_a_write(two, traced):
+    command = traced("configure", "--write-env", on_hangup=signal.SIG_IGN)
+    code, calls = command.run("-e", "inject=fsync:signal=SIGHUP")
+    assert "fsync" in calls
+    assert (code, two.run("check").code) == (0, 0)
 
 
 @pytest.mark.parametrize("next_run", ["--write-env", "--undo"])
