@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from tests.support.hosts import CHECKOUT, CONFIG, NEW_ENGINE, SECRET, STATE
+from tests.support.signals import starting_with
 
 pytestmark = pytest.mark.slow
 CALLS = "rename,renameat,renameat2,unlink,unlinkat,fsync,mkdir,mkdirat,chmod,fchmodat,flock"
@@ -43,7 +44,7 @@ class Traced:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
-            preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hangup),  # else nohup's choice is inherited
+            preexec_fn=starting_with(signal.SIGHUP, on_hangup),
         )
 
     def run(self, *options):

@@ -11,6 +11,7 @@ import pytest
 from strata_setup.catalog.table import parse
 from strata_setup.tuner import engine_tuner
 from tests.support.hosts import CHECKOUT, LT, STATE
+from tests.support.signals import starting_with
 
 UNCOVERED = b"prefill gemm: Lt fallback; no calibration for dtype=bf16 T=4162 N=256 K=2560 ldy=256\n"
 
@@ -160,7 +161,7 @@ def test_a_signal_leaves_no_table_and_no_child_and_one_run_holds_the_lock(untune
         untuned.argv("tune-missing"),
         env={**os.environ, **untuned.knobs(stall_after=5)},
         stdout=subprocess.DEVNULL,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=starting_with(signal.SIGINT),
     )
     wait_for(lambda: checkpoint.exists() and checkpoint.read_text().count("Cijk_test") == 5)
     assert "another strata-setup" in tune(untuned).said("failed")

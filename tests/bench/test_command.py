@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.hosts import SECRET
 from tests.support.shared import REPOSITORY
+from tests.support.signals import starting_with
 
 SCRIPT = [sys.executable, "-m", "tests.bench.rig", "bench", "--tokens", "512"]
 GAIN = {"table": {"speed": 1780}}
@@ -76,7 +77,7 @@ def test_sizes_that_are_none(rig, cli, tokens):
 )
 def test_a_signal_leaves_nothing_behind(rig, name, fault):
     how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    how["preexec_fn"] = lambda: signal.signal(getattr(signal, name), signal.SIG_DFL)  # CI may ignore it
+    how["preexec_fn"] = starting_with(getattr(signal, name))
     with subprocess.Popen([*SCRIPT, *rig.flags], env=environment(rig, fault=fault), **how) as process:
         wait_for(lambda: rig.recorded("hanging" if fault == "hang" else "pids"))
         process.send_signal(getattr(signal, name))

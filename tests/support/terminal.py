@@ -6,16 +6,20 @@ import signal
 
 import pexpect
 
-
-def _heed_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+from tests.support.signals import starting_with
 
 
 def converse(argv, *exchanges, env=None):
     """Answer each expected question, and no other. Returns the exit code and the raw screen."""
     env = {**os.environ, "TERM": "xterm", "COLUMNS": "80", **(env or {})}
     child = pexpect.spawn(
-        argv[0], argv[1:], env=env, dimensions=(50, 80), encoding="utf-8", timeout=60, preexec_fn=_heed_ctrl_c
+        argv[0],
+        argv[1:],
+        env=env,
+        dimensions=(50, 80),
+        encoding="utf-8",
+        timeout=60,
+        preexec_fn=starting_with(signal.SIGINT),
     )
     child.logfile_read = screen = io.StringIO()
     for question, answer in exchanges:
