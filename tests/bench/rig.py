@@ -25,7 +25,9 @@ from tests.support.hosts import CHECKOUT, CONFIG, NEW_ENGINE, STATE, FakeHost
 
 STANDIN = Path(__file__).with_name("standin.py")
 LOG = f"{CHECKOUT}/strata-model.log"
+RESULTS = f"{STATE}/bench.json"
 QUICK = {"tokens": [512]}
+GAIN = {"speed": 1500}
 
 
 @contextlib.contextmanager
@@ -122,6 +124,10 @@ class Rig(FakeHost):
                         while engine.status() != psutil.STATUS_ZOMBIE:
                             time.sleep(0.005)
                 server.kill()
+
+
+def gains(benched):
+    return [(row.tokens, row.gain) for row in benched.result.prompt]
 
 
 def verdicts(benched):

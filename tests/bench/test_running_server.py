@@ -10,10 +10,8 @@ from strata_setup.benchmark.client import Address, Client, Health
 from strata_setup.benchmark.failures import ServerFailed, WrongArm
 from strata_setup.errors import Exit
 from strata_setup.state.stored import BadState
-from tests.bench.rig import LOG, said, verdicts
-from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, SECRET, STATE
-
-RESULTS = f"{STATE}/bench.json"
+from tests.bench.rig import LOG, RESULTS, said, verdicts
+from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, SECRET
 
 
 def measured(rig, arm, request=(), config=CONFIG, **knobs):
