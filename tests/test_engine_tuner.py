@@ -6,12 +6,13 @@ import signal
 import time
 
 import pytest
+from msgspec.structs import astuple
 
 from strata_setup.blas import HIPBLASLT, ROCBLAS
-from strata_setup.catalog.table import Case
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import SetupError
 from strata_setup.tuner import engine_tuner
-from strata_setup.tuner.job import Job, Measurement, WrongTarget
+from strata_setup.tuner.job import Job, WrongTarget
 
 CASE = Case("bf16", 320, 10240, 320, 512)
 SHAPE = "dtype=bf16 T=512 N=320 K=10240 ldy=320"
@@ -66,7 +67,7 @@ def test_the_table_has_the_last_word(measure):
 def test_a_winner_that_the_table_lacks_is_withdrawn(measure):
     header_only = 'echo STRATA_HIPBLASLT_TUNING_V1 gfx1151 100401 > "$2"'
     results = measure([*START, timed("lt_best", 7, 1)], header_only)
-    assert [result[1:3] for result in results] == [("won", 7), ("none", None)]
+    assert [(result.verdict, result.solution) for result in results] == [("won", 7), ("none", None)]
 
 
 def test_nothing_counts_until_the_tuner_has_named_its_card(measure):
@@ -77,7 +78,7 @@ def test_nothing_counts_until_the_tuner_has_named_its_card(measure):
 @pytest.mark.parametrize("ms", [2.5, 1.99])
 def test_a_loss_or_a_gain_within_the_noise_is_lost_and_keeps_its_solution(measure, ms):
     [result] = measure([*START, timed("lt_best", 7, ms)], table(7))
-    assert result[1:3] == ("lost", 7)
+    assert (result.verdict, result.solution) == ("lost", 7)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_the_lines_of_rocblas(measure):
     ]
     write = f"printf 'STRATA_ROCBLAS_TUNING_V1 gfx1030 5.2.0.\\n{won} -12\\n{lost} default\\n' > \"$2\""
     job = JOB._replace(library=ROCBLAS, arch="gfx1030", version="5.2.0.", cases=(won, lost, empty))
-    assert [result[:5] for result in measure(lines, write, job)] == [
+    assert [astuple(result)[:5] for result in measure(lines, write, job)] == [
         (won, "won", -12, 2, 1),
         (lost, "lost", None, 3, 2.9),
         (empty, "none", None, None, None),

@@ -5,6 +5,7 @@ import sys
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from strata_setup.blas import HIPBLASLT, ROCBLAS
 from strata_setup.catalog.table import Case, Row
@@ -74,7 +75,7 @@ def test_the_winners_come_from_the_whole_list_and_the_library_accepts_them(make_
 
 def test_the_budget_is_kept(make_job, rdna4):
     [first] = measure(make_job(rdna4, HIPBLASLT, [Case("bf16", 16, 64, 16, 8)]))
-    minutes_of_work = tuple(first._replace(case=first.case._replace(k=8 * step)) for step in range(1, 2000))
+    minutes_of_work = tuple(replace(first, case=first.case._replace(k=8 * step)) for step in range(1, 2000))
     start = time.monotonic()
     list(measure(make_job(rdna4, HIPBLASLT, [], known=minutes_of_work, budget=2)))
     assert 1.5 < time.monotonic() - start < 20

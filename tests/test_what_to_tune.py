@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from strata_setup.catalog.table import parse
+from strata_setup.catalog.table import Measurement, parse
 from strata_setup.tuner import builtin
-from strata_setup.tuner.job import Measurement
 from tests.support.hosts import CHECKOUT, CONFIG, LT, SECRET, STATE, table_text
 
 SHAPES = """\

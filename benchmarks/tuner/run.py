@@ -22,9 +22,9 @@ from benchmarks.tuner import scores
 from benchmarks.tuner.programs import ask, build, make_job
 from benchmarks.tuner.scores import DEFAULT, Judged, Run, picks_of
 from strata_setup.blas import HIPBLASLT, ROCBLAS
-from strata_setup.catalog.table import Case, Row
+from strata_setup.catalog.table import Case, Measurement, Row
 from strata_setup.tuner.builtin import measure
-from strata_setup.tuner.job import Job, Measurement
+from strata_setup.tuner.job import Job
 
 LARGEST = Case("f16", 12288, 2560, 12288, 16384)
 BASELINE, FIRST_PASS, WIDE = "baseline", "first pass", "wide search"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import geometric_mean, median
 from typing import NamedTuple
 
-from strata_setup.tuner.job import Measurement
+from strata_setup.catalog.table import Measurement
 
 DEFAULT = -1  # the default kernel, among solution ids
 SLOWER = 1.03  # times the default
@@ -46,9 +46,9 @@ class Run(NamedTuple):
 
 def picks_of(results: Sequence[Measurement]) -> list[int]:
     """What the engine would run: a geometry that wins at any token count keeps the rows of all."""
-    kept = {result.case.geometry for result in results if result.verdict == "won"}
+    kept = {result.case.shape for result in results if result.verdict == "won"}
     return [
-        result.solution if result.case.geometry in kept and result.solution is not None else DEFAULT
+        result.solution if result.case.shape in kept and result.solution is not None else DEFAULT
         for result in results
     ]
 

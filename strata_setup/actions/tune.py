@@ -3,19 +3,20 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import asdict
+
 from strata_setup.actions import configure
 from strata_setup.actions.check import given_log
 from strata_setup.actions.listener import Listener
 from strata_setup.actions.outcome import Outcome, for_user
 from strata_setup.actions.planning import plan_for, planned_again
-from strata_setup.catalog.table import Case
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import BadInput, Exit, Interrupted, SetupError
 from strata_setup.findings import note
 from strata_setup.fixes import WRITE
 from strata_setup.options import Options
 from strata_setup.planner.plan import Plan
 from strata_setup.tuner import summary
-from strata_setup.tuner.job import Measurement
 from strata_setup.tuner.publish import Result
 from strata_setup.tuner.request import Request
 from strata_setup.tuner.run import run
@@ -107,7 +108,7 @@ def _info(result: Result) -> dict[str, Any]:
     job, measured = result.task.job, {each.case: each for each in result.measurements}
     cases = []
     for case in job.cases:
-        found = {**measured[case]._asdict(), "gain": measured[case].gain} if case in measured else {}
+        found = {**asdict(measured[case]), "gain": measured[case].gain} if case in measured else {}
         cases.append(case._asdict() | {key: value for key, value in found.items() if key != "case"})
     return {
         "arch": job.arch,

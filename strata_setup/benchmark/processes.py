@@ -15,7 +15,7 @@ from typing import IO, Any
 import psutil
 
 from strata_setup.benchmark.failures import ServerFailed
-from strata_setup.host.child import guard
+from strata_setup.host.process import guard
 
 # Seconds to wait. The server gives its engine 20 to quit, and an engine can take 120 to give its memory back.
 ASKED_SECONDS, HURRIED_SECONDS, KILLED_SECONDS = 30.0, 5.0, 150.0

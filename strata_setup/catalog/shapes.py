@@ -7,7 +7,7 @@ from functools import cache
 
 from strata_setup import resources
 from strata_setup.blas import Blas
-from strata_setup.catalog.table import Case, Geometry, Table, parse_case
+from strata_setup.catalog.table import Case, Shape, Table, parse_case
 
 _FILE = "shapes.yaml"
 
@@ -23,18 +23,18 @@ def engine_cases(blas: Blas) -> tuple[Case, ...]:
 
 
 @cache
-def engine_shapes(blas: Blas) -> frozenset[Geometry]:
+def engine_shapes(blas: Blas) -> frozenset[Shape]:
     """Those of `engine_cases`. `check` needs them, and should not pay for importing a YAML parser."""
     with open(os.path.join(resources.TABLES, _FILE), encoding="utf-8") as file:
         listed = re.findall(r"(?m)^ +- (\w+) (\d+) (\d+) (\d+)", file.read())
-    return frozenset(Geometry(dtype, *map(int, sizes)) for dtype, *sizes in listed if dtype in blas.dtypes)
+    return frozenset(Shape(dtype, *map(int, sizes)) for dtype, *sizes in listed if dtype in blas.dtypes)
 
 
-def are_few(geometries: Set[Geometry], blas: Blas) -> bool:
+def are_few(geometries: Set[Shape], blas: Blas) -> bool:
     """Whether they make up less than half of the engine's shapes."""
     return 2 * len(geometries & engine_shapes(blas)) < len(engine_shapes(blas))
 
 
-def covered(table: Table) -> frozenset[Geometry]:
+def covered(table: Table) -> frozenset[Shape]:
     """The engine's shapes that a table has rows for."""
     return engine_shapes(table.blas) & table.shapes

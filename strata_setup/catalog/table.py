@@ -3,7 +3,9 @@
 import codecs
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 
@@ -17,7 +19,7 @@ HEADER_WORD = re.compile(r"[A-Z_]+_TUNING_V\d+")
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
 
 
-class Geometry(NamedTuple):
+class Shape(NamedTuple):
     """What the engine looks a product up by. One row serves every token count of its geometry."""
 
     dtype: str
@@ -39,17 +41,38 @@ class Case(NamedTuple):
     t: int
 
     @property
-    def geometry(self) -> Geometry:
-        return Geometry(self.dtype, self.n, self.k, self.ldy)
+    def shape(self) -> Shape:
+        return Shape(self.dtype, self.n, self.k, self.ldy)
 
     def __str__(self) -> str:
-        return f"{self.geometry} {self.t}"
+        return f"{self.shape} {self.t}"
 
 
 class Row(NamedTuple):
     case: Case
     solution: int | None  # None is rocBLAS's `default`
     kernel: str | None = None  # the seventh column of a V2 table
+
+
+class Measurement(msgspec.Struct, frozen=True, omit_defaults=True, order=True):
+    """What tuning found for one case. Records and checkpoints store it."""
+
+    case: Case
+    verdict: Literal[
+        "won",  # `solution` is correct and beats the default
+        "lost",  # the best correct solution does not beat the default beyond noise (rocBLAS: by `min_gain`)
+        "none",  # no candidate was correct, or there was none
+        "skipped",  # not measured, as for want of VRAM; a later run tries again
+    ]
+    solution: int | None = None  # also where it lost, if the library's tables cannot say `default`
+    default_ms: float | None = None
+    best_ms: float | None = None
+    kernel: str | None = None  # its name, where the library tells
+    note: str | None = None  # for the user: why there is no solution, or which candidates were thrown out
+
+    @property
+    def gain(self) -> float | None:
+        return self.default_ms / self.best_ms if self.default_ms and self.best_ms else None
 
 
 class Table(NamedTuple):
@@ -64,8 +87,8 @@ class Table(NamedTuple):
         return table_name(self.arch, self.blas, self.version)
 
     @property
-    def shapes(self) -> frozenset[Geometry]:
-        return frozenset(row.case.geometry for row in self.rows)
+    def shapes(self) -> frozenset[Shape]:
+        return frozenset(row.case.shape for row in self.rows)
 
 
 class Refusal(ValueError):

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from strata_setup.catalog.table import Case
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.cli.session import Session
 from strata_setup.findings import counted
-from strata_setup.tuner.job import Measurement
 from strata_setup.tuner.tasks import Task
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from strata_setup.actions import tune as action
 from strata_setup.actions.outcome import for_user
 from strata_setup.actions.planning import planned_again
-from strata_setup.catalog.table import Case, Geometry
+from strata_setup.catalog.table import Case, Measurement, Shape
 from strata_setup.cli import views
 from strata_setup.cli.configure import command, show_written
 from strata_setup.cli.progress import TuningProgress
@@ -18,7 +18,6 @@ from strata_setup.fixes import BENCH
 from strata_setup.planner.findings.tables import why_missing
 from strata_setup.planner.plan import Plan
 from strata_setup.tuner import summary
-from strata_setup.tuner.job import Measurement
 from strata_setup.tuner.publish import Result
 from strata_setup.tuner.request import Request
 from strata_setup.tuner.tasks import Task
@@ -115,9 +114,9 @@ def _announce(session: Session, task: Task, verb: str) -> None:
 
 
 def _show_cases(session: Session, cases: Sequence[Case]) -> None:
-    counts: dict[Geometry, list[str]] = defaultdict(list)
+    counts: dict[Shape, list[str]] = defaultdict(list)
     for case in sorted(cases):
-        counts[case.geometry].append(str(case.t))
+        counts[case.shape].append(str(case.t))
     session.say()
     views.grid(
         session, (_SHAPE, "Token counts"), ((shape, ", ".join(each)) for shape, each in counts.items())
@@ -133,9 +132,9 @@ def _show_verified(session: Session, result: Result) -> None:
 
 
 def _show_gains(session: Session, result: Result) -> None:
-    shapes: dict[Geometry, list[Measurement]] = defaultdict(list)
+    shapes: dict[Shape, list[Measurement]] = defaultdict(list)
     for each in result.measurements:
-        shapes[each.case.geometry].append(each)
+        shapes[each.case.shape].append(each)
     session.heading("Gain over the default kernel")
     rows = ((shape, _gain(cases), _winners(cases)) for shape, cases in shapes.items())
     views.grid(session, (_SHAPE, "Gain", "Token counts that gain"), rows)

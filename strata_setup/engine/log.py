@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple, TypeVar
 
 from strata_setup.blas import BY_NAME, HIPBLASLT, ROCBLAS, Blas
-from strata_setup.catalog.table import Geometry, Refusal, parse_case
+from strata_setup.catalog.table import Refusal, Shape, parse_case
 
 T = TypeVar("T")
 STARTED = "engine started:"
@@ -66,7 +66,7 @@ class Start:
         self.refused: list[Refused] = []
         self.announced: str | None = None  # what the server or Strata's setup predicted
         self.fp16_route: dict[str, bool] = {}  # by architecture
-        self.uncovered: dict[Geometry, set[int]] = {}  # with the token counts met
+        self.uncovered: dict[Shape, set[int]] = {}  # with the token counts met
         self.launches: int | None = None
         self.fallbacks: int | None = None
         self.idle: set[Blas] = set()  # libraries with a card that launched no tuned kernel
@@ -172,10 +172,10 @@ class Start:
             case = parse_case([dtype, *sizes, t])
         except Refusal:
             return False
-        is_new = case.geometry not in self.uncovered
+        is_new = case.shape not in self.uncovered
         if is_new and len(self.uncovered) >= _MAX_ITEMS:
             return False
-        counts = self.uncovered.setdefault(case.geometry, set())
+        counts = self.uncovered.setdefault(case.shape, set())
         counts.add(case.t)
         if len(counts) > _MAX_TOKEN_COUNTS:
             counts.remove(sorted(counts)[len(counts) // 2])

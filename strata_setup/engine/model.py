@@ -11,7 +11,7 @@ from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.files import TableFile
 from strata_setup.catalog.ids import Fit
 from strata_setup.catalog.kernels import Kernels
-from strata_setup.catalog.table import Geometry, table_name
+from strata_setup.catalog.table import Shape, table_name
 from strata_setup.engine import variables
 from strata_setup.engine.abilities import Abilities
 from strata_setup.engine.objections import Objection, objection_to
@@ -38,7 +38,7 @@ class Launch(NamedTuple):
 
     abilities: Abilities
     built_for: tuple[str, ...]  # none: unknown
-    shapes: frozenset[Geometry] | None  # that it computes; None: unknown
+    shapes: frozenset[Shape] | None  # that it computes; None: unknown
     windows: bool
     cwsr: bool
     integrated: frozenset[str]  # the architectures that integrated cards report, with any override

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.files import TableFile
 from strata_setup.catalog.ids import Fit
-from strata_setup.catalog.table import Geometry, Table
+from strata_setup.catalog.table import Shape, Table
 from strata_setup.engine.abilities import Abilities
 from strata_setup.host import hardware
 from strata_setup.host.versions import Library
@@ -32,7 +32,7 @@ def objection_to(
     library: Library,
     abilities: Abilities,
     fit: Fit,
-    shapes: frozenset[Geometry] | None,
+    shapes: frozenset[Shape] | None,
 ) -> Objection | None:
     table = file.table
     if file.data is None:
@@ -49,7 +49,7 @@ def objection_to(
         return Objection("sibling", f"it is for {table.arch}, which shares no solution ids with {arch}")
     if not table.rows:
         return Objection("empty", "it has no rows")
-    tuned_shapes = {row.case.geometry for row in table.rows if row.solution is not None}
+    tuned_shapes = {row.case.shape for row in table.rows if row.solution is not None}
     if not tuned_shapes:
         return Objection("empty", "all of its rows keep the default kernel")
     if fit.ids == "misfit":

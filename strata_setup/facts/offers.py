@@ -45,9 +45,7 @@ class Offer(NamedTuple):
         """Whether it was carried, or has rows for the engine's shapes that were, and were not tuned since."""
         if not (self.record and self.file.table and self.record.borrowed == "carried"):
             return self.provenance == "carried"
-        return not shapes.covered(self.file.table) <= {
-            each.case.geometry for each in self.record.measurements
-        }
+        return not shapes.covered(self.file.table) <= {each.case.shape for each in self.record.measurements}
 
     @property
     def found_nothing(self) -> bool:

@@ -62,7 +62,7 @@ def _overrides(env: Mapping[str, str]) -> str:
 
 
 def _run(argv: list[str], env: Mapping[str, str]) -> Answer:
-    from strata_setup.host.child import ChildFailed, output_of
+    from strata_setup.host.process import ChildFailed, output_of
 
     try:
         return Answer("\n".join(output_of(argv, env, TIME_LIMIT)))

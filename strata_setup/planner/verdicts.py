@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.ids import Fit, Ids
-from strata_setup.catalog.table import Geometry, Row
+from strata_setup.catalog.table import Row, Shape
 from strata_setup.engine.model import Launch, Prediction, predict
 from strata_setup.facts.libraries import LibraryOrder
 from strata_setup.facts.offers import Offer
@@ -66,11 +66,11 @@ class Verdict(NamedTuple):
         return table.rows if table and table.name == self.match.name and table.revision == 1 else ()
 
     @property
-    def settled_shapes(self) -> set[Geometry]:
+    def settled_shapes(self) -> set[Shape]:
         """Those with a row, as rocBLAS's `default` rows are logged as none, and those tuned in vain."""
         tried = self.offer or self.match.found_nothing
         in_vain = tried.record.cases("lost", "none") if tried and tried.record else ()
-        return {case.geometry for case in (*(row.case for row in self.rows), *in_vain)}
+        return {case.shape for case in (*(row.case for row in self.rows), *in_vain)}
 
 
 def verdict_on(

@@ -1,8 +1,8 @@
 """The finished cases of a tuning run that has not ended."""
 
+from strata_setup.catalog.table import Measurement
 from strata_setup.host.paths import HostPath
 from strata_setup.state.folder import StateFolder
-from strata_setup.state.kept import Timing
 from strata_setup.state.stored import Stored, read_stored
 
 
@@ -15,14 +15,14 @@ class Terms(Stored, frozen=True):
 
 class Checkpoint(Stored, frozen=True):
     terms: Terms
-    measurements: list[Timing]
+    measurements: list[Measurement]
 
 
 def checkpoint_file(state: StateFolder, table_name: str) -> HostPath:
     return state.checkpoints / (table_name.removesuffix(".txt") + ".json")
 
 
-def finished_cases(file: HostPath, terms: Terms) -> list[Timing]:
+def finished_cases(file: HostPath, terms: Terms) -> list[Measurement]:
     saved = read_stored(file, Checkpoint, "tuning then starts from the first case")
     if not saved or saved.terms != terms:
         return []

@@ -5,25 +5,13 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from strata_setup.catalog.files import TableFile, from_bytes, load, tables_in
-from strata_setup.catalog.table import Case
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.host.paths import HostPath
 from strata_setup.state.folder import StateFolder
 from strata_setup.state.stored import BadState, Stored, read_stored
 
 Provenance = Literal["shipped", "engine", "tuned", "added", "carried", "option", "config"]
 RECORD = "record.json"
-
-
-class Timing(Stored, frozen=True):
-    """One case of a tuning run."""
-
-    case: Case
-    verdict: Literal["won", "lost", "none", "skipped"]
-    solution: int | None = None
-    default_ms: float | None = None
-    best_ms: float | None = None
-    kernel: str | None = None
-    note: str | None = None
 
 
 class Record(Stored, frozen=True, omit_defaults=False):
@@ -45,7 +33,7 @@ class Record(Stored, frozen=True, omit_defaults=False):
     replaces: list[str] = []  # the digests of the tables that were in use when it was tuned
     own_shapes: bool = False  # it is for another model, and serves only the configs that have chosen it
     borrowed: Provenance | None = None  # of the table from which it has rows that were not tuned here
-    measurements: list[Timing] = []
+    measurements: list[Measurement] = []
     kernels: dict[str, str] = {}  # the name of each id's kernel
     words: list[str] = []  # that the names in its build use
 

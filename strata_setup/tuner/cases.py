@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from strata_setup.blas import BOTH, ROCBLAS
-from strata_setup.catalog.table import Case, Geometry, Refusal, parse_case
+from strata_setup.catalog.table import Case, Refusal, Shape, parse_case
 from strata_setup.errors import BadInput
 from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
@@ -47,7 +47,7 @@ def case_argument(case: Case) -> str:
     return f"{case.dtype},{case.t},{case.n},{case.k},{case.ldy}".removeprefix("f16o,")
 
 
-def logged_cases(uncovered: Mapping[Geometry, Collection[int]], tokens: Sequence[int] = ()) -> list[Case]:
+def logged_cases(uncovered: Mapping[Shape, Collection[int]], tokens: Sequence[int] = ()) -> list[Case]:
     """A few token counts for each geometry, spread over what the engine met, and their neighbours."""
     cases = []
     for geometry, met in uncovered.items():

@@ -13,12 +13,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from strata_setup.catalog.table import Case, Refusal, Row, parse, parse_case
+from strata_setup.catalog.table import Case, Measurement, Refusal, Row, parse, parse_case
 from strata_setup.errors import SetupError
-from strata_setup.host.child import Child, ChildFailed
 from strata_setup.host.paths import MAX_FILE
+from strata_setup.host.process import Child, ChildFailed
 from strata_setup.tuner.cases import case_argument
-from strata_setup.tuner.job import MIN_GAIN, Job, Measurement, WrongTarget
+from strata_setup.tuner.job import MIN_GAIN, Job, WrongTarget
 
 CASE_TIME_LIMIT = 600.0
 _TRY_BUILTIN = "try --tuner builtin"

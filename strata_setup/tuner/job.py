@@ -1,10 +1,10 @@
 """The interface between a tuning run and a tuner: a job goes in, measurements come out."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from strata_setup.blas import Blas
-from strata_setup.catalog.table import Case, Geometry, Row
+from strata_setup.catalog.table import Case, Measurement, Row, Shape
 from strata_setup.errors import SetupError
 
 WORKSPACE = 32 << 20  # the engine's
@@ -12,14 +12,7 @@ HEADROOM = 256 << 20  # of VRAM, for the libraries' own code and buffers, and fo
 MIN_GAIN = 1.01  # less is noise: the default is often one of the candidates, and would beat itself
 
 # Where a row has one of these ids, the engine runs a kernel of its own in its place, which is so much faster.
-_FAST_PATHS = {("gfx1151", Geometry("bf16", 320, 10240, 320)): {1176: 1.018, 1177: 1.018}}
-
-Verdict = Literal[
-    "won",  # `solution` is correct and beats the default
-    "lost",  # the best correct solution does not beat the default beyond noise (rocBLAS: by `min_gain`)
-    "none",  # no candidate was correct, or there was none
-    "skipped",  # not measured, as for want of VRAM; a later run tries again
-]
+_FAST_PATHS = {("gfx1151", Shape("bf16", 320, 10240, 320)): {1176: 1.018, 1177: 1.018}}
 
 
 class Job(NamedTuple):
@@ -33,11 +26,11 @@ class Job(NamedTuple):
     verify: tuple[Row, ...] = ()  # try just these solutions for their cases, instead of searching
     in_use: tuple[Row, ...] = ()  # today's rows, which run too, so that a short search loses no fast one
     budget: float = 0  # seconds for which the built-in tuner may widen its search after the first pass
-    known: tuple["Measurement", ...] = ()  # of other cases, from an earlier run: they are only widened
+    known: tuple[Measurement, ...] = ()  # of other cases, from an earlier run: they are only widened
 
     def bonus(self, case: Case, solution: int) -> float:
         """By what factor a solution is worth more to the engine than its time shows. Nearly always 1."""
-        return _FAST_PATHS.get((self.arch, case.geometry), {}).get(solution, 1.0)
+        return _FAST_PATHS.get((self.arch, case.shape), {}).get(solution, 1.0)
 
     def confirm(self, arch: str, version: str) -> None:
         """Stop unless the tuner runs on the card and the library that the table is meant for."""
@@ -55,20 +48,6 @@ class Job(NamedTuple):
 
 class WrongTarget(SetupError):
     pass
-
-
-class Measurement(NamedTuple):
-    case: Case
-    verdict: Verdict
-    solution: int | None = None  # also where it lost, if the library's tables cannot say `default`
-    default_ms: float | None = None
-    best_ms: float | None = None
-    kernel: str | None = None  # its name, where the library tells
-    note: str | None = None  # for the user: why there is no solution, or which candidates were thrown out
-
-    @property
-    def gain(self) -> float | None:
-        return self.default_ms / self.best_ms if self.default_ms and self.best_ms else None
 
 
 # Yields each case as soon as it is measured, and again whenever it knows better: the last one counts.

@@ -9,11 +9,11 @@ from strata_setup import __version__
 from strata_setup.blas import Blas
 from strata_setup.catalog import shapes
 from strata_setup.catalog.files import TableFile, from_bytes
-from strata_setup.catalog.table import Geometry, Row, Table, render
+from strata_setup.catalog.table import Measurement, Row, Shape, Table, render
 from strata_setup.errors import SetupError
 from strata_setup.host.paths import HostPath
-from strata_setup.state.kept import Provenance, Record, Timing, place_of
-from strata_setup.tuner.job import Measurement, WrongTarget
+from strata_setup.state.kept import Provenance, Record, place_of
+from strata_setup.tuner.job import WrongTarget
 from strata_setup.tuner.tasks import Task
 from strata_setup.writer.keep import keeping, now, with_kernel_names
 from strata_setup.writer.library import Pin, pinning
@@ -33,7 +33,7 @@ def publish(
     """A run that found nothing faster is kept too, as a table without rows, so that it is not repeated."""
     job, common = task.job, task.plan.facts.common
     inherited = _inherited_rows(task, measurements)
-    measured = _rows(job.library, measurements, {row.case.geometry for row in inherited})
+    measured = _rows(job.library, measurements, {row.case.shape for row in inherited})
     if not measured:
         _require_true_loss(task, measurements)
         if task.partial and not task.verdict.offer:  # a few shapes cannot show that no table pays
@@ -59,23 +59,23 @@ def _inherited_rows(task: Task, measurements: Sequence[Measurement]) -> list[Row
     """Those of the table in use that this run says nothing about."""
     measured = {each.case for each in measurements if each.verdict != "skipped"}
     skipped = {each.case for each in measurements} - measured
-    replaced_shapes = set() if task.partial else {case.geometry for case in task.job.cases}
+    replaced_shapes = set() if task.partial else {case.shape for case in task.job.cases}
     return [
         row
         for row in task.verdict.rows
-        if row.case in skipped or (row.case not in measured and row.case.geometry not in replaced_shapes)
+        if row.case in skipped or (row.case not in measured and row.case.shape not in replaced_shapes)
     ]
 
 
-def _rows(blas: Blas, measurements: Sequence[Measurement], with_rows: set[Geometry]) -> list[Row]:
+def _rows(blas: Blas, measurements: Sequence[Measurement], with_rows: set[Shape]) -> list[Row]:
     """A shape that never beats the default gets no row. Any other gets one at each count that was measured.
 
     The engine takes the nearest row, so a hole would run another count's kernel, unmeasured there.
     """
-    kept_shapes = with_rows | {each.case.geometry for each in measurements if each.verdict == "won"}
+    kept_shapes = with_rows | {each.case.shape for each in measurements if each.verdict == "won"}
     rows = []
     for each in measurements:
-        if each.case.geometry not in kept_shapes or each.verdict == "skipped":
+        if each.case.shape not in kept_shapes or each.verdict == "skipped":
             continue
         if blas.default_rows and each.verdict != "won":
             rows.append(Row(each.case, None))
@@ -112,11 +112,11 @@ def _record(task: Task, file: TableFile, measurements: Sequence[Measurement]) ->
     )
     record = with_kernel_names(record, file, task.build)
     named = (
-        each._replace(kernel=record.kernels.get(str(each.solution), each.kernel)) for each in measurements
+        replace(each, kernel=record.kernels.get(str(each.solution), each.kernel)) for each in measurements
     )
     still_true = earlier.measurements if earlier and task.partial and task.verdict.rows else []
     timings = [each for each in still_true if each.case not in task.job.cases]
-    return replace(record, measurements=[*timings, *(Timing(**each._asdict()) for each in named)])
+    return replace(record, measurements=[*timings, *named])
 
 
 def _borrowed_from(task: Task) -> Provenance | None:
@@ -130,7 +130,7 @@ def _pins(task: Task, table: Table, table_id: str) -> Iterator[Pin]:
 
     A table for the user's own shapes becomes the choice of these configs, and so stays away from all others.
     """
-    settled = table.shapes | {case.geometry for case in task.job.cases}
+    settled = table.shapes | {case.shape for case in task.job.cases}
     for plan, verdict in task.serves:
         present = verdict.offer.file.table if verdict.offer else None
         if present and verdict is not task.verdict and not present.shapes <= settled:

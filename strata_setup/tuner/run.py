@@ -5,14 +5,11 @@ import tempfile
 from collections.abc import Generator, Iterable, Sequence
 from typing import Protocol
 
-from msgspec.structs import asdict
-
-from strata_setup.catalog.table import Case
-from strata_setup.host.child import ChildFailed
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.host.paths import HostPath
+from strata_setup.host.process import ChildFailed
 from strata_setup.state.checkpoints import Checkpoint, Terms, checkpoint_file, finished_cases
-from strata_setup.state.kept import Timing
-from strata_setup.tuner.job import Measurement, WrongTarget
+from strata_setup.tuner.job import WrongTarget
 from strata_setup.tuner.publish import Result, publish
 from strata_setup.tuner.tasks import Task, require_free_card
 from strata_setup.tuner.toolbox import Tool, ready
@@ -39,7 +36,7 @@ def run(task: Task, watcher: Watcher) -> Result:
             return Result(task, list(_measure(task, {}, watcher)))
         checkpoint = checkpoint_file(common.state, task.verdict.match.name)
         terms = Terms(identity=task.build.identity, min_gain=task.job.min_gain)
-        earlier = (Measurement(**asdict(each)) for each in finished_cases(checkpoint, terms))
+        earlier = finished_cases(checkpoint, terms)
         done = {each.case: each for each in earlier if each.case in task.job.cases}
         was_cut_short = False
         try:
@@ -47,7 +44,7 @@ def run(task: Task, watcher: Watcher) -> Result:
                 with contextlib.closing(_measure(task, done, watcher)) as measuring:
                     for measurement in measuring:
                         done[measurement.case] = measurement
-                        timings = [Timing(**each._asdict()) for each in done.values()]
+                        timings = list(done.values())
                         replace_all(
                             [stored(checkpoint, Checkpoint(terms=terms, measurements=timings))], owner
                         )

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from strata_setup.catalog.table import Measurement
 from strata_setup.findings import Finding, counted, error, note, some_of, warning
 from strata_setup.fixes import RETUNE, TUNE
 from strata_setup.host import chips
-from strata_setup.tuner.job import Measurement
 from strata_setup.tuner.publish import Result
 from strata_setup.tuner.request import Request
 from strata_setup.tuner.tasks import Task
@@ -35,7 +35,7 @@ def kernel_time(result: Result) -> str | None:
     """Of one product of each shape, at its largest token count: a long prompt is made of these."""
     table = result.table.table if result.table else None
     timed = [each for each in sorted(result.measurements) if each.default_ms]
-    largest = {each.case.geometry: each for each in timed}.values()
+    largest = {each.case.shape: each for each in timed}.values()
     if not table or not largest:
         return None
     tuned = {row.case for row in table.rows if row.solution is not None}

@@ -142,7 +142,7 @@ def _select(verdict: Verdict, wanted: Wanted, chunk: int | None) -> Selection:
 def _from_log(verdict: Verdict, start: Start, request: Request) -> list[Case]:
     if start.enabled and verdict.arch not in {line.arch for line in start.enabled}:
         return []
-    settled = {row.case.geometry for row in verdict.rows} if request.force else verdict.settled_shapes
+    settled = {row.case.shape for row in verdict.rows} if request.force else verdict.settled_shapes
     uncovered = {
         geometry: counts
         for geometry, counts in start.uncovered.items()

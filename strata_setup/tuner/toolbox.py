@@ -7,9 +7,9 @@ from typing import NamedTuple
 from strata_setup.blas import Blas
 from strata_setup.errors import BadInput
 from strata_setup.host import rocm
-from strata_setup.host.child import output_of
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
+from strata_setup.host.process import output_of
 from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.tuner import builtin, engine_tuner
 from strata_setup.tuner.job import Job, Tuner

@@ -12,7 +12,7 @@ only_rocblas = pytest.mark.parametrize("library", ["rocblas"])
 
 def test_the_fastest_wins_with_the_times_of_warm_clocks(make_job, case, library, launches):
     [result] = measure(make_job("1:honest:8,2:honest:5.1,3:honest:5,4:honest:40"))
-    assert result[:3] == (case, "won", 3)
+    assert (result.case, result.verdict, result.solution) == (case, "won", 3)
     assert (result.default_ms, result.best_ms, result.note) == (pytest.approx(10), pytest.approx(5), None)
     assert result.kernel == ("Standin_honest_3" if library == "hipblaslt" else None)
     assert [id_ for id_, *_ in launches()[:4]] == [0] * 4  # the stand-in is cold for three of them
@@ -30,7 +30,7 @@ def test_no_faulty_kernel_wins_and_the_note_names_each(make_job):
     }
     planted = [f"{number}:{kind}:{number / 4}" for number, kind in enumerate(faults, 1)]
     [result] = measure(make_job(",".join(["90:honest:7", *planted, "91:honest:6", "92:greedy:1"])))
-    assert result[1:3] == ("won", 91)
+    assert (result.verdict, result.solution) == ("won", 91)
     told = {
         int(id_): part
         for part in result.note.split("; ")
@@ -68,20 +68,25 @@ def test_one_bad_value_is_found_in_an_output_of_several_pieces(make_job, case):
 def test_inputs_longer_than_the_noise_and_tiny_shapes_pass_the_spot_check(make_job):
     cases = Case("f16", 1, 1, 1, 1), Case("bf16", 1, 7000, 1, 80), Case("f16", 80, 7000, 80, 1)
     results = measure(make_job("0:honest:25", {"STANDIN_DEFAULT": "honest:50"}, cases=cases))
-    assert [result[:3] for result in results] == [(case, "won", 0) for case in cases]
+    assert [(result.case, result.verdict, result.solution) for result in results] == [
+        (case, "won", 0) for case in cases
+    ]
 
 
 @pytest.mark.parametrize(("kernels", "note"), [("none", "offers no solution"), ("1:wrong:1", "wrong result")])
 def test_no_correct_candidate(make_job, kernels, note):
     [result] = measure(make_job(kernels))
-    assert result[1:3] == ("none", None)
+    assert (result.verdict, result.solution) == ("none", None)
     assert note in result.note
 
 
 @pytest.mark.parametrize("kernel", ["honest:11", "honest:10", "fading:2"])
 def test_what_does_not_beat_the_default_in_the_confirmation_loses(make_job, library, kernel):
     [result] = measure(make_job(f"1:{kernel}", min_gain=1.0))
-    assert result[1:3] == ("lost", 1 if library == "hipblaslt" else None)  # only rocBLAS has `default` rows
+    assert (result.verdict, result.solution) == (
+        "lost",
+        1 if library == "hipblaslt" else None,
+    )  # only rocBLAS has `default` rows
     assert result.best_ms >= result.default_ms == pytest.approx(10)
 
 
@@ -94,7 +99,7 @@ def test_a_lost_case_carries_its_best_correct_solution(make_job):
 @only_hipblaslt
 def test_a_leader_that_fades_gives_way_to_the_next(make_job):
     [result] = measure(make_job("1:fading:2,2:honest:6"))
-    assert result[1:3] == ("won", 2)
+    assert (result.verdict, result.solution) == ("won", 2)
 
 
 @only_hipblaslt
@@ -109,13 +114,13 @@ def test_a_leader_that_fades_gives_way_to_the_next(make_job):
 )
 def test_a_gain_within_the_noise_is_no_win(make_job, default, kernel):
     [result] = measure(make_job(f"1:{kernel}", {"STANDIN_DEFAULT": default}))
-    assert result[1:3] == ("lost", 1)
+    assert (result.verdict, result.solution) == ("lost", 1)
 
 
 @only_hipblaslt
 def test_a_short_kernel_is_not_timed_by_its_slow_launch_call(make_job):
     [result] = measure(make_job("1:honest:0.009,2:laborious:0.006", {"STANDIN_DEFAULT": "honest:0.02"}))
-    assert result[1:3] == ("won", 2)
+    assert (result.verdict, result.solution) == ("won", 2)
     assert result.best_ms == pytest.approx(0.006, 0.01)
 
 
@@ -129,12 +134,12 @@ def test_an_id_that_the_engine_has_a_fast_path_for_stays_unless_another_wins_by_
     case = Case("bf16", 320, 10240, 320, 1)
     job = make_job(f"1:honest:{other_ms},1177:honest:5", {"STANDIN_DEVICES": arch}, arch=arch, cases=(case,))
     [result] = measure(job)
-    assert result[1:3] == ("won", winner)
+    assert (result.verdict, result.solution) == ("won", winner)
 
 
 def test_only_rocblas_needs_the_minimum_gain(make_job, library):
     [result] = measure(make_job("1:honest:9.7"))
-    assert result[1:3] == (("lost", None) if library == "rocblas" else ("won", 1))
+    assert (result.verdict, result.solution) == (("lost", None) if library == "rocblas" else ("won", 1))
     assert result.gain == pytest.approx(10 / 9.7, 1e-4)
 
 
@@ -167,7 +172,7 @@ def test_a_hopeless_kernel_runs_once_for_a_geometry(make_job, case, launches):
 )
 def test_a_bad_default_is_no_reference(make_job, default, note):
     [result] = measure(make_job("1:wrong:1", {"STANDIN_DEFAULT": f"{default}:10"}))
-    assert result[1:3] == ("skipped", None)
+    assert (result.verdict, result.solution) == ("skipped", None)
     assert note in result.note
 
 
@@ -187,7 +192,7 @@ def verify(make_job, case, kernels, ids, **fields):
 def test_verify_judges_each_row_and_runs_nothing_else(make_job, case, launches):
     kernels = "1:unlisted:9.9,2:honest:20,3:wrong:1,4:refuse:1,5:fault:1,6:honest:1,7:greedy:1"
     results = verify(make_job, case, kernels, [1, 2, 3, 4, 5, 99, 7])
-    assert [result[1:3] for result in results] == [
+    assert [(result.verdict, result.solution) for result in results] == [
         ("won", 1),
         ("lost", 2),
         *[("none", None)] * 5,

@@ -19,4 +19,4 @@ def test_the_experts_products_are_tuned_at_small_counts(library, dtype, shape):
 
 @pytest.mark.parametrize("blas", BOTH, ids=str)
 def test_the_quick_reading_of_the_file_agrees_with_yaml(blas):
-    assert engine_shapes(blas) == {case.geometry for case in engine_cases(blas)}
+    assert engine_shapes(blas) == {case.shape for case in engine_cases(blas)}

@@ -17,7 +17,9 @@ def test_a_crash_a_fault_and_a_hang_cost_one_candidate_each(make_job, case, laun
     kernels = "1:honest:8,2:abort:1,3:fault:1,4:hang:1,5:honest:5"
     job = make_job(kernels, {"STRATA_SETUP_KERNEL_TIMEOUT": "2"}, cases=(case, case._replace(t=64)))
     results = list(measure(job))
-    assert [result[:3] for result in results] == [(case, "won", 5) for case in job.cases]
+    assert [(result.case, result.verdict, result.solution) for result in results] == [
+        (case, "won", 5) for case in job.cases
+    ]
     for result in results:
         crash, fault, hang = result.note.split("; ")
         assert crash.startswith("solution 2 crashed") and "planted abort" in crash

@@ -10,10 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from strata_setup.catalog.table import Row
+from strata_setup.catalog.table import Measurement, Row
 from strata_setup.tuner.builtin import measure, worker
 from strata_setup.tuner.builtin.protocol import Order
-from strata_setup.tuner.job import Measurement
 
 AMPLE = 300  # seconds: the search ends by itself long before
 FIRST = ",".join(["1:honest:8", *(f"{number}:honest:30" for number in range(2, 33))])
@@ -92,12 +91,12 @@ def test_a_solution_that_cannot_be_timed_again_is_not_replaced(make_job, case):
 @pytest.mark.parametrize("library", ["rocblas"])
 def test_a_default_that_stays_is_no_news(make_job):
     [result] = measure(make_job("1:honest:9.9", budget=AMPLE))
-    assert result[1:3] == ("lost", None)
+    assert (result.verdict, result.solution) == ("lost", None)
 
 
 def test_a_solution_that_now_crashes_is_withdrawn(make_job, case):
     [result] = measure(make_job("1:abort:8", cases=(), known=(known(case),), budget=AMPLE))
-    assert result[:3] == (case, "none", None)
+    assert (result.case, result.verdict, result.solution) == (case, "none", None)
     assert "solution 1 crashed" in result.note
 
 

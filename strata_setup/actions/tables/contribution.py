@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from strata_setup.catalog.ids import Ids
-from strata_setup.catalog.table import Case, Table, render
+from strata_setup.catalog.table import Case, Measurement, Table, render
 from strata_setup.facts.offers import Offer
 from strata_setup.host.machine import Host
 from strata_setup.planner import evidence
@@ -13,7 +13,6 @@ from strata_setup.planner.config_plan import ConfigPlan
 from strata_setup.planner.plan import Judged
 from strata_setup.planner.verdicts import Verdict
 from strata_setup.state.benchmarks import Benchmark
-from strata_setup.state.kept import Timing
 from strata_setup.writer.redaction import name_hider
 
 _CREDIT = "Figures: MIT licence, Copyright (c) 2026 Niko1221 and the Strata contributors."
@@ -41,7 +40,7 @@ class Contribution(NamedTuple):
     ids: Ids
     is_active: bool
     other_build: bool  # it was tuned on another build of the library
-    timings: Sequence[Timing]  # of the kernels in its rows
+    timings: Sequence[Measurement]  # of the kernels in its rows
     proof: Sequence[str]  # the log's lines that show it loaded
     benchmark: Benchmark | None  # that holds for this table, build, engine and card
 
@@ -76,7 +75,7 @@ def _comment(offer: Offer, table: Table) -> str:
     return f"{scope} {_CREDIT}" if has_shipped_rows else scope
 
 
-def _is_of_a_row(timing: Timing, solutions: Mapping[Case, int | None]) -> bool:
+def _is_of_a_row(timing: Measurement, solutions: Mapping[Case, int | None]) -> bool:
     has_row = timing.case in solutions and solutions[timing.case] in (timing.solution, None)
     return has_row and bool(timing.default_ms)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from strata_setup.blas import BOTH, HIPBLASLT, ROCBLAS, Blas
-from strata_setup.catalog.table import Geometry
+from strata_setup.catalog.table import Shape
 from strata_setup.engine import model
 from strata_setup.engine.log import Enabled, Refused, Start
 from strata_setup.engine.variables import FP16_ROUTE
@@ -213,11 +213,11 @@ def _routes(plan: ConfigPlan | None, start: Start) -> Iterator[Finding]:
             yield warning("fp16-route-off", message, f'add "{FP16_ROUTE}": "1" to the config\'s "env"')
 
 
-def _uncovered(plan: ConfigPlan | None, start: Start) -> list[Geometry]:
+def _uncovered(plan: ConfigPlan | None, start: Start) -> list[Shape]:
     logged = {line.arch for line in start.enabled}
     verdicts = [each for each in plan.verdicts if each.arch in logged or not logged] if plan else []
 
-    def is_open(shape: Geometry) -> bool:
+    def is_open(shape: Shape) -> bool:
         users = [each for each in verdicts if shape.dtype in each.match.library.blas.dtypes]
         return not plan or any(shape not in each.settled_shapes for each in users)
 

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from strata_setup.catalog.table import Case, Geometry
-from strata_setup.tuner.job import Measurement
+from strata_setup.catalog.table import Case, Measurement, Shape
 
 _NEIGHBOURS = 6  # whose solutions a case tries before any other
 
@@ -16,12 +15,12 @@ def by_worth(results: Iterable[Measurement]) -> list[Case]:
     """
     measured = [result for result in results if result.verdict != "skipped"]
     measured.sort(key=lambda result: -result.case.t)
-    ms_per_token: dict[Geometry, float] = {}
+    ms_per_token: dict[Shape, float] = {}
     for result in measured:
         ms = result.best_ms if result.verdict == "won" else result.default_ms
-        ms_per_token.setdefault(result.case.geometry, (ms or 0) / result.case.t)
+        ms_per_token.setdefault(result.case.shape, (ms or 0) / result.case.t)
     cases = [result.case for result in measured]
-    return sorted(cases, key=lambda case: (-ms_per_token[case.geometry], case.geometry))
+    return sorted(cases, key=lambda case: (-ms_per_token[case.shape], case.shape))
 
 
 def seeds(case: Case, results: Iterable[Measurement]) -> list[int]:

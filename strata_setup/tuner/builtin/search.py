@@ -4,7 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from strata_setup.catalog.table import Case, Geometry
+from msgspec.structs import replace
+
+from strata_setup.catalog.table import Case, Measurement, Shape
 from strata_setup.tuner.builtin import race
 from strata_setup.tuner.builtin.forecast import Times
 from strata_setup.tuner.builtin.gates import Gates
@@ -19,7 +21,6 @@ from strata_setup.tuner.builtin.rocblas import Rocblas
 from strata_setup.tuner.builtin.screen import Screen
 from strata_setup.tuner.builtin.timing import Stopwatch
 from strata_setup.tuner.builtin.track import Runner, Track
-from strata_setup.tuner.job import Measurement
 
 _WORTH_A_CHANGE = 1.003  # the gain over a case's present solution for which another takes its place
 
@@ -33,7 +34,7 @@ class Search:
         self._arena, self._reader, self._stopwatch = Arena(gpu), Reader(gpu), Stopwatch(gpu)
         self._rows = {row.case: row.solution for row in order.job.verify}
         self._in_use = {row.case: row.solution for row in order.job.in_use}
-        self._times: dict[Geometry, Times] = defaultdict(dict)
+        self._times: dict[Shape, Times] = defaultdict(dict)
 
     def measure(self, case: Case) -> Measurement:
         """The first pass: the library's likeliest candidates, or the row that is to be verified."""
@@ -54,7 +55,7 @@ class Search:
     def _measure(self, case: Case) -> Measurement:
         problem, track, gates = self._set_up(case)
         self._enter(track, case, self._first_entries(problem))
-        screen = Screen(track, self._times[case.geometry], seeds=(), closing=math.inf)
+        screen = Screen(track, self._times[case.shape], seeds=(), closing=math.inf)
         for leader in _leaders(track, screen, QUICK):
             if result := self._confirm(case, track, gates, leader, QUICK):
                 return result
@@ -69,7 +70,7 @@ class Search:
         if present.solution is not None and present.solution not in kernels:
             return None  # nothing could be shown to be better
         self._enter(track, case, kernels)
-        screen = Screen(track, self._times[case.geometry], seeds, closing)
+        screen = Screen(track, self._times[case.shape], seeds, closing)
         for leader in _leaders(track, screen, THOROUGH):
             holder = None if present.solution is None else track.runners.get(present.solution)
             if leader is holder or (holder and not _overtakes(track, leader, holder)):
@@ -133,7 +134,7 @@ class Search:
                 case, "won" if won else "lost", None, duel.rival_ms, duel.ms, note=track.note()
             )
             if won or self._job.verify or not self._job.library.default_rows:
-                return result._replace(solution=leader.solution, kernel=leader.kernel.name())
+                return replace(result, solution=leader.solution, kernel=leader.kernel.name())
             return result
         return None
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import strata_setup
-from strata_setup.catalog.table import Case
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import BadInput, SetupError
-from strata_setup.host.child import Child, ChildTimeout
+from strata_setup.host.process import Child, ChildTimeout
 from strata_setup.tuner.builtin.protocol import Order, parse
-from strata_setup.tuner.job import Job, Measurement
+from strata_setup.tuner.job import Job
 
 TIMEOUT_VARIABLE = "STRATA_SETUP_KERNEL_TIMEOUT"
 KERNEL_SECONDS = 20.0  # a candidate may take this much longer than expected

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from strata_setup.catalog.table import Case
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import SetupError
 from strata_setup.tuner.builtin.protocol import Order
 from strata_setup.tuner.builtin.shift import CHECK_THE_ENGINE, Death, Widening, shift
-from strata_setup.tuner.job import Job, Measurement
+from strata_setup.tuner.job import Job
 
 MAX_DEATHS = 16  # of workers in one case
 MAX_ABANDONED = 3  # cases in a row

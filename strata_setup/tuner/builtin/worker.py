@@ -5,8 +5,10 @@ import pickle
 import sys
 import time
 
+from msgspec.structs import astuple
+
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog.table import Case
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import SetupError
 from strata_setup.tuner.builtin import schedule
 from strata_setup.tuner.builtin.hip import Gpu
@@ -15,7 +17,7 @@ from strata_setup.tuner.builtin.native import CallFailed, load
 from strata_setup.tuner.builtin.protocol import Order, Reporter
 from strata_setup.tuner.builtin.rocblas import Rocblas
 from strata_setup.tuner.builtin.search import Search
-from strata_setup.tuner.job import Job, Measurement
+from strata_setup.tuner.job import Job
 
 # The end of the budget is kept for the final and the gates of the case at hand.
 _CLOSING_SHARE, _CLOSING_SECONDS = 0.1, 5.0
@@ -38,7 +40,7 @@ def main() -> None:
         results = {result.case: result for result in order.job.known}
         for case in order.job.cases:
             results[case] = search.measure(case)
-            reporter.send("measured", *results[case])
+            reporter.send("measured", *astuple(results[case]))
         _widen(search, order, results, reporter)
         reporter.send("done")
     except CallFailed as error:  # after a kernel's fault the device is of no more use to this process
@@ -57,7 +59,7 @@ def _widen(search: Search, order: Order, results: dict[Case, Measurement], repor
         reporter.send("widening", *case)
         if better := search.widen(results[case], schedule.seeds(case, results.values()), closing):
             results[case] = better
-            reporter.send("measured", *better)
+            reporter.send("measured", *astuple(better))
 
 
 def _open(job: Job) -> tuple[Gpu, Rocblas, Rocblas | HipblasLt]:
