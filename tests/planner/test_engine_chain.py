@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from tests.support.compile import compile_c
-from tests.support.hosts import CHECKOUT, FP16, LT, NEW_ENGINE, OLD_ENGINE, RB, STATE, STORE, SWITCH
-from tests.verdicts.support import (
+from tests.planner.support import (
     CURRENT_ENGINE,
     LIB,
     NEWEST_ENGINE,
@@ -20,6 +18,8 @@ from tests.verdicts.support import (
     shown,
     words,
 )
+from tests.support.compile import compile_c
+from tests.support.hosts import CHECKOUT, FP16, LT, NEW_ENGINE, OLD_ENGINE, RB, STATE, STORE, SWITCH
 
 CACHE = f"{CHECKOUT}/build-hip/CMakeCache.txt"
 NOT_FOUND = "hipblaslt_DIR:PATH=hipblaslt_DIR-NOTFOUND\n"

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support.hosts import CHECKOUT, CONFIG, LT, OLD_ENGINE
-from tests.verdicts.support import (
+from tests.planner.support import (
     CURRENT_ENGINE,
     LIB,
     ROCBLAS,
@@ -14,6 +13,7 @@ from tests.verdicts.support import (
     shown,
     words,
 )
+from tests.support.hosts import CHECKOUT, CONFIG, LT, OLD_ENGINE
 
 LT_KERNELS, RB_KERNELS = "/opt/rocm/lib/hipblaslt/library", "/opt/rocm/lib/rocblas/library"
 LT_MOVED, RB_MOVED = "HIPBLASLT_TENSILE_LIBPATH", "ROCBLAS_TENSILE_LIBPATH"

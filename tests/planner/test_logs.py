@@ -7,9 +7,7 @@ import time
 
 import pytest
 
-from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, OLD_ENGINE, STATE, table_text
-from tests.support.shared import CORPUS, needs_corpus
-from tests.verdicts.support import (
+from tests.planner.support import (
     CURRENT_ENGINE,
     LIB,
     ODD_ENGINE,
@@ -23,6 +21,8 @@ from tests.verdicts.support import (
     with_log,
     words,
 )
+from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, OLD_ENGINE, STATE, table_text
+from tests.support.shared import CORPUS, needs_corpus
 
 VERSION = "100301"
 LOG = f"{CHECKOUT}/engine.log"

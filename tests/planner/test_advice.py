@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.verdicts.support import CURRENT_ENGINE, column, enabled, with_log
+from tests.planner.support import CURRENT_ENGINE, column, enabled, with_log
 
 GPU = "strata generate: GPU 0: A card ({})\n"
 PROBE = "strata generate: PCIe probe: {} GB/s host->device (best of 1 2 3 4) -> pcie_frac 0.15\n"

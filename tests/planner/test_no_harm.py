@@ -1,7 +1,7 @@
 """Over random hosts: no write leaves a card worse off, and all that we say of a card is true.
 
 The judge is `Oracle`, a second account of the engine that shares no code with the package.
-For a longer run: NO_HARM_HOSTS=3000 pytest tests/test_no_harm.py
+For a longer run: NO_HARM_HOSTS=3000 pytest tests/planner/test_no_harm.py
 """
 
 import os
@@ -13,8 +13,8 @@ from typing import NamedTuple
 import pytest
 
 from tests.conftest import invoke
+from tests.planner.support import ENGINES, ODD_ENGINE, TUNING, built_for, kernels
 from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, RB, STATE, SWITCH
-from tests.verdicts.support import ENGINES, ODD_ENGINE, TUNING, built_for, kernels
 
 HOSTS = int(os.environ.get("NO_HARM_HOSTS", 25))
 ARCHS = {

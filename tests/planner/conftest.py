@@ -1,4 +1,4 @@
-from tests.verdicts import support
+from tests.planner import support
 
 _NAMES = {text: name.lower() for name, text in vars(support).items() if name.endswith("_ENGINE")}
 

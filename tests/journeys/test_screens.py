@@ -1,6 +1,6 @@
 """One screen for each main journey, as a terminal of 80 columns shows it.
 
-After a change of wording, `REDRAW=1 pytest tests/test_screens.py` writes them anew, for review.
+After a change of wording, `REDRAW=1 pytest tests/journeys/test_screens.py` writes them anew, for review.
 """
 
 import os

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support.hosts import CONFIG, FP16, LT, RB, STATE, SWITCH
-from tests.verdicts.support import (
+from tests.planner.support import (
     CURRENT_ENGINE,
     LIB,
     NEWEST_ENGINE,
@@ -14,6 +13,7 @@ from tests.verdicts.support import (
     shown,
     words,
 )
+from tests.support.hosts import CONFIG, FP16, LT, RB, STATE, SWITCH
 
 OFF = {LT: "", SWITCH: "off", RB: ""}
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support.hosts import CHECKOUT, FP16, LT, OLD_ENGINE, RB, STATE, SWITCH, table_text
-from tests.verdicts.support import (
+from tests.planner.support import (
     CURRENT_ENGINE,
     LIB,
     ODD_ENGINE,
@@ -15,6 +14,7 @@ from tests.verdicts.support import (
     with_log,
     words,
 )
+from tests.support.hosts import CHECKOUT, FP16, LT, OLD_ENGINE, RB, STATE, SWITCH, table_text
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 

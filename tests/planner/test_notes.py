@@ -2,10 +2,10 @@
 
 import pytest
 
+from tests.planner.support import CURRENT_ENGINE, LIB, as_chip, column, shown, words
 from tests.support import kernels
 from tests.support.compile import compile_c
 from tests.support.hosts import CHECKOUT, LT, OLD_ENGINE, STATE
-from tests.verdicts.support import CURRENT_ENGINE, LIB, as_chip, column, shown, words
 
 
 def test_a_tuned_gaming_pc_has_nothing_to_read(host):

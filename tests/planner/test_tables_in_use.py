@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from tests.planner.support import CURRENT_ENGINE, LIB, ROCBLAS, TUNING, column, shown, words
 from tests.support import kernels
 from tests.support.hosts import CHECKOUT, LT, STATE, SWITCH, table_text
 from tests.support.shared import REPOSITORY
-from tests.verdicts.support import CURRENT_ENGINE, LIB, ROCBLAS, TUNING, column, shown, words
 
 MADE_UP = "STRATA_HIPBLASLT_TUNING_V1 gfx1100 100301\nf16 8 8 8 16 7\n"
 NAME = "gfx1100-hipblaslt-100202.txt"
