@@ -22,7 +22,8 @@ def bare(tmp_path, monkeypatch):
     survivors = rig.survivors()
     for process in survivors:
         process.kill()
-    assert (survivors, list(temporary.iterdir())) == ([], [])
+    assert survivors == []
+    assert list(temporary.iterdir()) == []
 
 
 @pytest.fixture

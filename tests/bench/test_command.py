@@ -39,37 +39,44 @@ def test_the_table_of_figures(rig, cli):
         "Decode 80.0 tok/s 80.0 tok/s +0% same",
     ]
     assert "about 5 to 15 minutes" in lines[1]
-    assert (result.code, lines.count("With the table: measuring")) == (0, 1)
+    assert result.code == 0
+    assert lines.count("With the table: measuring") == 1
 
 
 def test_the_json_of_a_result_a_failure_and_a_dry_run(rig, cli):
     rig.write()
     command = ["bench", "--json", *rig.flags, "--tokens", "512"]
     result = cli(*command, env=rig.knobs(**GAIN))
-    assert (result["bench"]["prompt"][0]["gain"], result["tables"][0]["evidence"]) == (1.78, "measured")
+    assert result["bench"]["prompt"][0]["gain"] == 1.78
+    assert result["tables"][0]["evidence"] == "measured"
     assert result["written"] == ["/var/lib/strata-setup/bench.json"]
     for knobs, code in (({"fault": "die"}, "bench-server-failed"), ({"version": "1"}, "bench-wrong-arm")):
         failed = cli(*command, env=rig.knobs(**knobs))
-        assert (failed.code, failed.codes) == (1, {code})
+        assert failed.code == 1
+        assert failed.codes == {code}
     assert [start["arm"] for start in cli(*command, "--dry-run")["bench"]["starts"]] == ["plain", "table"]
 
 
 def test_a_dry_run_and_an_arm_that_waits(rig, cli):
     text = cli("bench", "--dry-run", *rig.flags).out
-    assert "server.py --engine strata --config" in text and "drop api_key" in text
+    assert "server.py --engine strata --config" in text
+    assert "drop api_key" in text
     rig.write()
     with rig.serving() as url:
         command = ["bench", *rig.flags, "--url", url, "--arm", "table", "--tokens", "512"]
-        assert (cli(*command, "--dry-run").code, rig.recorded("text")) == (0, [])
+        assert cli(*command, "--dry-run").code == 0
+        assert rig.recorded("text") == []
         text = cli(*command).out
         assert cli(*command, "--json")["bench"]["arms"]["table"]["proven"]
-    assert "1,000 tok/s" in text and "--arm plain" in text
+    assert "1,000 tok/s" in text
+    assert "--arm plain" in text
 
 
 @pytest.mark.parametrize("tokens", ["", "4096,", "4.5K", "-1", "many"])
 def test_sizes_that_are_none(rig, cli, tokens):
     result = cli("bench", *rig.flags, "--tokens", tokens)
-    assert (result.code, "--tokens has" in result.err) == (2, True)
+    assert result.code == 2
+    assert "--tokens has" in result.err
 
 
 @pytest.mark.parametrize(
@@ -82,7 +89,8 @@ def test_a_signal_leaves_nothing_behind(rig, name, fault):
         wait_for(lambda: rig.recorded("hanging" if fault == "hang" else "pids"))
         process.send_signal(getattr(signal, name))
         assert b"Traceback" not in process.communicate(timeout=30)[1]
-    assert (process.returncode, rig.survivors()) == (130, [])
+    assert process.returncode == 130
+    assert rig.survivors() == []
 
 
 def test_the_server_ends_even_if_we_are_killed(rig):

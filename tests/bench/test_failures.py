@@ -61,7 +61,8 @@ def test_a_wrong_arm_is_noticed_before_the_long_part(rig):
 def test_a_server_that_fails_is_told_with_its_last_lines(rig, knobs, message):
     with pytest.raises(ServerFailed, match=message) as failure:
         rig.bench(**knobs)
-    assert (failure.value.exit_code, SECRET in str(failure.value)) == (Exit.FAILED, False)
+    assert failure.value.exit_code == Exit.FAILED
+    assert SECRET not in str(failure.value)
     assert not (rig / RESULTS).exists()
 
 
@@ -79,7 +80,9 @@ def test_a_server_that_is_slow_to_load_and_will_not_stop_is_killed_with_its_engi
     monkeypatch.setattr(processes, "ASKED_SECONDS", 0.1)
     monkeypatch.setattr(processes, "HURRIED_SECONDS", 0.1)
     assert gains(rig.bench(deaf=True, load=0.3, table=GAIN)) == [(512, 1.5)]
-    assert (len(rig.recorded("pids")), rig.recorded("stopped"), rig.survivors()) == (2, [], [])
+    assert len(rig.recorded("pids")) == 2
+    assert rig.recorded("stopped") == []
+    assert rig.survivors() == []
 
 
 def test_the_server_stops_cleanly_though_we_were_started_with_sigint_ignored(rig, monkeypatch):

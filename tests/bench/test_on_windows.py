@@ -37,7 +37,8 @@ def store(tmp_path, monkeypatch):
     store.put(f"{package}/BUILD.json", '{"source": "prebuilt", "backend": "hip", "lib_dirs": ["rocm/bin"]}')
     store.config("install/strata-app.json", exe="component:strata-engine", log=str(store / "engine.log"))
     yield store
-    assert (store.survivors(), list(temporary.iterdir())) == ([], [])
+    assert store.survivors() == []
+    assert list(temporary.iterdir()) == []
 
 
 def packaged(store):

@@ -27,8 +27,10 @@ def test_a_gain_is_measured_past_the_cache_and_the_slow_first_prompts(rig):
         }
         for tokens in (4096, 16384)
     ]
-    assert (info["decode"]["plain"]["median"], info["decode"]["verdict"]) == (80.0, "same")
-    assert (benched.outcome.exit_code, list(said(benched))) == (Exit.OK, ["bench-not-in-use"])
+    assert info["decode"]["plain"]["median"] == 80.0
+    assert info["decode"]["verdict"] == "same"
+    assert benched.outcome.exit_code == Exit.OK
+    assert list(said(benched)) == ["bench-not-in-use"]
     sent, texts = rig.recorded("tokens"), rig.recorded("text")
     assert sum(0.92 * 16384 < each < 1.04 * 16384 for each in sent) == 12
     assert texts[2:20] == texts[20:], "both arms get the same prompts"
@@ -41,7 +43,8 @@ def test_the_result_is_evidence_until_something_changes(rig):
     rig.write()
     assert rig.evidence() == ["measured"]
     stored = rig.json(RESULTS)
-    assert (stored["version"], stored["results"][CONFIG]["archs"]) == (1, ["gfx1100"])
+    assert stored["version"] == 1
+    assert stored["results"][CONFIG]["archs"] == ["gfx1100"]
     assert "tuning enabled (26 rows, gfx1100, version 100202)" in stored["results"][CONFIG]["proof"][0]
     rig.put(f"{CHECKOUT}/engine/strata", NEW_ENGINE + "a newer build")
     assert rig.evidence() == ["predicted"]
@@ -62,10 +65,12 @@ def test_it_leaves_no_trace_and_copies_no_secret(rig, monkeypatch):
     assert {path for path in after if after[path] != before.get(path) and after[path]} == {str(rig / RESULTS)}
     for copy in rig.recorded("config"):
         assert copy["args"] == ["--pack", "p", "--kv", "int8"]
-        assert (copy["cwd"], copy["env"]["STRATA_IO_THREADS"]) == (CHECKOUT, "8")
+        assert copy["cwd"] == CHECKOUT
+        assert copy["env"]["STRATA_IO_THREADS"] == "8"
         assert not {"host", "before_load", "expert_profile_save"} & set(copy)
     everything = rig.record.read_text() + (rig / RESULTS).read_text() + json.dumps(benched.outcome.more)
-    assert SECRET not in everything and "hf_private" not in everything
+    assert SECRET not in everything
+    assert "hf_private" not in everything
     assert {env["PYTHONDONTWRITEBYTECODE"] + env["STRATA_KEEP_LEFTOVERS"] for env in rig.recorded("env")} == {
         "11"
     }
@@ -73,7 +78,8 @@ def test_it_leaves_no_trace_and_copies_no_secret(rig, monkeypatch):
 
 def test_a_loss_comes_with_the_command_that_turns_the_table_off(rig):
     benched = rig.bench(table={"speed": 1500, "decode": 70})
-    assert (verdicts(benched), benched.outcome.exit_code) == (["faster", "slower"], Exit.OK)
+    assert verdicts(benched) == ["faster", "slower"]
+    assert benched.outcome.exit_code == Exit.OK
     assert list(said(benched)) == ["bench-slower"]
     assert "slower at decoding (-12%), though faster at 512 (+50%)" in said(benched)["bench-slower"]
     assert "strata-setup configure --write-env --off --root" in said(benched)["bench-slower"]
@@ -96,14 +102,17 @@ def test_no_gain_comes_with_its_cause(rig, knobs, cause):
 
 def test_scatter_brings_more_requests_but_no_more_samples(rig):
     row = rig.bench(scatter=0.1, table={"speed": 1300}).result.prompt[0]
-    assert (row.verdict, len(row.plain.samples), len(row.table.samples)) == ("faster", 5, 5)
+    assert row.verdict == "faster"
+    assert len(row.plain.samples) == 5
+    assert len(row.table.samples) == 5
     assert row.table.requests >= row.plain.requests > 10
 
 
 def test_a_gain_that_drowns_in_scatter_is_said_to_be_unclear(rig):
     benched = rig.bench(scatter=0.6, table={"speed": 1250})
     assert verdicts(benched)[0] == "same"
-    assert "bench-unclear" in said(benched) and "bench-same" not in said(benched)
+    assert "bench-unclear" in said(benched)
+    assert "bench-same" not in said(benched)
 
 
 @pytest.mark.parametrize("knobs", [{}, {"pause_first": False}])
@@ -117,7 +126,8 @@ def test_a_request_that_the_driver_paused_is_replaced(rig, knobs):
 
 def test_pauses_too_short_to_matter_spoil_nothing(rig):
     benched = rig.bench(pause_at=list(range(99)), pause=1, table=GAIN)
-    assert (verdicts(benched), "bench-discarded" in said(benched)) == (["faster", "same"], False)
+    assert verdicts(benched) == ["faster", "same"]
+    assert "bench-discarded" not in said(benched)
 
 
 def test_sizes_fit_the_context(rig):
@@ -128,7 +138,8 @@ def test_sizes_fit_the_context(rig):
 
 def test_a_model_that_writes_nothing_still_has_its_prompts_compared(rig):
     benched = rig.bench({"tokens": [512], "runs": 2}, writes=1, table=GAIN)
-    assert (verdicts(benched), benched.result.decode) == (["faster"], None)
+    assert verdicts(benched) == ["faster"]
+    assert benched.result.decode is None
     assert {"bench-no-decode", "bench-few-runs"} <= set(said(benched))
 
 
@@ -178,7 +189,8 @@ def test_a_table_that_is_switched_off_is_measured_and_stays_off(rig):
     rig.write(off=True)
     assert can_bench(rig.plan())
     benched = rig.bench(table=GAIN)
-    assert (gains(benched), benched.outcome.plan.verdicts[0].state) == ([(512, 1.5)], "off")
+    assert gains(benched) == [(512, 1.5)]
+    assert benched.outcome.plan.verdicts[0].state == "off"
     assert "--write-env --on" in said(benched)["bench-not-in-use"]
     rig.write(on=True)
     assert rig.evidence() == ["measured"]
@@ -215,7 +227,8 @@ def test_the_script_that_setup_wrote_names_the_interpreter(rig):
     rig.put(f"{CHECKOUT}/run-model.sh", f'#!/bin/sh\r\ncd "{CHECKOUT}"\r\nexec {words}\r\n')
     rig.put(f"{CHECKOUT}/run-another.sh", f'exec "{CHECKOUT}/engine/strata" "{CHECKOUT}/serve/server.py"')
     assert gains(rig.bench(table=GAIN)) == [(512, 1.5)]
-    assert (rig.recorded("cwd")[0], "--open" in rig.recorded("argv")[0]) == (str(rig / CHECKOUT), False)
+    assert rig.recorded("cwd")[0] == str(rig / CHECKOUT)
+    assert "--open" not in rig.recorded("argv")[0]
 
 
 def test_of_several_configs_it_names_the_one_that_it_measures(rig):

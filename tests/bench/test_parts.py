@@ -51,8 +51,11 @@ def test_the_second_arm_does_as_much_as_the_first_and_goes_on_while_it_is_unclea
 def test_prompts_are_varied_and_differ_from_their_first_word():
     one, again, other = (prose.prompt(f"{seed}.", seed, 3000) for seed in "aab")
     sentences = one.split(". ")
-    assert one == again and one.startswith("a.") and one[3:] != other[3:]
-    assert len(set(one.lower().split())) > 400 and len(set(sentences)) > 0.95 * len(sentences)
+    assert one == again
+    assert one.startswith("a.")
+    assert one[3:] != other[3:]
+    assert len(set(one.lower().split())) > 400
+    assert len(set(sentences)) > 0.95 * len(sentences)
     assert 3000 < len(one.split()) < 3010
 
 
@@ -174,7 +177,8 @@ def test_an_early_servers_log_has_no_lines_for_starts_or_requests(tmp_path):
     log = LogWatch(str(file), is_new=True)
     assert [log.replied(500), log.replied(500)] == [0, 1]
     file.write_text(f"{session}the graphics driver paused the GPU for 900 ms during this request\n")
-    assert (log.replied(500), log.pauses) == (2, {1: 900, 2: 900})
+    assert log.replied(500) == 2
+    assert log.pauses == {1: 900, 2: 900}
     file.write_text(file.read_text() + session)
     with pytest.raises(ServerFailed, match="start its engine again"):
         log.replied(500)
@@ -190,8 +194,12 @@ def test_published_replies_and_logs():
     folder = CORPUS / "server"
     reply = json.loads((folder / "reply-fields-gfx1151-engine-0.1.60.json").read_text())
     timings = msgspec.convert(reply["timings"], Timings)
-    assert (timings.prompt_tokens, timings.prompt_ms, timings.predicted_n) == (75, 711.5, 128)
+    assert timings.prompt_tokens == 75
+    assert timings.prompt_ms == 711.5
+    assert timings.predicted_n == 128
     log = LogWatch(str(folder / "engine-gfx1151-engine-0.1.60.log"), is_new=True)
     log.replied(75)
-    assert (log.tells_of_our_requests, log.engine_version, log.expert_slots) == (True, "0.1.60", 2649)
+    assert log.tells_of_our_requests is True
+    assert log.engine_version == "0.1.60"
+    assert log.expert_slots == 2649
     assert not log.pauses, "one between requests spoils none"

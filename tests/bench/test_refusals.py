@@ -52,8 +52,10 @@ def test_with_no_table_or_no_card_nothing_is_started(bare):
     bare.rocm(hipblaslt="1.3.1").install()
     assert bare.bench().outcome.exit_code == Exit.NO_GPU
     benched = bare.cards("7900xtx").bench()
-    assert (benched.outcome.exit_code, "tune-missing" in said(benched)["bench-no-table"]) == (4, True)
-    assert (can_bench(bare.plan()), bare.recorded("argv")) == (False, [])
+    assert benched.outcome.exit_code == 4
+    assert "tune-missing" in said(benched)["bench-no-table"]
+    assert can_bench(bare.plan()) is False
+    assert bare.recorded("argv") == []
 
 
 def test_neither_a_no_nor_a_dry_run_nor_arch_starts_anything(rig):
@@ -66,7 +68,8 @@ def test_neither_a_no_nor_a_dry_run_nor_arch_starts_anything(rig):
     plain, table = rig.bench({"dry_run": True}).outcome.more["bench"]["starts"]
     with pytest.raises(BadInput, match="neither --root nor --arch"):
         rig.bench(options={"arch": ["gfx1100"]})
-    assert (rig.snapshot(), rig.recorded("argv")) == (before, [])
+    assert rig.snapshot() == before
+    assert rig.recorded("argv") == []
     assert table["command"][1:4] == [str(rig / f"{CHECKOUT}/serve/server.py"), "--engine", "strata"]
     assert {"drop api_key", "drop --api-key from args", f'set env.{SWITCH} = "off"'} <= set(plain["changes"])
     assert SECRET not in json.dumps([plain, table])
@@ -77,7 +80,8 @@ def test_a_newer_or_damaged_file_of_results_is_not_written_over(rig, text):
     rig.put(RESULTS, text)
     with pytest.raises(BadState):
         rig.bench()
-    assert ((rig / RESULTS).read_text(), rig.recorded("argv")) == (text, [])
+    assert (rig / RESULTS).read_text() == text
+    assert rig.recorded("argv") == []
 
 
 def test_nor_is_one_that_appears_meanwhile_and_the_figures_are_still_shown(rig):
@@ -86,7 +90,8 @@ def test_nor_is_one_that_appears_meanwhile_and_the_figures_are_still_shown(rig):
             rig.put(RESULTS, '{"version": 2}')
 
     benched = rig.bench(listener=Meddling(), table=GAIN)
-    assert (gains(benched), benched.outcome.exit_code) == ([(512, 1.5)], Exit.FAILED)
+    assert gains(benched) == [(512, 1.5)]
+    assert benched.outcome.exit_code == Exit.FAILED
     assert rig.json(RESULTS) == {"version": 2}
 
 

@@ -34,12 +34,15 @@ def written(rig, monkeypatch):
 def test_one_arm_waits_for_the_other(written, arms):
     switch(written, arms[0])
     first = measured(written, arms[0])
-    assert (first.result, first.outcome.exit_code, list(said(first))) == (None, Exit.OK, ["bench-waiting"])
+    assert first.result is None
+    assert first.outcome.exit_code == Exit.OK
+    assert list(said(first)) == ["bench-waiting"]
     assert f"--arm {arms[1]}" in said(first)["bench-waiting"]
     assert first.outcome.more["bench"]["arms"][arms[0]]["speeds"][0]["tokens"] == 512
     switch(written, arms[1])
     second = measured(written, arms[1], {"tokens": []})
-    assert (verdicts(second), second.result.prompt[0].gain) == (["faster", "same"], 1.5)
+    assert verdicts(second) == ["faster", "same"]
+    assert second.result.prompt[0].gain == 1.5
     assert second.result.engine_version == "0.1.60"
     texts = written.recorded("text")
     assert texts[2:14] == texts[14:]
@@ -81,7 +84,8 @@ def test_an_old_log_cannot_speak_for_another_server(written):
     assert verdicts(benched) == ["faster", "same"]
     assert benched.result.engine_version is None
     assert "does not show both its start and our requests" in said(benched)["bench-unproven"]
-    assert (written.evidence(), "results" in written.json(RESULTS)) == (["loaded"], False)
+    assert written.evidence() == ["loaded"]
+    assert "results" not in written.json(RESULTS)
 
 
 def test_an_unproven_first_arm_spoils_the_evidence_too(written):
@@ -130,7 +134,8 @@ def test_a_server_of_which_this_machine_knows_nothing_is_still_compared(bare, mo
     monkeypatch.setenv("STRATA_KEY", f" {SECRET}\n")
     measured(bare, "plain", config="/home/me/elsewhere.json")
     benched = measured(bare, "table", config="/home/me/elsewhere.json", speed=2000)
-    assert (verdicts(benched), benched.outcome.exit_code) == (["faster", "same"], Exit.OK)
+    assert verdicts(benched) == ["faster", "same"]
+    assert benched.outcome.exit_code == Exit.OK
     assert "no run config here" in said(benched)["bench-unproven"]
 
 
@@ -145,7 +150,8 @@ def test_an_arm_measured_under_other_conditions_is_not_compared(written, change)
             f"{CHECKOUT}/engine/strata", (written / f"{CHECKOUT}/engine/strata").read_bytes() + b"new"
         )
     benched = measured(written, "plain", **change)
-    assert (benched.result, set(said(benched))) == (None, {"bench-arm-lapsed", "bench-waiting"})
+    assert benched.result is None
+    assert set(said(benched)) == {"bench-arm-lapsed", "bench-waiting"}
 
 
 def test_a_kept_arm_that_was_edited_is_told_as_damaged(written):
@@ -181,7 +187,8 @@ def test_a_server_that_is_not_there_or_restarts_its_engine(written):
             measured(written, "table", health=health)
     with pytest.raises(ServerFailed, match="start its engine again") as failure:
         measured(written, "table", fault="restart")
-    assert "The engine's log ends" in str(failure.value) and SECRET not in str(failure.value)
+    assert "The engine's log ends" in str(failure.value)
+    assert SECRET not in str(failure.value)
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,9 @@ def wizard(rig, answer, **knobs):
 
 def test_it_ends_on_a_measured_gain_which_it_shows_from_then_on(rig, cli):
     code, screen = wizard(rig, "y")
-    assert (code, screen.index("faster") < screen.index("What now"), rig.evidence()) == (
-        0,
-        True,
-        ["measured"],
-    )
+    assert code == 0
+    assert screen.index("faster") < screen.index("What now")
+    assert rig.evidence() == ["measured"]
     assert "To measure the gain" not in screen
     assert "Measured" in cli("check", *rig.flags).out
 
@@ -34,4 +32,6 @@ def test_a_measured_loss_ends_on_the_way_to_switch_it_off(rig):
 
 def test_no_leaves_the_command_for_later(rig):
     code, screen = wizard(rig, "n")
-    assert (code, "To measure the gain: " in screen, rig.recorded("pids")) == (0, True, [])
+    assert code == 0
+    assert "To measure the gain: " in screen
+    assert rig.recorded("pids") == []

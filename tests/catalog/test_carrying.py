@@ -64,7 +64,8 @@ def test_a_kernel_is_looked_for_only_among_those_of_its_type(tmp_path):
     host, table = FakeHost(tmp_path), parse(builds.table(100600, 100).encode())
     names = names_in(builds.install(host, "1.6.0", 100), table)
     carried = carry(table, names, builds.install(host, "1.7.0", 300), "100700")
-    assert (carried.version, [row.solution for row in carried.rows]) == ("100700", builds.ids(300))
+    assert carried.version == "100700"
+    assert [row.solution for row in carried.rows] == builds.ids(300)
     with pytest.raises(NotCarried, match="no longer has its kernel for bf16 48 2560 96 4096"):
         carry(table, names, builds.install(host, "1.7.0", 300, bf16=builds.names()[:1]), "100700")
 
@@ -112,19 +113,20 @@ def test_a_write_heals_an_upgrade(old, way, version):
     old.write()
     upgrade(old, version)
     before = old.snapshot()
-    assert (old.run("check").code, old.snapshot()) == (5, before)
+    assert old.run("check").code == 5
+    assert old.snapshot() == before
     result = old.write()
     [table] = result["tables"]
-    assert (table["state"], table["provenance"], table["ids"], table["active"]) == (
-        "matched",
-        "carried",
-        "fit",
-        True,
-    )
+    assert table["state"] == "matched"
+    assert table["provenance"] == "carried"
+    assert table["ids"] == "fit"
+    assert table["active"] is True
     assert "unmeasured" in result.said("table-carried")
-    assert (ids_in_use(old), old.run("check").code) == (builds.ids(300), 0)
+    assert ids_in_use(old) == builds.ids(300)
+    assert old.run("check").code == 0
     builds.install(old, "1.6.0", 100)
-    assert (old.write().states, ids_in_use(old)) == (["matched"], builds.ids(100))
+    assert old.write().states == ["matched"]
+    assert ids_in_use(old) == builds.ids(100)
 
 
 def test_once_written_it_is_not_carried_again(old, monkeypatch):
@@ -150,14 +152,16 @@ def test_a_carried_table_can_be_carried_on_without_its_source(old):
     old.write()
     assert old.run("tables remove", source).code == 0
     upgrade(old, "1.8.0", 500)
-    assert (old.write().states, ids_in_use(old)) == (["matched"], builds.ids(500))
+    assert old.write().states == ["matched"]
+    assert ids_in_use(old) == builds.ids(500)
 
 
 def test_a_lost_kernel_means_no_carrying_and_a_note(old):
     old.run("tables add", old / "mine.txt")
     builds.install(old, "1.7.0", 300, builds.names()[:2])
     result = old.write()
-    assert (result.states, result["env"]) == (["missing"], {})
+    assert result.states == ["missing"]
+    assert result["env"] == {}
     assert "no longer has its kernel for f16 640 2560 640 4096" in result.said("table-not-carried")
 
 
@@ -194,8 +198,10 @@ def test_on_gfx12_another_versions_table_is_carried_only_on_request(host, cli):
     upgrade(host, arch="gfx1201")
     result = host.write()
     offer = next(each for each in result["findings"] if each["code"] == "table-not-carried")
-    assert (result.states, cli(*shlex.split(offer["fix"], comments=True)[1:]).code) == (["missing"], 0)
-    assert (host.write()["tables"][0]["provenance"], ids_in_use(host)) == ("carried", builds.ids(300))
+    assert result.states == ["missing"]
+    assert cli(*shlex.split(offer["fix"], comments=True)[1:]).code == 0
+    assert host.write()["tables"][0]["provenance"] == "carried"
+    assert ids_in_use(host) == builds.ids(300)
 
 
 def test_on_request_the_users_table_is_carried_past_one_that_fits(old):
@@ -221,7 +227,8 @@ def test_add_carries_from_another_rocm(old):
     upgrade(old)
     old.put(f"{CHECKOUT}/tools/hip/gfx1100-hipblaslt-100700.txt", table_text(version="100700", solution=300))
     result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
-    assert (result.codes, result["files"][0]["provenance"]) == ({"table-carried"}, "carried")
+    assert result.codes == {"table-carried"}
+    assert result["files"][0]["provenance"] == "carried"
     old.write()
     assert ids_in_use(old) == builds.ids(300)
     install_with_shipped_kernels(old, "1.2.3", 500)  # it is still the user's own, and so comes first
@@ -231,14 +238,16 @@ def test_add_carries_from_another_rocm(old):
 
 def test_from_the_same_rocm_a_table_is_just_added(old):
     result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "opt/rocm")
-    assert (result.codes, result["files"][0]["provenance"]) == (set(), "added")
+    assert result.codes == set()
+    assert result["files"][0]["provenance"] == "added"
 
 
 def test_from_a_rocm_of_another_version_than_the_header_there_is_a_warning(old):
     builds.install(old, "1.5.0", 100, prefix="/mnt/old")
     upgrade(old)
     result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
-    assert (result.code, "1.5.0" in result.said("from-rocm-other-version")) == (0, True)
+    assert result.code == 0
+    assert "1.5.0" in result.said("from-rocm-other-version")
 
 
 def test_another_models_table_is_not_picked_for_having_been_carried(old):
@@ -264,7 +273,9 @@ def test_what_cannot_be_carried_from_another_rocm_changes_nothing(old, spoil, ca
     builds.install(old, "1.6.0", 100, prefix="/mnt/old")
     spoil(old)
     result = old.run("tables add", old / "mine.txt", "--from-rocm", old / "mnt/old")
-    assert (result.code, cause in result.said("bad-input"), (old / STATE).exists()) == (2, True, False)
+    assert result.code == 2
+    assert cause in result.said("bad-input")
+    assert not (old / STATE).exists()
 
 
 def test_add_says_what_becomes_of_a_table_for_another_version(old):
@@ -288,7 +299,8 @@ def test_ids_that_still_fit_a_rebuilt_library_follow_their_kernels(old, order, i
     old.write()
     builds.install(old, "1.6.0", 100, builds.names("_MGRIPM1")[::order])
     old.put("/opt/rocm/lib/libhipblaslt.so.1", "another build")
-    assert (old.run("check").code == 5, old.write().states) == (order < 0, ["matched"])
+    assert (old.run("check").code == 5) == (order < 0)
+    assert old.write().states == ["matched"]
     assert ids_in_use(old) == ids
 
 
@@ -322,7 +334,9 @@ def test_a_chosen_table_for_another_model_is_carried(old):
     old.run("tables use", glm)
     old.write()
     upgrade(old)
-    assert (old.write()["tables"][0]["active"], ids_in_use(old), old.run("check").code) == (True, [300], 0)
+    assert old.write()["tables"][0]["active"] is True
+    assert ids_in_use(old) == [300]
+    assert old.run("check").code == 0
 
 
 def test_configure_does_not_tune_a_card_whose_table_can_be_carried(old, as_live):
@@ -331,7 +345,8 @@ def test_configure_does_not_tune_a_card_whose_table_can_be_carried(old, as_live)
     old.put(f"/opt/rocm/{builds.LIBRARY}/TensileLibrary_lazy_gfx1201.dat")
     old.cards("7900xtx", "r9700").checkout(NEW_ENGINE).tuner()
     result = old.write("--tune", env=old.knobs(arch="gfx1201", version="100700"))
-    assert ([each["provenance"] for each in result["tables"]], len(old.calls())) == (["carried", "tuned"], 1)
+    assert [each["provenance"] for each in result["tables"]] == ["carried", "tuned"]
+    assert len(old.calls()) == 1
 
 
 def test_one_tuned_case_does_not_make_carried_rows_measured(old, as_live):
@@ -353,7 +368,8 @@ def test_another_models_table_does_not_stand_in_the_way_of_carrying_the_right_on
         "tables add", old.put("/glm.txt", table_text(version="100600", solution=100).replace("640", "111"))
     )
     upgrade(old)
-    assert (old.write().states, ids_in_use(old)) == (["matched"], builds.ids(300))
+    assert old.write().states == ["matched"]
+    assert ids_in_use(old) == builds.ids(300)
 
 
 def test_adding_a_table_again_on_another_build_keeps_its_first_names(old):

@@ -38,7 +38,8 @@ def test_a_misfit_says_what_its_ids_name(card, solution, named):
     kernels.install(card)
     ids(card, solution)
     said = card.run("detect").said("table-misfit")
-    assert named in said and "tune-missing" in said
+    assert named in said
+    assert "tune-missing" in said
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,8 @@ def test_a_mapping_that_lacks_a_shard_on_disk_is_doubted(card):
 def test_the_mapping_alone_can_refuse(card):
     kernels.install(card)
     card.put(f"{LIBRARY}/{shard_name('HS')}.dat", b"\x28\xb5\x2f\xfd zstd")
-    assert (ids(card, 5), ids(card, 100)) == ("misfit", "unchecked")
+    assert ids(card, 5) == "misfit"
+    assert ids(card, 100) == "unchecked"
 
 
 @pytest.mark.parametrize("layout", [{"version": 3}, {"problem": {"aType": "Half"}}, {"first": 101}])
@@ -80,7 +82,8 @@ def test_doubt_about_the_mapping_or_the_library_rejects_nothing(card):
     kernels.install(card, first=101)
     assert ids(card, 5) == "unchecked"
     kernels.install(card)
-    assert (ids(card, 401), ids(card, 2**30)) == ("unchecked", "unchecked")
+    assert ids(card, 401) == "unchecked"
+    assert ids(card, 2**30) == "unchecked"
     assert ids(card.rocm(hipblaslt="1.2.2"), 5, "--hipblaslt-version", "100301") == "unchecked"
 
 
@@ -91,7 +94,8 @@ def test_the_search_goes_on_past_a_misfit(card):
         card.table(STATE, version="100301", solution=101),
     )
     result = card.checkout(env={LT: wrong}).write()
-    assert (card.json()["env"], "table-misfit" in result.codes) == ({LT: right}, True)
+    assert card.json()["env"] == {LT: right}
+    assert "table-misfit" in result.codes
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ LT, RB = b"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100202\n", b"STRATA_ROCBLAS_TUNING
 )
 def test_accepted(data, solution):
     ((case, found, _),) = parse(data).rows
-    assert (case[1:], found) == ((4, 8, 4, 16), solution)
+    assert case[1:] == (4, 8, 4, 16)
+    assert found == solution
 
 
 def test_v2_has_a_kernel_name_and_a_header_alone_loads():
@@ -66,6 +67,7 @@ def test_every_shipped_table_is_valid_named_for_its_header_and_credited():
     assert len(files) >= 15
     for file in files:
         table = parse(file.read_bytes())
-        assert (table.name, bool(table.rows)) == (file.name, True)
+        assert table.name == file.name
+        assert table.rows
         assert file.read_text().splitlines()[1].startswith("STRATA_")
         assert file.stem in credits

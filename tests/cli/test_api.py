@@ -25,7 +25,8 @@ def test_it_gives_what_json_prints(xtx):
 def test_a_failure_has_its_exit_code_and_its_fix_as_text(xtx):
     with pytest.raises(strata_setup.SetupError) as failure:
         strata_setup.apply(strata_setup.plan(strata_setup.Options(root=xtx / "opt")))
-    assert (failure.value.exit_code, "`arch`" in failure.value.fix) == (3, True)
+    assert failure.value.exit_code == 3
+    assert "`arch`" in failure.value.fix
 
 
 def test_write_check_and_undo(xtx):
@@ -33,26 +34,28 @@ def test_write_check_and_undo(xtx):
     assert strata_setup.check(options)["exit_code"] == 5
     assert CONFIG in strata_setup.apply(plan)["written"]
     assert plan.document == xtx.run("configure")
-    assert (strata_setup.check(options)["exit_code"], strata_setup.apply(plan)["written"]) == (0, [])
+    assert strata_setup.check(options)["exit_code"] == 0
+    assert strata_setup.apply(plan)["written"] == []
     undone = strata_setup.undo(options)
-    assert (undone["written"], undone["tables"][0]["active"], "env" in xtx.json()) == ([CONFIG], False, False)
+    assert undone["written"] == [CONFIG]
+    assert undone["tables"][0]["active"] is False
+    assert "env" not in xtx.json()
 
 
 def test_options_take_the_values_that_the_json_prints(xtx):
     printed = xtx.checkout().run("detect")
     version, index = printed["libraries"]["hipblaslt"]["version"], printed["gpus"][0]["index"]
     document = strata_setup.detect(options_for(xtx, hipblaslt_version=version, gpu=index))
-    assert (document["libraries"]["hipblaslt"]["source"], document["tables"][0]["state"]) == (
-        "option",
-        "matched",
-    )
+    assert document["libraries"]["hipblaslt"]["source"] == "option"
+    assert document["tables"][0]["state"] == "matched"
 
 
 def test_tuning(untuned, monkeypatch):
     for name, value in untuned.knobs().items():
         monkeypatch.setenv(name, value)
     document = strata_setup.tune(options_for(untuned), write_env=True, cases=["f16,512,640,2560,640"])
-    assert (document["exit_code"], untuned.json()["env"]) == (0, {LT: document["tuning"][0]["table"]})
+    assert document["exit_code"] == 0
+    assert untuned.json()["env"] == {LT: document["tuning"][0]["table"]}
     with pytest.raises(strata_setup.SetupError, match="--budget"):
         strata_setup.tune(options_for(untuned), budget=-1)
 

@@ -29,19 +29,22 @@ def test_a_good_config_passes_with_a_verdict_for_each_card(host):
 def test_stratas_setup_dropped_our_keys(xtx):
     xtx.checkout().write()
     result = xtx.checkout(lib_dirs=["/opt/rocm/lib"]).run("check")
-    assert (result.code, LT in result.said("keys-dropped")) == (5, True)
+    assert result.code == 5
+    assert LT in result.said("keys-dropped")
 
 
 @pytest.mark.parametrize("value", ["/gone.txt", "on", "0", "/opt"])
 def test_a_dead_path(xtx, value):
     result = xtx.checkout(env={LT: value}).run("check")
-    assert (result.code, value in result.said("table-path-dead")) == (5, True)
+    assert result.code == 5
+    assert value in result.said("table-path-dead")
 
 
 def test_the_config_overrides_the_shell(xtx):
     xtx.checkout().write()
     result = xtx.run("check", env={LT: "/mine.txt"})
-    assert (result.code, "/mine.txt" in result.said("shell-overridden")) == (0, True)
+    assert result.code == 0
+    assert "/mine.txt" in result.said("shell-overridden")
 
 
 def test_an_env_file_is_checked_in_the_format_it_was_written_in(xtx):
@@ -70,14 +73,17 @@ def test_an_env_file_is_checked_in_the_format_it_was_written_in(xtx):
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n")])
 def test_the_last_start_is_judged_with_no_gpu_and_no_config(host, log, code, finding, saved):
     result = host.run("check", "--log", "-", stdin=saved(log).encode())
-    assert (result.code, finding in result.codes) == (code, True)
+    assert result.code == code
+    assert finding in result.codes
     assert len(result["findings"]) <= 2
     assert "The last start" in host.text("check", "--log", "-", stdin=log.encode()).out
 
 
 def test_summaries_add_up_over_cards(host):
     log = host.run("check", "--log", host.put("log", ENABLED * 2 + summary(5, 1) + summary(7, 2)))["log"]
-    assert (len(log["enabled"]), log["launches"], log["fallbacks"]) == (2, 12, 3)
+    assert len(log["enabled"]) == 2
+    assert log["launches"] == 12
+    assert log["fallbacks"] == 3
 
 
 def test_a_refused_list_points_to_table_mode(host):
@@ -85,7 +91,8 @@ def test_a_refused_list_points_to_table_mode(host):
     result = host.run(
         "check", "--log", "-", stdin=b"prefill gemm: cannot open tuning file; using hipBLASEx\n"
     )
-    assert (result.code, "--table-mode" in result.said("log-refused")) == (4, True)
+    assert result.code == 4
+    assert "--table-mode" in result.said("log-refused")
 
 
 def test_the_configs_own_log_is_read_but_cannot_block_a_start(xtx):
@@ -93,7 +100,8 @@ def test_the_configs_own_log_is_read_but_cannot_block_a_start(xtx):
     assert "log" not in xtx.run("check")
     log = xtx.put(f"{CHECKOUT}/engine.log", START)
     result = xtx.run("check")
-    assert (result.code, "log-untuned" in result.codes) == (0, True)
+    assert result.code == 0
+    assert "log-untuned" in result.codes
     assert xtx.run("check", "--log", log).code == 4
 
 
@@ -119,7 +127,8 @@ def test_a_long_log_and_an_endless_line_take_little_memory():
 def test_one_silent_card_fails_the_log(host):
     host.cards("7900xtx", "r9700").rocm().checkout(gpu=[0, 1]).write()
     result = host.run("check", "--log", "-", stdin=ENABLED.encode())
-    assert (result.code, "gfx1201" in result.said("log-untuned")) == (4, True)
+    assert result.code == 4
+    assert "gfx1201" in result.said("log-untuned")
 
 
 def test_a_default_row_is_no_gap(host):
@@ -135,7 +144,8 @@ def test_no_fix_names_a_write_that_would_not_cure(xtx):
     off = xtx.checkout(lib_dirs=["/opt/rocm/lib"], hipblaslt_table=False).run(
         "check", "--log", "-", stdin=START.encode()
     )
-    assert (off.code, off.codes) == (0, {"table-off"})
+    assert off.code == 0
+    assert off.codes == {"table-off"}
     stale = xtx.rocm(hipblaslt="1.3.1").checkout().run("check", env={LT: xtx.table("/mine")})
     assert f"unset {LT}" in stale.said("table-stale")
     assert "on the machine with the card" in stale.said("table-missing")
@@ -162,7 +172,9 @@ def test_earlier_starts_of_a_long_log_are_not_read(shift):
     earlier = (START + REFUSED).ljust((20 << 20) - START.index("engine") - shift - 1) + "\n"
     stream = Counted((earlier + START + ENABLED).encode())
     start = last_start(stream, "log")
-    assert (len(start.enabled), start.refused, stream.taken < 4 << 20) == (1, [], True)
+    assert len(start.enabled) == 1
+    assert start.refused == []
+    assert stream.taken < 4 << 20
 
 
 @pytest.mark.parametrize(("fallbacks", "level"), [(5, "note"), (6, "warning")])

@@ -178,7 +178,9 @@ def test_a_key_that_stands_twice_is_removed_twice():
 def test_a_bad_config_names_the_cause_and_stays(xtx, content, cause):
     xtx.checkout().put(CONFIG, content)
     before, result = xtx.snapshot(), xtx.write()
-    assert (result.code, cause in result.said("bad-input"), xtx.snapshot() == before) == (2, True, True)
+    assert result.code == 2
+    assert cause in result.said("bad-input")
+    assert xtx.snapshot() == before
 
 
 @pytest.mark.parametrize("make", [os.mkfifo, lambda path: os.symlink(path.name, path)])

@@ -22,17 +22,19 @@ def version(result):
 def test_flag_beats_variable_beats_file(host):
     file = host.put("a.yaml", "arch: gfx1100\nhipblaslt-version: 1.10.0\nstrict: yes\n")
     env = {"STRATA_SETUP_ANSWERS": str(file)}
-    assert (version(result := host.run("detect", env=env)), result.code) == (101000, 4)
+    assert version(result := host.run("detect", env=env)) == 101000
+    assert result.code == 4
     env |= {
         "STRATA_SETUP_HIPBLASLT_VERSION": "100300",
         "STRATA_SETUP_STRICT": "0",
         "STRATA_SETUP_ROCM_PATH": " ",
     }
-    assert (version(result := host.run("detect", env=env)), result.code) == (100300, 0)
+    assert version(result := host.run("detect", env=env)) == 100300
+    assert result.code == 0
     assert (
-        version(result := host.run("detect", "--hipblaslt-version", "1.6.0", "--strict", env=env)),
-        result.code,
-    ) == (100600, 4)
+        version(result := host.run("detect", "--hipblaslt-version", "1.6.0", "--strict", env=env)) == 100600
+    )
+    assert result.code == 4
     assert host.cards("r9700").run("detect", "--gpu", "0", env=env)["tables"][0]["arch"] == "gfx1201"
 
 
@@ -94,7 +96,8 @@ def test_answers_as_people_save_them(host, encoding, gpu):
 )
 def test_bad_answers(host, text, cause):
     result = host.run("detect", "--answers", host.put("a.yaml", text))
-    assert (result.code, cause in result.said("bad-input")) == (2, True)
+    assert result.code == 2
+    assert cause in result.said("bad-input")
 
 
 @pytest.mark.parametrize(
@@ -119,7 +122,8 @@ def test_bad_answers(host, text, cause):
 )
 def test_bad_usage_is_exit_2_and_still_one_json_document(cli, arguments):
     result = cli(*arguments.split(), "--json")
-    assert (result.code, result.codes) == (2, {"bad-input"})
+    assert result.code == 2
+    assert result.codes == {"bad-input"}
 
 
 def test_json_can_come_from_a_variable_or_the_file(xtx):
@@ -180,7 +184,9 @@ def test_a_user_without_a_home_can_read(cli, monkeypatch):
 def test_closed_streams_keep_the_exit_code_and_the_output(xtx, command, code, output):
     line = f"{shlex.quote(sys.executable)} -m strata_setup {command} {shlex.join(xtx.checkout().flags)}"
     result = subprocess.run(line, shell=True, capture_output=True, text=True)
-    assert (result.returncode, output in result.stdout, "Traceback" in result.stderr) == (code, True, False)
+    assert result.returncode == code
+    assert output in result.stdout
+    assert "Traceback" not in result.stderr
 
 
 @pytest.mark.parametrize(("text", "flag"), [("json: true\nnope: 1", "--yes"), ("json: on", "--nope")])

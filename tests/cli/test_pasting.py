@@ -92,7 +92,8 @@ def paste_each(host, argv, how_to_start, env=None):
     env = {**os.environ, **(env or {}), "PATH": f"{programs.root}:{os.environ['PATH']}"}
     printed = subprocess.run(argv, env=env, capture_output=True, text=True)
     lines = re.findall(r"(?m)(?:^|: )(strata-setup .*)", printed.stdout + printed.stderr)
-    assert lines and len(lines) == len(set(lines))
+    assert lines
+    assert len(lines) == len(set(lines))
     shutil.copytree(host.root, before)
     for line in lines:
         shutil.rmtree(host.root)

@@ -19,7 +19,8 @@ def test_the_current_folder_and_the_split_layout(xtx, monkeypatch):
     assert xtx.run("detect")["engine"] is None
     monkeypatch.chdir(xtx / "src")
     result = xtx.run("detect")
-    assert (result["engine"], result["env"]) == ("/src/terminal", {LT: table})
+    assert result["engine"] == "/src/terminal"
+    assert result["env"] == {LT: table}
     assert "/src/terminal (checkout)" in xtx.text("detect").out
 
 
@@ -38,9 +39,8 @@ def test_each_amd_config_is_planned_by_itself_and_others_are_left_alone(host):
         CONFIG,
         f"{CHECKOUT}/strata-z.json",
     ]
-    assert "strata-cuda.json" in result.said("config-skipped") and "strata-win.json" in result.said(
-        "config-skipped"
-    )
+    assert "strata-cuda.json" in result.said("config-skipped")
+    assert "strata-win.json" in result.said("config-skipped")
     assert host.write("--config", host / f"{CHECKOUT}/strata-cuda.json").code == 2
 
 
@@ -48,18 +48,21 @@ def test_a_packages_table_is_switched_on_and_its_own_rocm_decides(host):
     package = host.cards("9060xt").rocm().package()
     files = {path: data for path, data in host.snapshot().items() if package in path}
     off = host.run("check")
-    assert (off.code, "table-not-switched-on" in off.codes) == (5, True)
+    assert off.code == 5
+    assert "table-not-switched-on" in off.codes
     result = host.write()
     assert result["libraries"]["hipblaslt"] == {
         "version": 100500,
         "path": f"{package}/libhipblaslt.so.1",
         "source": "manifest",
     }
-    assert (host.json(APP)["env"], "lib_dirs" in host.json(APP)) == ({SWITCH: "on"}, False)
+    assert host.json(APP)["env"] == {SWITCH: "on"}
+    assert "lib_dirs" not in host.json(APP)
     assert files.items() <= host.snapshot().items()
     host.package("0.1.60", 100600, env={SWITCH: "on"})
     updated = host.run("check")
-    assert (updated.code, updated["libraries"]["hipblaslt"]["version"]) == (0, 100600)
+    assert updated.code == 0
+    assert updated["libraries"]["hipblaslt"]["version"] == 100600
 
 
 def test_the_config_key_already_switches_it_on(host):
@@ -97,7 +100,8 @@ def test_a_listed_file_is_never_written(host):
 def test_rocm_path_cannot_move_a_package(host):
     host.cards("9060xt").rocm().package(lib_dirs=["/extra"])
     result = host.run("detect", "--rocm-path", host / "opt/rocm")
-    assert (result["lib_dirs"], "rocm-path-ignored" in result.codes) == (["/extra"], True)
+    assert result["lib_dirs"] == ["/extra"]
+    assert "rocm-path-ignored" in result.codes
 
 
 def test_the_stores_variables_and_settings(xtx):

@@ -28,7 +28,8 @@ def test_a_card_is_described_without_rocm(host):
             "selected": True,
         }
     ]
-    assert (result.code, result.states) == (0, ["unknown"])
+    assert result.code == 0
+    assert result.states == ["unknown"]
 
 
 def test_the_hosts_own_list_names_a_card(host):
@@ -104,7 +105,8 @@ def test_the_hip_mask_indexes_what_the_rocr_mask_left(host):
         (None, "gfx1201"),
     ]
     nothing = host.run("detect", env={"ROCR_VISIBLE_DEVICES": "1", "HIP_VISIBLE_DEVICES": "1"})
-    assert (nothing.code, nothing.codes) == (3, {"gpu-hidden"})
+    assert nothing.code == 3
+    assert nothing.codes == {"gpu-hidden"}
 
 
 def test_the_configs_gpu_replaces_the_shells_mask_and_its_env_beats_both(host):
@@ -117,15 +119,18 @@ def test_the_configs_gpu_replaces_the_shells_mask_and_its_env_beats_both(host):
 def test_a_config_for_an_absent_card_is_left_alone(xtx):
     before = xtx.checkout(gpu=3, env={LT: "/kept.txt"}).snapshot()
     result = xtx.write()
-    assert (result.code, "gpu-not-found" in result.codes) == (3, True)
+    assert result.code == 3
+    assert "gpu-not-found" in result.codes
     assert xtx.snapshot() == before
 
 
 def test_tables_follow_an_override(host):
     host.cards("6600").rocm(rocblas="5.6.0.8d1ae90e").checkout(env={"HSA_OVERRIDE_GFX_VERSION": "10.3.0"})
     result = host.run("detect")
-    assert (result["gpus"][0]["arch"], result["gpus"][0]["physical_arch"]) == ("gfx1030", "gfx1032")
-    assert (result.states, "override-active" in result.codes) == (["matched"], True)
+    assert result["gpus"][0]["arch"] == "gfx1030"
+    assert result["gpus"][0]["physical_arch"] == "gfx1032"
+    assert result.states == ["matched"]
+    assert "override-active" in result.codes
 
 
 @pytest.mark.parametrize(
@@ -201,5 +206,7 @@ def test_wsl_asks_rocminfo(host, as_live):
 
 def test_arch_looks_at_no_gpu(host):
     result = host.run("configure", "--arch", "gfx1201", "--hipblaslt-version", "1.5.0")
-    assert (result.code, result["gpus"], result["tables"][0]["rows"]) == (0, [], 32)
+    assert result.code == 0
+    assert result["gpus"] == []
+    assert result["tables"][0]["rows"] == 32
     assert result["libraries"]["hipblaslt"] == {"version": 100500, "path": None, "source": "option"}

@@ -79,7 +79,8 @@ def test_an_rpath_decides_the_version_and_is_reported(host, libs):
     host.cards("6900xt").checkout().rocm(rocblas="5.6.0.8d1ae90e").rocm("/opt/rocm-7.1", rocblas="5.1.0.abc")
     program(host / f"{CHECKOUT}/engine/strata", libs / "B/librocblas.so.5", RPATH + "/opt/rocm-7.1/lib")
     result = host.run("detect")
-    assert (result["libraries"]["rocblas"]["version"], result.states) == ("5.1.0.abc", ["missing"])
+    assert result["libraries"]["rocblas"]["version"] == "5.1.0.abc"
+    assert result.states == ["missing"]
     assert {"rpath-wins", "mixed-installs"} <= result.codes
 
 

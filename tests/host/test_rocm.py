@@ -19,13 +19,15 @@ def version(result):
 
 def test_the_whole_order(host):
     host.cards("7900xtx").checkout().rocm("/usr", "1.0.0", lib="lib64")
-    assert (version(found := host.run("detect")), found["lib_dirs"]) == (100000, [])
+    assert version(found := host.run("detect")) == 100000
+    assert found["lib_dirs"] == []
     host.rocm("/opt/rocm-7.9.0", "1.0.1").rocm("/opt/rocm-7.10.0", "1.0.2")
     assert host.run("detect")["lib_dirs"] == ["/opt/rocm-7.10.0/lib"]
     host.rocm("/opt/rocm/core-10.0", "1.0.3").rocm("/opt/rocm/core-asan-11.0", "9.0.0")
     assert host.run("detect")["lib_dirs"] == ["/opt/rocm/core-10.0/lib"]
     host.link("opt/rocm/lib", "/opt/rocm-7.9.0/lib")
-    assert (version(found := host.run("detect")), found["lib_dirs"]) == (100001, ["/opt/rocm/lib"])
+    assert version(found := host.run("detect")) == 100001
+    assert found["lib_dirs"] == ["/opt/rocm/lib"]
     assert [(each["root"], each["wins"]) for each in found["installs"]] == [
         ("/opt/rocm", True),
         ("/opt/rocm/core-10.0", False),
@@ -37,9 +39,11 @@ def test_the_whole_order(host):
     host.rocm("/b", "1.0.5").put(f"{CHECKOUT}/engine/BUILD.json", json.dumps({"lib_dirs": ["/b/lib"]}))
     assert version(host.run("detect", env=env)) == 100005
     found = host.rocm("/c", "1.0.6").checkout(lib_dirs=["/mine", "/c/lib"]).run("detect", env=env)
-    assert (version(found), found["lib_dirs"]) == (100006, ["/mine", "/c/lib"])
+    assert version(found) == 100006
+    assert found["lib_dirs"] == ["/mine", "/c/lib"]
     found = host.rocm("/d", "1.0.7").run("detect", "--rocm-path", host / "d", env=env)
-    assert (version(found), found["lib_dirs"]) == (100007, ["/d/lib", "/mine", "/c/lib"])
+    assert version(found) == 100007
+    assert found["lib_dirs"] == ["/d/lib", "/mine", "/c/lib"]
 
 
 def test_a_system_folder_moves_behind_rocm_and_the_rest_keep_their_order(xtx):
@@ -58,7 +62,8 @@ def test_wheels_in_the_config_beat_opt_rocm(xtx):
     assert [each["origin"] for each in xtx.checkout().run("detect")["installs"]] == ["/opt", "wheel"]
     lib_dirs = [f"{WHEELS}/_rocm_sdk_devel/lib", f"{WHEELS}/_rocm_sdk_libraries_gfx110X_all/lib"]
     result = xtx.checkout(lib_dirs=lib_dirs).run("detect")
-    assert (version(result), result["lib_dirs"]) == (100401, lib_dirs)
+    assert version(result) == 100401
+    assert result["lib_dirs"] == lib_dirs
 
 
 def test_opt_rocm_stays_behind_a_wheel_that_is_gone(xtx):
@@ -79,7 +84,8 @@ def test_links_resolve_inside_the_root(host, tmp_path):
 def test_an_unknown_version_leaves_the_configured_table_alone(xtx):
     (xtx / "opt/rocm/include/hipblaslt/hipblaslt-version.h").unlink()
     result = xtx.checkout(env={LT: "/mine.txt"}).write()
-    assert (result.states, xtx.json()["env"]) == (["unknown"], {LT: "/mine.txt"})
+    assert result.states == ["unknown"]
+    assert xtx.json()["env"] == {LT: "/mine.txt"}
     assert "--hipblaslt-version" in result.said("version-unknown")
     assert xtx.run("check").code == 4
 
@@ -106,7 +112,8 @@ def build_hipblaslt(host, body):
 def test_the_library_outranks_its_header(xtx, as_live):
     build_hipblaslt(xtx, 'printf("noise"); fflush(0); *v = 100401; return h == 0;')
     result = xtx.run("detect")
-    assert (version(result), result["libraries"]["hipblaslt"]["source"]) == (100401, "library")
+    assert version(result) == 100401
+    assert result["libraries"]["hipblaslt"]["source"] == "library"
     assert "header says 100202" in result.said("header-disagrees")
 
 
@@ -117,7 +124,8 @@ def test_a_library_that_misbehaves_costs_only_its_answer(xtx, as_live, monkeypat
     monkeypatch.setattr(probes, "TIME_LIMIT", 1)
     build_hipblaslt(xtx, body)
     result = xtx.run("detect")
-    assert (version(result), result["libraries"]["hipblaslt"]["source"]) == (100202, "header")
+    assert version(result) == 100202
+    assert result["libraries"]["hipblaslt"]["source"] == "header"
     assert "library-not-asked" in result.codes
 
 
@@ -132,7 +140,8 @@ def test_the_distros_rocm_cannot_be_put_ahead_of_another(xtx):
         .checkout(lib_dirs=["/opt/rocm/lib"])
         .run("detect", "--rocm-path", xtx / "usr")
     )
-    assert (version(result), "remove /opt/rocm/lib" in result.said("system-rocm-shadowed")) == (100202, True)
+    assert version(result) == 100202
+    assert "remove /opt/rocm/lib" in result.said("system-rocm-shadowed")
 
 
 def test_a_users_dead_folder_stays_however_the_config_spells_it(xtx):

@@ -61,10 +61,14 @@ def test_the_distros_rocblas_alone_is_cured_by_tuning(host, as_live):
     host.cards("6900xt", "6900xt").rocm("/usr", None, "5.1.0.", DEBIAN).checkout()
     host.tuner(f"{CHECKOUT}/build-hip/tune_rocblas")
     before = host.run("detect")
-    assert (before.code, before.states, before["lib_dirs"]) == (0, ["missing"], [])
+    assert before.code == 0
+    assert before.states == ["missing"]
+    assert before["lib_dirs"] == []
     assert host.run("detect", "--strict").code == 4
     after = host.run("tune-missing", "--write-env", env=host.knobs())
-    assert (after.code, after.states, after["tables"][0]["rows"]) == (0, ["matched"], 126)
+    assert after.code == 0
+    assert after.states == ["matched"]
+    assert after["tables"][0]["rows"] == 126
     assert host.json()["env"] == {RB: after["tuning"][0]["table"], FP16: "1"}
 
 

@@ -21,7 +21,8 @@ def replay(host, cli, *flags, env=None):
         content = " ".join(tar.getnames()) + "".join(
             tar.extractfile(each).read().decode() for each in tar if each.isfile()
         )
-    assert SECRET not in content and "/me/" not in content
+    assert SECRET not in content
+    assert "/me/" not in content
     replayed = cli(
         "detect", "--json", "--root", "strata-setup-report", env={"HIP_VISIBLE_DEVICES": "", "HOME": "/x"}
     )
@@ -56,10 +57,8 @@ def test_probes_links_elf_and_the_id_check_carry_over(host, cli, as_live):
     host.table(STATE, version="100500", solution=5)
     original, replayed = replay(host, cli, env={"AWS_SECRET": SECRET})
     assert replayed == original
-    assert (
-        original["libraries"]["hipblaslt"]["source"],
-        [table["arch"] for table in original["tables"]],
-    ) == ("library", ["gfx1201", "gfx1100"])
+    assert original["libraries"]["hipblaslt"]["source"] == "library"
+    assert [table["arch"] for table in original["tables"]] == ["gfx1201", "gfx1100"]
     assert "table-misfit" in dict(original["findings"])
 
 
@@ -76,7 +75,8 @@ def test_a_package_in_the_store(host, cli, written):
 def test_an_env_file(xtx, cli):
     xtx.write()
     original, replayed = replay(xtx, cli)
-    assert (replayed, replayed["changes"]) == (original, [])
+    assert replayed == original
+    assert replayed["changes"] == []
 
 
 def test_a_host_without_a_driver(host, cli):
@@ -117,7 +117,9 @@ def test_user_names_are_gone_wherever_they_stand_in_a_path(xtx, cli):
 def test_a_broken_config_beside_a_good_one_is_reported_without_its_text(xtx, cli):
     xtx.checkout().put(f"{CHECKOUT}/strata-z.json", f'{{"api_key": "{SECRET}", "env": "{LT}_V1')
     result = xtx.run("report")
-    assert (result.code, result.states, "strata-z.json" in result.said("bad-input")) == (0, ["matched"], True)
+    assert result.code == 0
+    assert result.states == ["matched"]
+    assert "strata-z.json" in result.said("bad-input")
     assert SECRET.encode() not in gzip.decompress(Path(result["written"][0]).read_bytes())
 
 
@@ -126,7 +128,8 @@ def test_a_host_that_cannot_be_planned_for_is_reported_all_the_same(xtx, flags):
     result = xtx.checkout().run("report", flags[0], flags[1].replace("/", str(xtx / "home")))
     with tarfile.open(result["written"][0]) as tar:
         assert any(name.endswith("strata-model.json") for name in tar.getnames())
-    assert (result.code, result.codes) == (0, {"bad-input"})
+    assert result.code == 0
+    assert result.codes == {"bad-input"}
 
 
 def test_the_lines_of_the_log_that_we_parse_replay_and_no_others(xtx, cli):
@@ -135,7 +138,8 @@ def test_the_lines_of_the_log_that_we_parse_replay_and_no_others(xtx, cli):
     xtx.put(f"{CHECKOUT}/engine.log", f"engine started: strata {SECRET}\nprompt {SECRET}\n{refusal}")
     replay(xtx, cli)
     original, replayed = xtx.run("check"), cli("check", "--json", "--root", "strata-setup-report")
-    assert (replayed["log"], replayed.codes) == (original["log"], original.codes)
+    assert replayed["log"] == original["log"]
+    assert replayed.codes == original.codes
     assert "log-refused" in replayed.codes
     (task,) = cli("tune-missing", "--dry-run", "--force", "--json", "--root", "strata-setup-report")["tuning"]
     assert max(case["t"] for case in task["cases"]) == 16384

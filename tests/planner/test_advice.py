@@ -20,7 +20,8 @@ PROBE = "strata generate: PCIe probe: {} GB/s host->device (best of 1 2 3 4) -> 
 )
 def test_the_drivers_pauses(host, line, is_told):
     result = with_log(host, f"{enabled(26)}strata serve: {line}\n")
-    assert (result.code, "GPU_PINNED_MIN_XFER_SIZE" in result.said("driver-pauses")) == (0, is_told)
+    assert result.code == 0
+    assert ("GPU_PINNED_MIN_XFER_SIZE" in result.said("driver-pauses")) == is_told
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,8 @@ def test_the_drivers_pauses(host, line, is_told):
 )
 def test_a_narrow_link(host, speed, arch, is_told):
     result = with_log(host, (PROBE.format(speed) + GPU.format(arch) + enabled(26, arch)) * 2)
-    assert (result.code, speed in result.said("pcie-narrow")) == (0, is_told)
+    assert result.code == 0
+    assert (speed in result.said("pcie-narrow")) == is_told
 
 
 @pytest.mark.parametrize(
@@ -51,11 +53,13 @@ def test_an_integrated_cards_default_limit(host, card, gtt, boot, is_told):
     host.put("proc/cmdline", boot)
     host.put("sys/class/drm/renderD128/device/mem_info_gtt_total", f"{gtt << 30}\n")
     result = host.checkout(CURRENT_ENGINE).write("--strict")
-    assert (result.code, "ttm.pages_limit=12582912" in result.said("gtt-default")) == (0, is_told)
+    assert result.code == 0
+    assert ("ttm.pages_limit=12582912" in result.said("gtt-default")) == is_told
 
 
 @pytest.mark.parametrize(("value", "is_told"), [("0", True), ("1", False)])
 def test_a_left_over_sdma_switch(xtx, value, is_told):
     result = xtx.checkout(CURRENT_ENGINE).write("--strict", env={"HSA_ENABLE_SDMA": value})
-    assert (result.code, column(result, "active")) == (0, [True])
+    assert result.code == 0
+    assert column(result, "active") == [True]
     assert ("unset HSA_ENABLE_SDMA" in result.said("sdma-off")) == is_told

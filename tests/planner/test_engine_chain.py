@@ -38,7 +38,9 @@ def link_engine(host, *libraries, text=""):
 def test_a_build_without_hipblaslt_by_its_cache(xtx, exe):
     xtx.checkout(exe).put(CACHE, NOT_FOUND)
     result = xtx.write("--strict")
-    assert (result.code, column(result, "active"), "env" in xtx.json()) == (4, [False], False)
+    assert result.code == 4
+    assert column(result, "active") == [False]
+    assert "env" not in xtx.json()
     assert "rebuild" in result.said("engine-lacks-hipblaslt")
     assert len(shown(xtx.text("check"))) == 1
 
@@ -57,13 +59,16 @@ def test_a_cache_from_an_earlier_build_does_not_count(xtx):
 def test_a_card_without_use_for_hipblaslt_needs_no_rebuild(host):
     host.cards("6900xt").rocm(rocblas=ROCBLAS).checkout(ONLY_ROCBLAS).put(CACHE, NOT_FOUND)
     result = host.write()
-    assert (column(result, "active"), "engine-lacks-hipblaslt" in result.codes) == ([True], False)
+    assert column(result, "active") == [True]
+    assert "engine-lacks-hipblaslt" not in result.codes
 
 
 def test_an_engine_that_will_not_start_has_no_active_table(xtx):
     link_engine(xtx.checkout(), "libhipblaslt.so.1", "libamdhip64.so.7", text="hipBLASLt tuning enabled (")
     result = xtx.write("--strict")
-    assert (result.code, column(result, "active"), column(result, "evidence")) == (4, [False], [None])
+    assert result.code == 4
+    assert column(result, "active") == [False]
+    assert column(result, "evidence") == [None]
     assert "libamdhip64.so.7" in result.said("library-not-found")
     xtx.put("/opt/rocm/lib/libamdhip64.so.7")
     assert column(xtx.run("check"), "active") == [True]
@@ -79,8 +84,11 @@ def radeon_vii(host):
 @pytest.mark.parametrize("exe", [ODD_ENGINE, "engine=0.1.59\n"])
 def test_the_stock_gfx906_build_takes_no_table(radeon_vii, exe):
     result = radeon_vii.checkout(exe).write("--strict")
-    assert (result.code, result.states, column(result, "active")) == (0, ["not-needed"], [False])
-    assert ("engine-takes-no-table" in result.codes, "env" in radeon_vii.json()) == (True, False)
+    assert result.code == 0
+    assert result.states == ["not-needed"]
+    assert column(result, "active") == [False]
+    assert "engine-takes-no-table" in result.codes
+    assert "env" not in radeon_vii.json()
     assert shown(radeon_vii.text("check")) == []
 
 
@@ -96,7 +104,8 @@ def test_gfx906_with_no_engine_in_sight_is_uncertain(radeon_vii):
 @pytest.mark.parametrize(("exe", "cause"), [(None, "cannot be read"), (ODD_ENGINE, "is unlike any engine")])
 def test_an_unknown_executable_makes_the_verdict_uncertain(xtx, exe, cause):
     result = xtx.checkout(exe).write()
-    assert (cause in result.said("engine-unknown"), all(column(result, "uncertain"))) == (True, True)
+    assert cause in result.said("engine-unknown")
+    assert all(column(result, "uncertain"))
     assert words(xtx.text("check")) == ["uncertain"]
     assert "engine-unknown" in xtx.rocm(hipblaslt="1.3.1").run("detect").codes
 
@@ -141,7 +150,8 @@ def test_a_local_package_is_skipped_and_a_pinned_one_wins(store):
     assert store.cards("7900xtx").run("detect")["engine"] == newest
     store.put(f"{STORE}/components/.updates/state.json", '{"engine": {"pinned": "0.1.9-linux-x64-hip"}}')
     result = store.write()
-    assert (result["engine"], column(result, "active")) == (pinned, [False])
+    assert result["engine"] == pinned
+    assert column(result, "active") == [False]
 
 
 def test_another_models_engine_is_its_own_package(store):
@@ -149,7 +159,8 @@ def test_another_models_engine_is_its_own_package(store):
     lite = package(store, "0.1.59-linux-x64-hip", "shapes/q4_lite/engine")
     store.cards("7900xtx").config(f"{STORE}/install/strata-app.json", exe="component:strata-q4-lite")
     result = store.write()
-    assert (result["engine"], "engine-other-shapes" in result.codes) == (lite, True)
+    assert result["engine"] == lite
+    assert "engine-other-shapes" in result.codes
     assert words(store.text("check")) == ["uncertain"]
 
 
@@ -178,19 +189,23 @@ def test_the_cards_that_the_config_names(host, keys, archs):
 
 def test_every_card_switched_off(xtx):
     result = xtx.checkout(gpu_roles={"0": "off"}, gpu_none=True).run("detect")
-    assert (result.code, result["tables"], "gpu-all-off" in result.codes) == (3, [], True)
+    assert result.code == 3
+    assert result["tables"] == []
+    assert "gpu-all-off" in result.codes
 
 
 @pytest.mark.parametrize(("wanted", "active"), [("1", [False]), ("all", [True, False])])
 def test_a_card_that_the_config_leaves_out_is_never_active(host, wanted, active):
     result = host.cards("7900xtx", "r9700").rocm().checkout(CURRENT_ENGINE, gpu=0).write("--gpu", wanted)
-    assert (column(result, "active"), "GPU 1" in result.said("gpu-not-used")) == (active, True)
+    assert column(result, "active") == active
+    assert "GPU 1" in result.said("gpu-not-used")
 
 
 def test_an_engine_that_was_not_built_for_the_card(xtx):
     built_for(xtx.checkout(CURRENT_ENGINE), "gfx1200", "gfx1201")
     result = xtx.write("--strict")
-    assert (result.code, column(result, "active")) == (4, [False])
+    assert result.code == 4
+    assert column(result, "active") == [False]
     assert "only for gfx1200, gfx1201" in result.said("engine-not-built")
     assert len(shown(xtx.text("check"))) == 1
 
@@ -205,15 +220,18 @@ def test_other_spellings_of_an_engines_cards(xtx, archs):
 def test_a_v2_table_needs_its_loader(xtx, exe, is_read):
     xtx.put("/v2.txt", "STRATA_HIPBLASLT_TUNING_V2 gfx1100 100202\nf16 640 2560 640 4096 7 Cijk\n")
     result = xtx.checkout(exe, lib_dirs=LIB, env={LT: "/v2.txt"}).run("check")
-    assert (column(result, "active"), "table-v2" in result.codes) == ([is_read], not is_read)
-    assert (column(xtx.write(), "active"), xtx.json()["env"][LT] == "/v2.txt") == ([True], is_read)
+    assert column(result, "active") == [is_read]
+    assert ("table-v2" in result.codes) == (not is_read)
+    assert column(xtx.write(), "active") == [True]
+    assert (xtx.json()["env"][LT] == "/v2.txt") == is_read
 
 
 @pytest.mark.parametrize("exe", [OLD_ENGINE, NEWEST_ENGINE])
 def test_a_gfx1100_table_does_nothing_for_strix_halo(host, exe):
     host.cards("halo").rocm().checkout(exe, lib_dirs=LIB, env={LT: host.table("/mine")})
     result = host.run("check")
-    assert (result.code, column(result, "active")) == (5, [False])
+    assert result.code == 5
+    assert column(result, "active") == [False]
     assert result["tables"][0]["path"].endswith("gfx1151-hipblaslt-100202.txt")
 
 

@@ -54,7 +54,8 @@ def evidence(host):
 def test_a_log_that_agrees_is_evidence(tuned):
     assert evidence(tuned) == ["predicted"]
     tuned.put(LOG, START + loaded(1))
-    assert (evidence(tuned), column(tuned.run("detect"), "evidence")) == (["loaded"], ["loaded"])
+    assert evidence(tuned) == ["loaded"]
+    assert column(tuned.run("detect"), "evidence") == ["loaded"]
     assert shown(tuned.text("check")) == []
 
 
@@ -65,7 +66,8 @@ def test_it_lapses_with_a_write_and_returns_with_the_next_start(tuned):
         tuned.put("new/gfx1100-hipblaslt-100301.txt", table_text(version=VERSION, solution=8)).parent,
     )
     tuned.put(LOG, START + loaded(1) + "strata serve: the old engine runs on\n")
-    assert (evidence(tuned), "log-outdated" in tuned.run("check").codes) == (["predicted"], True)
+    assert evidence(tuned) == ["predicted"]
+    assert "log-outdated" in tuned.run("check").codes
     tuned.put(LOG, (START + loaded(1)) * 2)
     assert evidence(tuned) == ["loaded"]
 
@@ -101,7 +103,8 @@ def test_a_log_is_no_evidence_for_a_table_that_is_not_active(tuned):
 def test_a_log_settles_what_an_unknown_engine_does(tuned):
     tuned.put(f"{CHECKOUT}/engine/strata", ODD_ENGINE)
     result = with_log(tuned, loaded(1))
-    assert (column(result, "uncertain"), "engine-unknown" in result.codes) == ([None], False)
+    assert column(result, "uncertain") == [None]
+    assert "engine-unknown" not in result.codes
 
 
 @pytest.mark.parametrize(
@@ -115,14 +118,13 @@ def test_a_log_settles_what_an_unknown_engine_does(tuned):
 )
 def test_another_table_than_the_plans(tuned, log, cure):
     result = with_log(tuned, log)
-    assert (result.code, column(result, "evidence"), cure in result.said("log-differs")) == (
-        4,
-        ["predicted"],
-        True,
-    )
+    assert result.code == 4
+    assert column(result, "evidence") == ["predicted"]
+    assert cure in result.said("log-differs")
     assert all(column(result, "uncertain"))
     text = tuned.text("check", "--log", "-", stdin=log.encode())
-    assert (words(text), len(shown(text))) == (["untuned"], 1)
+    assert words(text) == ["untuned"]
+    assert len(shown(text)) == 1
 
 
 def test_a_table_that_is_set_elsewhere_would_be_overridden(xtx):
@@ -145,8 +147,10 @@ def test_a_table_that_is_set_elsewhere_would_be_overridden(xtx):
 def test_the_libraries_own_errors(tuned, line, cure):
     result = with_log(tuned, START + loaded(1) + "\n" + line * 3)
     said = result.said("log-library-error")
-    assert (result.code, column(result, "evidence")) == (4, ["predicted"])
-    assert (said.count(line.strip()[-20:]), cure in said) == (1, True)
+    assert result.code == 4
+    assert column(result, "evidence") == ["predicted"]
+    assert said.count(line.strip()[-20:]) == 1
+    assert cure in said
 
 
 @pytest.mark.parametrize(
@@ -163,7 +167,8 @@ def test_the_libraries_own_errors(tuned, line, cure):
 )
 def test_a_table_that_loads_but_does_not_run_is_no_evidence(tuned, more):
     result = with_log(tuned, loaded(1) + more)
-    assert (result.code, column(result, "evidence")) == (4, ["predicted"])
+    assert result.code == 4
+    assert column(result, "evidence") == ["predicted"]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +181,8 @@ def test_a_table_that_loads_but_does_not_run_is_no_evidence(tuned, more):
 )
 def test_a_table_still_runs_where_a_few_of_its_kernels_are_refused(tuned, more):
     result = with_log(tuned, loaded(1) + more)
-    assert (result.code, column(result, "evidence")) == (0, ["loaded"])
+    assert result.code == 0
+    assert column(result, "evidence") == ["loaded"]
     assert "log-kernels-fail" not in result.codes
 
 
@@ -193,7 +199,9 @@ def test_the_lines_on_shapes_are_enough_to_tune_from(tuned):
 
 def test_a_left_over_table_of_the_other_library_is_harmless(tuned):
     result = with_log(tuned, loaded(1) + gemm(CROSS_REFUSALS[0], *BOTH_SUM_UP[:2]))
-    assert (result.code, result.codes, column(result, "evidence")) == (0, set(), ["loaded"])
+    assert result.code == 0
+    assert result.codes == set()
+    assert column(result, "evidence") == ["loaded"]
 
 
 def test_an_error_alone_is_a_start(host):
@@ -219,14 +227,17 @@ def test_each_kind_of_card_refuses_the_others_table_and_is_healthy(host):
     )
     log = START + gemm(*CROSS_REFUSALS) + loads_all(written) + gemm(*BOTH_SUM_UP)
     result = with_log(host, log)
-    assert (result.code, result.codes, column(result, "evidence")) == (0, set(), ["loaded", "loaded"])
+    assert result.code == 0
+    assert result.codes == set()
+    assert column(result, "evidence") == ["loaded", "loaded"]
 
 
 def test_that_holds_for_the_log_alone_but_not_if_one_loads_none(host):
     log = gemm(*CROSS_REFUSALS[::2]) + enabled(26)
     assert with_log(host, log + enabled(9, "gfx1030", ROCBLAS)).code == 0
     result = with_log(host, log)
-    assert (result.code, "gfx1030" in result.said("log-untuned")) == (4, True)
+    assert result.code == 4
+    assert "gfx1030" in result.said("log-untuned")
 
 
 @pytest.mark.parametrize(
@@ -239,7 +250,8 @@ def test_that_holds_for_the_log_alone_but_not_if_one_loads_none(host):
 def test_a_table_that_loads_off_its_route(host, log):
     assert "log-bypassed" in with_log(host, log).codes
     text = host.text("check", "--log", "-", stdin=log.encode())
-    assert (text.code, len(shown(text))) == (4, 1)
+    assert text.code == 4
+    assert len(shown(text)) == 1
 
 
 def test_a_shape_that_tuning_dropped_is_no_gap(untuned):
@@ -279,23 +291,26 @@ def test_a_shape_that_tuning_dropped_is_no_gap(untuned):
 )
 def test_a_log_that_shows_no_start(tuned, log, why):
     result = with_log(tuned, log)
-    assert (result.code, "no start" in result.out, why in result.said("bad-input")) == (2, True, True)
+    assert result.code == 2
+    assert "no start" in result.out
+    assert why in result.said("bad-input")
     tuned.put(LOG, log)
     own = tuned.run("check")
-    assert (own.code, why in own.said("log-no-start"), column(own, "evidence")) == (0, True, ["predicted"])
+    assert own.code == 0
+    assert why in own.said("log-no-start")
+    assert column(own, "evidence") == ["predicted"]
 
 
 def test_a_log_confirms_a_list(host):
     written = (
         host.cards("7900xtx", "r9700").rocm().checkout(OLD_ENGINE, gpu=[0, 1]).write("--table-mode", "list")
     )
-    assert ("table-list" in written.codes, all(column(written, "uncertain"))) == (True, True)
+    assert "table-list" in written.codes
+    assert all(column(written, "uncertain"))
     result = with_log(host, loads_all(written))
-    assert (result.code, "table-list" in result.codes, column(result, "evidence")) == (
-        0,
-        False,
-        ["loaded"] * 2,
-    )
+    assert result.code == 0
+    assert "table-list" not in result.codes
+    assert column(result, "evidence") == ["loaded"] * 2
 
 
 def test_the_fix_for_an_untuned_start_changes_something(xtx):
@@ -305,7 +320,8 @@ def test_the_fix_for_an_untuned_start_changes_something(xtx):
     xtx.checkout(CURRENT_ENGINE)
     assert "configure --write-env" in fix()
     xtx.write()
-    assert ("restart Strata" in fix(), "--write-env" in fix()) == (True, False)
+    assert "restart Strata" in fix()
+    assert "--write-env" not in fix()
     xtx.rocm(hipblaslt="1.3.1").write()
     assert "tune-missing" in fix()
 
@@ -328,4 +344,5 @@ def test_ids_that_the_library_lacks_are_told_without_a_summary(tuned):
 @needs_corpus
 def test_a_real_healthy_log_has_nothing_to_say(host):
     result = host.text("check", "--log", CORPUS / "server/engine-gfx1151-engine-0.1.60.log")
-    assert (result.code, shown(result)) == (0, [])
+    assert result.code == 0
+    assert shown(result) == []

@@ -35,8 +35,10 @@ def test_every_near_miss_has_its_reason(host):
     host.put(f"{folder}/gfx1100-shapes.txt", "{}")
     result = host.run("detect")
     assert result.states == ["missing"]
-    assert name in result.said("table-missing") and "tune-missing" in result.said("table-missing")
-    assert f"{TUNING}/{name}" in result.said("table-refused") and "BOM" in result.said("table-refused")
+    assert name in result.said("table-missing")
+    assert "tune-missing" in result.said("table-missing")
+    assert f"{TUNING}/{name}" in result.said("table-refused")
+    assert "BOM" in result.said("table-refused")
     for reason in (
         "not named",
         "shares no solution ids",
@@ -54,7 +56,8 @@ def test_every_near_miss_has_its_reason(host):
 def test_a_stale_path_is_replaced_or_removed(xtx, version, expected):
     xtx.checkout(env={"OTHER": "1"}).write()
     stale = xtx.rocm(hipblaslt=version).run("check")
-    assert (stale.code, "table-stale" in stale.codes) == (5, True)
+    assert stale.code == 5
+    assert "table-stale" in stale.codes
     xtx.write()
     assert xtx.json()["env"] == {"OTHER": "1"} | ({LT: f"{STATE}/shipped/{expected}"} if expected else {})
     assert xtx.run("check").code == (0 if expected else 4)
@@ -63,18 +66,21 @@ def test_a_stale_path_is_replaced_or_removed(xtx, version, expected):
 def test_a_relative_path_is_taken_from_cwd_and_left_as_it_is(xtx):
     table = xtx.table(f"{CHECKOUT}/tools/hip")
     result = xtx.checkout(lib_dirs=["/opt/rocm/lib"], env={LT: table.removeprefix(CHECKOUT + "/")}).write()
-    assert (result["written"], result["env"]) == ([], {LT: table})
+    assert result["written"] == []
+    assert result["env"] == {LT: table}
 
 
 def test_a_configured_sibling_or_v2_table_is_kept_with_a_warning(xtx):
     sibling = xtx.table("/mine", "gfx1101")
     result = xtx.checkout(env={LT: sibling}).write()
-    assert (xtx.json()["env"], "table-sibling" in result.codes) == ({LT: sibling}, True)
+    assert xtx.json()["env"] == {LT: sibling}
+    assert "table-sibling" in result.codes
     xtx.rocm(hipblaslt="1.6.0").put(
         "/v2.txt", "STRATA_HIPBLASLT_TUNING_V2 gfx1100 100500\nf16 1 1 1 1 1 Cijk\n"
     )
     result = xtx.checkout(env={LT: "/v2.txt"}).write()
-    assert (xtx.json()["env"], "table-v2" in result.codes) == ({LT: "/v2.txt"}, True)
+    assert xtx.json()["env"] == {LT: "/v2.txt"}
+    assert "table-v2" in result.codes
 
 
 @pytest.mark.parametrize(
@@ -92,7 +98,9 @@ def test_a_configured_sibling_or_v2_table_is_kept_with_a_warning(xtx):
 def test_the_users_off_stands(host, card, keys, shell):
     host.cards(card).rocm(rocblas="5.6.0.8d1ae90e").checkout(lib_dirs=["/opt/rocm/lib"], **keys)
     result = host.write("--strict", env=shell)
-    assert (result.code, result.states, result["written"]) == (0, ["off"], [])
+    assert result.code == 0
+    assert result.states == ["off"]
+    assert result["written"] == []
     assert "lies unused" in result.said("table-off")
 
 
@@ -103,7 +111,8 @@ def test_a_path_beats_the_off_switch(xtx):
 
 def test_an_engine_without_the_loader_needs_no_table(host):
     result = host.cards("6900xt").rocm().checkout(exe=OLD_ENGINE).run("detect", "--strict")
-    assert (result.code, result.states) == (0, ["not-needed"])
+    assert result.code == 0
+    assert result.states == ["not-needed"]
 
 
 def test_cwsr(host):
@@ -150,7 +159,8 @@ def test_our_copy_in_the_folder_is_replaced_but_never_anothers_file(two):
 
 def test_an_old_engine_serves_the_first_card(two):
     result = two.checkout(exe=OLD_ENGINE).write("--strict")
-    assert (result.code, result.states) == (4, ["matched", "unserved"])
+    assert result.code == 4
+    assert result.states == ["matched", "unserved"]
     assert "--table-mode list" in result.said("table-unserved")
     assert two.write("--table-mode", "list").states == ["matched", "matched"]
     assert two.write()["written"] == []  # auto keeps the list
@@ -160,13 +170,15 @@ def test_an_old_engine_serves_the_first_card(two):
 def test_narrowing_never_drops_the_table_of_a_card_in_use(two, flags):
     two.checkout(gpu=[0, 1]).write()
     result = two.write(*flags)
-    assert ([table["arch"] for table in result["tables"]], result["written"]) == (["gfx1100"], [])
+    assert [table["arch"] for table in result["tables"]] == ["gfx1100"]
+    assert result["written"] == []
 
 
 def test_a_single_table_stays_with_the_card_in_use(two):
     mine = two.table("/mine", "gfx1201")
     result = two.checkout(exe=OLD_ENGINE, gpu=0, env={LT: mine}).write("--gpu", "1")
-    assert (result.states, two.json()["env"]) == (["unserved"], {LT: mine})
+    assert result.states == ["unserved"]
+    assert two.json()["env"] == {LT: mine}
 
 
 def test_rocblas_takes_a_folder_for_several(host):
@@ -183,7 +195,9 @@ def test_a_rocblas_folder_is_kept_and_woken(host):
         "/mine", "gfx1030", "5.2.0."
     )
     idle = host.run("check")
-    assert (idle.code, "table-idle" in idle.codes, idle["tables"][0]["active"]) == (5, True, False)
+    assert idle.code == 5
+    assert "table-idle" in idle.codes
+    assert idle["tables"][0]["active"] is False
     host.write()
     assert host.json()["env"] == {RB: "/mine", FP16: "1"}
 
@@ -194,7 +208,8 @@ def test_a_newer_engine_takes_the_fp16_route_by_itself(host):
         exe, env={RB: host.table("/mine", "gfx1030", "5.2.0.")}
     )
     result = host.run("check")
-    assert (result["tables"][0]["active"], "table-idle" in result.codes) == (True, False)
+    assert result["tables"][0]["active"] is True
+    assert "table-idle" not in result.codes
 
 
 def test_a_siblings_table_that_we_wrote_is_no_choice_of_the_users(host):
@@ -215,14 +230,16 @@ def test_auto_never_takes_the_users_working_table_away(two, exe):
 
 def test_single_is_remembered(two):
     two.checkout().write("--table-mode", "single")
-    assert (two.run("check").code, two.write()["written"]) == (4, [])
+    assert two.run("check").code == 4
+    assert two.write()["written"] == []
     assert two.write("--table-mode", "auto").states == two.run("check").states == ["matched", "matched"]
 
 
 def test_gpu_leaves_a_config_for_another_card_alone(two):
     assert "gpu-not-used" in two.checkout(gpu=0).run("detect", "--gpu", "1").codes
     result = two.config(f"{CHECKOUT}/strata-z.json", exe="engine/strata", gpu=1).write("--gpu", "1")
-    assert (result["written"][1:], "env" in two.json()) == ([f"{CHECKOUT}/strata-z.json"], False)
+    assert result["written"][1:] == [f"{CHECKOUT}/strata-z.json"]
+    assert "env" not in two.json()
 
 
 def test_a_mask_in_the_admins_shell_costs_no_card_its_table(two):
@@ -232,7 +249,8 @@ def test_a_mask_in_the_admins_shell_costs_no_card_its_table(two):
 
 def test_variables_that_need_a_copy_first_say_so(two):
     result = two.checkout(NEW_ENGINE).text("configure", "--format", "sh", "--strict")
-    assert (result.code, "--write-env" in result.err) == (4, True)
+    assert result.code == 4
+    assert "--write-env" in result.err
 
 
 def test_what_we_added_goes_when_it_is_of_no_use_but_the_fp16_route_pays_by_itself(host):
@@ -240,13 +258,15 @@ def test_what_we_added_goes_when_it_is_of_no_use_but_the_fp16_route_pays_by_itse
     assert "rounding" in host.write().codes
     (host / "opt/rocm-10.0").rename(host / "removed")
     host.rocm("/opt/rocm-10.1", rocblas="5.7.0.abc").write()
-    assert (host.json()["lib_dirs"], host.json()["env"]) == (["/opt/rocm-10.1/lib", "/users"], {FP16: "1"})
+    assert host.json()["lib_dirs"] == ["/opt/rocm-10.1/lib", "/users"]
+    assert host.json()["env"] == {FP16: "1"}
 
 
 def test_a_path_that_a_list_cannot_hold_is_named(two):
     table = two.table("/a:b")
     result = two.run("configure", "--tables", two / "a:b")
-    assert (result.code, f"cannot hold {table}, " in result.said("bad-input")) == (2, True)
+    assert result.code == 2
+    assert f"cannot hold {table}, " in result.said("bad-input")
 
 
 def v2_table(version):
@@ -266,4 +286,5 @@ def test_a_v2_table_spans_versions_only_if_both_are_new_enough(xtx, installed, m
 
 def test_another_generation_is_no_sibling(xtx):
     result = xtx.checkout(env={LT: xtx.table("/mine", "gfx1201")}).run("check")
-    assert (result["tables"][0]["active"], "table-stale" in result.codes) == (False, True)
+    assert result["tables"][0]["active"] is False
+    assert "table-stale" in result.codes

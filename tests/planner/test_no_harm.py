@@ -207,7 +207,9 @@ def test_a_write_does_no_harm_and_check_tells_the_truth(host, seed):
     checked()
     before, written = oracle.fates(shell), write()
     after = oracle.fates(shell)
-    assert (losses(before, after), claims(written), write()["written"]) == ([], truth(after), [])
+    assert losses(before, after) == []
+    assert claims(written) == truth(after)
+    assert write()["written"] == []
     result = checked()
     tables = [table for config in result["configs"] for table in config["tables"]]
     is_done = all(table["active"] or table["state"] in ("off", "not-needed") for table in tables)
@@ -237,7 +239,8 @@ def test_nor_does_a_write_that_sees_only_part_of_the_host(host, seed):
         host.put(f"{CHECKOUT}/engine/strata", ODD_ENGINE)
     before, written = oracle.fates(shell), host.write(*flags, env=shell | mask)
     after = oracle.fates(shell)
-    assert (losses(before, after), host.write(*flags, env=shell | mask)["written"]) == ([], [])
+    assert losses(before, after) == []
+    assert host.write(*flags, env=shell | mask)["written"] == []
     for config in written["configs"]:
         for table in config["tables"]:
             is_said_tuned = table["active"] and not table["uncertain"]

@@ -12,7 +12,8 @@ def test_a_tuned_gaming_pc_has_nothing_to_read(host):
     host.cards("igpu", "r9700").rocm().rocm("/opt/rocm-7.1.0").checkout(CURRENT_ENGINE)
     assert "change-pending" in host.run("check").codes
     assert {"integrated-skipped", "rocm-shadowed", "rounding"} == host.write().codes
-    assert (shown(host.text("detect")), len(shown(host.text("detect", "--verbose")))) == ([], 3)
+    assert shown(host.text("detect")) == []
+    assert len(shown(host.text("detect", "--verbose"))) == 3
 
 
 def test_one_without_a_table_has_one_thing_to_do(host):
@@ -54,5 +55,6 @@ def test_a_plan_that_would_cost_a_card_its_table_is_withheld(host, names_rocm):
     result = host.checkout(OLD_ENGINE, lib_dirs=LIB, gpu=[0, 1], env={LT: borrowed}).write(
         "--gpu", "1", *flags
     )
-    assert (host.json()["env"], column(result, "active")) == ({LT: borrowed}, [False])
+    assert host.json()["env"] == {LT: borrowed}
+    assert column(result, "active") == [False]
     assert "would leave gfx1100 worse off" in result.said("plan-withheld")

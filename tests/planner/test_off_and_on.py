@@ -23,11 +23,17 @@ def test_off_is_remembered_and_on_brings_back_what_was_there(host, cards):
     host.cards(*cards).rocm(rocblas=ROCBLAS).checkout(SWITCH_ENGINE, env={"OTHER": "1"}).write()
     before = host.json()
     result = host.write("--off", "--strict")
-    assert (result.code, set(result.states), any(column(result, "active"))) == (0, {"off"}, False)
+    assert result.code == 0
+    assert set(result.states) == {"off"}
+    assert not any(column(result, "active"))
     assert host.json() == before | {"env": before["env"] | OFF}
-    assert (host.write()["written"], host.write("--off")["written"], host.run("check").code) == ([], [], 0)
+    assert host.write()["written"] == []
+    assert host.write("--off")["written"] == []
+    assert host.run("check").code == 0
     assert all(column(host.write("--on"), "active"))
-    assert (host.json(), host.write()["written"], host.write("--on")["written"]) == (before, [], [])
+    assert host.json() == before
+    assert host.write()["written"] == []
+    assert host.write("--on")["written"] == []
 
 
 @pytest.mark.parametrize("more", [{}, {SWITCH: "auto"}, {RB: "/for/another/card"}])
@@ -42,7 +48,8 @@ def test_the_users_own_values_come_back(xtx, more):
 
 def test_off_changes_nothing_else(xtx):
     xtx.checkout(CURRENT_ENGINE).write("--off")
-    assert ("lib_dirs" in xtx.json(), (xtx / STATE / "shipped").exists()) == (False, False)
+    assert "lib_dirs" not in xtx.json()
+    assert not (xtx / STATE / "shipped").exists()
     assert column(xtx.write("--on"), "active") == [True]
 
 
@@ -50,15 +57,19 @@ def test_off_silences_the_shell_and_the_engines_own_default(xtx):
     xtx.checkout(NEWEST_ENGINE, lib_dirs=LIB).table(TUNING)
     xtx.write("--off")
     text = xtx.text("check", env={LT: xtx.table("/mine")})
-    assert (text.code, words(text), len(shown(text))) == (0, ["off"], 1)
-    assert "runs without a table" in text.out and "--on" in text.out
+    assert text.code == 0
+    assert words(text) == ["off"]
+    assert len(shown(text)) == 1
+    assert "runs without a table" in text.out
+    assert "--on" in text.out
 
 
 def test_off_outlasts_stratas_own_setup(xtx):
     mine = xtx.table("/mine")
     xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: mine}).write("--off")
     assert xtx.checkout(lib_dirs=LIB, env={LT: xtx.table(TUNING)}).run("check").code == 5
-    assert (xtx.write().states, xtx.json()["env"]) == (["off"], OFF)
+    assert xtx.write().states == ["off"]
+    assert xtx.json()["env"] == OFF
 
 
 def test_on_after_an_upgrade_gives_the_table_that_fits_now(xtx):
@@ -74,8 +85,10 @@ def test_an_env_file(xtx, form):
     xtx.write(*output, "--format", form, "--tables", (xtx / xtx.table("/mine")).parent)
     before = output[1].read_bytes()
     assert xtx.write(*output, "--off").states == ["off"]
-    assert (b"/mine" in output[1].read_bytes(), b"/opt/rocm/lib" in output[1].read_bytes()) == (False, True)
-    assert (xtx.run("check", *output).code, xtx.write(*output)["written"]) == (0, [])
+    assert b"/mine" not in output[1].read_bytes()
+    assert b"/opt/rocm/lib" in output[1].read_bytes()
+    assert xtx.run("check", *output).code == 0
+    assert xtx.write(*output)["written"] == []
     xtx.write(*output, "--on")
     assert output[1].read_bytes() == before
 
@@ -99,7 +112,8 @@ def test_on_lifts_the_users_own_off(host, card, keys, shell):
 def test_off_that_the_config_beats_is_not_called_off(xtx):
     xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: xtx.table("/mine")})
     result = xtx.write("--off", "--output", xtx / "etc/strata.env")
-    assert (column(result, "active"), "config-beats-output" in result.codes) == ([True], True)
+    assert column(result, "active") == [True]
+    assert "config-beats-output" in result.codes
     assert "table-off-ignored" not in result.codes
 
 
@@ -117,5 +131,7 @@ def test_a_run_with_another_state_folder_leaves_a_rocblas_table_off(host):
     host.cards("6900xt").rocm(rocblas=ROCBLAS).checkout(CURRENT_ENGINE).write()
     host.write("--off", "--state-dir", host / "home/me/state")
     result = host.write()
-    assert (result.states, result["written"], "--on" in result.said("table-off")) == (["off"], [], True)
+    assert result.states == ["off"]
+    assert result["written"] == []
+    assert "--on" in result.said("table-off")
     assert column(host.write("--on"), "active") == [True]

@@ -31,7 +31,8 @@ def test_a_rocm_on_the_loaders_path_whose_table_works_is_the_engines_own(xtx, ta
     loader = {"LD_LIBRARY_PATH": "/srv/therock/lib"}
     xtx.checkout(CURRENT_ENGINE, env={LT: tarball} | (loader if where == "config" else {}))
     result = xtx.write(env=loader if where == "shell" else {})
-    assert (result["written"], column(result, "active")) == ([], [True])
+    assert result["written"] == []
+    assert column(result, "active") == [True]
     assert result["libraries"]["hipblaslt"]["version"] == 100401
     assert ("rocm-kept" in result.codes) == (where == "shell")
 
@@ -41,7 +42,9 @@ def test_a_relative_folder_there_starts_at_the_configs_cwd(xtx, tarball, entry):
     xtx.checkout(CURRENT_ENGINE, env={LT: tarball, "LD_LIBRARY_PATH": entry})
     xtx.link(f"{CHECKOUT}/rocm", "/srv/therock")
     result = xtx.write()
-    assert (result["written"], column(result, "active"), "rocm-kept" in result.codes) == ([], [True], False)
+    assert result["written"] == []
+    assert column(result, "active") == [True]
+    assert "rocm-kept" not in result.codes
 
 
 def test_a_working_tables_library_stays_though_the_other_has_a_table_too(xtx):
@@ -53,13 +56,15 @@ def test_a_working_tables_library_stays_though_the_other_has_a_table_too(xtx):
 
 def test_the_configs_loader_path_counts_even_without_a_table(xtx, tarball):
     result = xtx.checkout(CURRENT_ENGINE, env={"LD_LIBRARY_PATH": "/srv/therock/lib"}).write()
-    assert ("lib_dirs" in xtx.json(), result["env"][LT].endswith("100401.txt")) == (False, True)
+    assert "lib_dirs" not in xtx.json()
+    assert result["env"][LT].endswith("100401.txt")
 
 
 def test_lib_dirs_comes_before_the_loaders_path(xtx, tarball):
     xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: tarball, "LD_LIBRARY_PATH": "/srv/therock/lib"})
     result = xtx.run("check")
-    assert (column(result, "active"), "table-stale" in result.codes) == ([False], True)
+    assert column(result, "active") == [False]
+    assert "table-stale" in result.codes
 
 
 def test_the_rocm_that_the_user_names_goes_before_a_vanished_wheel(xtx, tarball):
@@ -77,7 +82,8 @@ def test_a_rocm_that_would_fail_the_card_is_not_put_first(host, flaw, exe):
         host.rocm(hipblaslt="0.12.1", rocblas="4.4.1.")
     else:
         kernels(host.rocm(), f"/opt/rocm/lib/{flaw}/library", "gfx942")
-    assert (host.write()["written"], "rocm-kept" in host.run("check").codes) == ([], True)
+    assert host.write()["written"] == []
+    assert "rocm-kept" in host.run("check").codes
 
 
 @pytest.mark.parametrize("stale", ["/gone.txt", "/mine/gfx1100-hipblaslt-100401.txt"])
@@ -85,7 +91,8 @@ def test_the_configs_path_beats_a_unit(xtx, tarball, stale):
     output = ["--output", xtx / "etc/strata.conf"]
     xtx.checkout(CURRENT_ENGINE, env={LT: stale}).write(*output, "--format", "systemd")
     result = xtx.run("check", "--strict", *output)
-    assert (result.code, column(result, "active")) == (4, [False])
+    assert result.code == 4
+    assert column(result, "active") == [False]
     assert f"{LT}={stale}" in result.said("config-beats-output")
     assert len(shown(xtx.text("check", *output))) == 1
 
@@ -94,12 +101,14 @@ def test_a_unit_alone_serves(xtx):
     output = ["--output", xtx / "etc/strata.conf"]
     before = (xtx.checkout(CURRENT_ENGINE) / CONFIG).read_bytes()
     xtx.write(*output, "--format", "systemd")
-    assert (xtx.run("check", "--strict", *output).code, (xtx / CONFIG).read_bytes()) == (0, before)
+    assert xtx.run("check", "--strict", *output).code == 0
+    assert (xtx / CONFIG).read_bytes() == before
 
 
 def lacks_kernels(host, cure, **keywords):
     result = host.write("--strict", **keywords)
-    assert (result.code, column(result, "active")) == (4, [False])
+    assert result.code == 4
+    assert column(result, "active") == [False]
     assert cure in result.said("no-kernels")
     assert len(shown(host.text("check", **keywords))) == 1
 
@@ -111,7 +120,8 @@ def test_no_kernel_folder_beside_the_other_librarys(xtx):
 
 def test_a_tree_without_any_kernel_folder_stays_unchecked(xtx):
     result = xtx.checkout(CURRENT_ENGINE).write()
-    assert (column(result, "ids"), "no-kernels" in result.codes) == (["unchecked"], False)
+    assert column(result, "ids") == ["unchecked"]
+    assert "no-kernels" not in result.codes
 
 
 def test_kernels_for_other_cards_only(xtx):
@@ -137,7 +147,8 @@ def test_a_relative_kernel_folder_starts_at_the_configs_cwd(xtx):
 def test_of_a_later_hipblaslt_we_do_not_know_that(xtx):
     kernels(xtx.rocm(hipblaslt="1.4.1").checkout(CURRENT_ENGINE), "/moved/gfx1100", "gfx1100")
     result = xtx.write(env={LT_MOVED: "/moved"})
-    assert (column(result, "ids"), "no-kernels" in result.codes) == (["unchecked"], False)
+    assert column(result, "ids") == ["unchecked"]
+    assert "no-kernels" not in result.codes
 
 
 @pytest.fixture
@@ -180,7 +191,8 @@ def test_kernels_are_found_in_every_layout(host, file, env):
     host.cards("6900xt").rocm(rocblas=ROCBLAS).checkout(CURRENT_ENGINE, env=env).put(file)
     kernels(host, RB_KERNELS, "gfx1100")
     result = host.write()
-    assert (column(result, "active"), "no-kernels" in result.codes) == ([True], False)
+    assert column(result, "active") == [True]
+    assert "no-kernels" not in result.codes
 
 
 @pytest.mark.parametrize(("target", "is_found"), [("gfx11-generic", True), ("gfx12-generic", False)])
@@ -194,7 +206,8 @@ def test_every_card_needs_rocblas_beneath_its_table(xtx, env):
     kernels(xtx.checkout(CURRENT_ENGINE, env=env), LT_KERNELS, "gfx1100")
     kernels(xtx, RB_KERNELS, "gfx1100" if env else "gfx1030")
     result = xtx.write("--strict")
-    assert (result.code, "will die" in result.said("no-kernels")) == (4, True)
+    assert result.code == 4
+    assert "will die" in result.said("no-kernels")
     assert words(xtx.text("check")) == ["uncertain"]
 
 
@@ -205,13 +218,16 @@ def test_an_rx_6700_where_rocblas_has_only_gfx1030(host, exe, archs):
     built_for(host, *archs)
     assert "die on a long prompt" in host.run("check").said("no-kernels")
     text = host.text("check")
-    assert (text.code, len(shown(text)), f'"{OVERRIDE}": "10.3.0"' in text.out) == (4, 1, True)
+    assert text.code == 4
+    assert len(shown(text)) == 1
+    assert f'"{OVERRIDE}": "10.3.0"' in text.out
 
 
 def test_it_has_nothing_to_tune_until_it_poses_as_gfx1030(host, as_live):
     kernels(host.cards("6700xt").rocm(rocblas=ROCBLAS).checkout(CURRENT_ENGINE), RB_KERNELS, "gfx1030")
     result = host.text("tune-missing", "--dry-run")
-    assert ("f16o" in result.out, "10.3.0" in result.out) == (False, True)
+    assert "f16o" not in result.out
+    assert "10.3.0" in result.out
     assert column(host.checkout(env={OVERRIDE: "10.3.0"}).write(), "active") == [True]
 
 
@@ -232,7 +248,8 @@ def test_a_malformed_override_may_keep_the_engine_from_starting(xtx):
 def test_rocm_7_refuses_an_rx_580_and_numbers_the_rest_without_it(host, capability):
     as_chip(host.cards("6600", "7900xtx").rocm().checkout(CURRENT_ENGINE, gpu=0), 0, 80003, capability)
     result = host.write()
-    assert (column(result, "arch"), "card-refused" in result.codes) == (["gfx1100"], True)
+    assert column(result, "arch") == ["gfx1100"]
+    assert "card-refused" in result.codes
     assert words(host.text("check")) == ["uncertain"]
     assert {"card-refused", "gpu-not-found"} <= host.checkout(gpu=1).run("detect").codes
 
@@ -240,7 +257,8 @@ def test_rocm_7_refuses_an_rx_580_and_numbers_the_rest_without_it(host, capabili
 def test_an_rx_580_alone_with_no_rocm_yet(host):
     as_chip(host.cards("6600"), 0, 80003)
     result = host.run("detect")
-    assert (result.code, "card-refused" in result.codes) == (3, True)
+    assert result.code == 3
+    assert "card-refused" in result.codes
 
 
 def test_the_doorbell_type_decides(xtx):
@@ -261,7 +279,8 @@ def test_one_rocm_in_several_store_paths_is_no_mix(host, top, is_mixed):
     )
     folders = f"{top}/aaa-hipblaslt/lib:{top}/bbb-rocblas/lib"
     result = host.checkout(CURRENT_ENGINE).write(env={"LD_LIBRARY_PATH": folders})
-    assert (column(result, "active"), "mixed-installs" in result.codes) == ([True], is_mixed)
+    assert column(result, "active") == [True]
+    assert ("mixed-installs" in result.codes) == is_mixed
 
 
 @pytest.mark.parametrize(
@@ -287,4 +306,5 @@ def test_the_install_command_works_on_that_release(host, release, is_image, want
     if is_image:
         host.put("run/ostree-booted")
     said = host.run("detect").said("no-rocm")
-    assert (wanted in said, unwanted in said) == (True, False)
+    assert wanted in said
+    assert unwanted not in said

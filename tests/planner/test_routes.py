@@ -26,14 +26,18 @@ def mixed(host):
 
 def test_a_current_engine_serves_both_kinds_of_card_without_the_variable(mixed):
     result = mixed.checkout(CURRENT_ENGINE, gpu=[0, 1]).write("--strict")
-    assert (result.code, column(result, "active"), set(mixed.json()["env"])) == (0, [True, True], {LT, RB})
+    assert result.code == 0
+    assert column(result, "active") == [True, True]
+    assert set(mixed.json()["env"]) == {LT, RB}
     assert shown(mixed.text("check")) == []
 
 
 @pytest.mark.parametrize("exe", [SWITCH_ENGINE, ODD_ENGINE, None])
 def test_an_older_engine_is_told_of_the_trade(mixed, exe):
     result = mixed.checkout(exe, gpu=[0, 1]).write("--strict")
-    assert (result.code, column(result, "active"), FP16 in mixed.json()["env"]) == (4, [True, False], False)
+    assert result.code == 4
+    assert column(result, "active") == [True, False]
+    assert FP16 not in mixed.json()["env"]
     assert "would cost gfx1100 its table" in result.said("fp16-route-shared")
 
 
@@ -59,7 +63,8 @@ def test_nor_at_the_cost_of_a_card_that_only_this_shell_hides(mixed):
 
 def test_a_card_that_the_config_leaves_out_is_no_reason_against_it(mixed):
     result = mixed.checkout(SWITCH_ENGINE, gpu=1).write()
-    assert (column(result, "active"), mixed.json()["env"][FP16]) == ([True], "1")
+    assert column(result, "active") == [True]
+    assert mixed.json()["env"][FP16] == "1"
 
 
 def test_our_variable_goes_when_a_card_joins_that_loses_by_it(mixed):
@@ -72,16 +77,21 @@ def test_our_variable_goes_when_a_card_joins_that_loses_by_it(mixed):
 @pytest.mark.parametrize("value", ["1", "1x", 1])
 def test_the_users_own_variable_is_named_and_left(xtx, value):
     result = xtx.checkout(CURRENT_ENGINE, env={FP16: value}).write("--strict")
-    assert (result.code, column(result, "active"), column(result, "evidence")) == (4, [False], [None])
-    assert (f"remove {FP16}" in result.said("table-bypassed"), xtx.json()["env"][FP16]) == (True, value)
+    assert result.code == 4
+    assert column(result, "active") == [False]
+    assert column(result, "evidence") == [None]
+    assert f"remove {FP16}" in result.said("table-bypassed")
+    assert xtx.json()["env"][FP16] == value
     text = xtx.text("check")
-    assert (words(text), len(shown(text))) == (["untuned"], 1)
+    assert words(text) == ["untuned"]
+    assert len(shown(text)) == 1
 
 
 def test_the_variable_in_the_shell_counts_too(xtx):
     xtx.checkout(CURRENT_ENGINE).write()
     result = xtx.run("check", env={FP16: "1"})
-    assert (result.code, f"unset {FP16}" in result.said("table-bypassed")) == (4, True)
+    assert result.code == 4
+    assert f"unset {FP16}" in result.said("table-bypassed")
 
 
 @pytest.mark.parametrize("value", ["0", "", "true", "on", " 1"])
@@ -106,7 +116,8 @@ def test_removing_it_is_no_cure_where_the_other_card_needs_it(mixed):
 )
 def test_the_780ms_library_follows_its_route(host, exe, env, library):
     result = host.cards("780m").rocm(hipblaslt="1.4.1").checkout(exe, env=env).write()
-    assert (column(result, "library"), column(result, "active")) == ([library], [library == "hipblaslt"])
+    assert column(result, "library") == [library]
+    assert column(result, "active") == [library == "hipblaslt"]
     assert ("cwsr-enabled" in result.codes) == (library == "hipblaslt")
 
 
@@ -115,7 +126,8 @@ def test_under_windows_it_stays_with_hipblaslt(host):
     host.put("C/Strata/engine/strata.exe", CURRENT_ENGINE)
     host.config("C/Strata/strata-a.json", exe="engine/strata.exe")
     result = host.run("detect", "--engine", host / "C/Strata", "--arch", "gfx1103")
-    assert (column(result, "library"), len(result["configs"])) == (["hipblaslt"], 1)
+    assert column(result, "library") == ["hipblaslt"]
+    assert len(result["configs"]) == 1
 
 
 def test_its_owner_is_told_why_the_old_table_no_longer_counts(host):
@@ -127,7 +139,8 @@ def test_an_integrated_card_posing_as_gfx1030_lacks_the_default(host):
     host.cards("igpu").rocm(rocblas=ROCBLAS)
     env = {OVERRIDE: "10.3.0", RB: host.table("/mine", "gfx1030", ROCBLAS)}
     assert column(host.checkout(CURRENT_ENGINE, lib_dirs=LIB, env=env).run("check"), "active") == [False]
-    assert (column(host.write(), "active"), host.json()["env"][FP16]) == ([True], "1")
+    assert column(host.write(), "active") == [True]
+    assert host.json()["env"][FP16] == "1"
 
 
 @pytest.mark.parametrize("exe", [SWITCH_ENGINE, OLD_ENGINE + FP16, OLD_ENGINE, None])
@@ -149,7 +162,8 @@ def test_the_opt_out_of_community_tables(host):
     opt_out = {"STRATA_AMD_COMMUNITY_TUNING": "0"}
     host.cards("6900xt").rocm(rocblas="5.4.0.ad84daa81c").checkout(CURRENT_ENGINE).write()
     result = host.run("check", env=opt_out)
-    assert (result.states, column(result, "active")) == (["off"], [False])
+    assert result.states == ["off"]
+    assert column(result, "active") == [False]
     assert "unset STRATA_AMD_COMMUNITY_TUNING" in result.said("table-off")
     assert column(host.rocm(rocblas=ROCBLAS).write(env=opt_out), "active") == [True]
 
@@ -158,10 +172,13 @@ def test_a_table_of_default_rows_is_no_tuning(host):
     host.put(f"{CHECKOUT}/all.txt", table_text("gfx1031", ROCBLAS, "default"))
     host.cards("6700xt").rocm(rocblas=ROCBLAS).checkout(CURRENT_ENGINE, lib_dirs=LIB, env={RB: "all.txt"})
     result = host.run("detect")
-    assert (result.states, "keep the default kernel" in result.said("table-missing")) == (["missing"], True)
+    assert result.states == ["missing"]
+    assert "keep the default kernel" in result.said("table-missing")
 
 
 def test_a_rocblas_table_serves_any_card_on_that_route(xtx):
     table = xtx.rocm(rocblas=ROCBLAS).table(STATE, "gfx1100", ROCBLAS)
     result = xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={RB: table, FP16: "1"}).run("check")
-    assert (result.code, column(result, "library"), column(result, "active")) == (0, ["rocblas"], [True])
+    assert result.code == 0
+    assert column(result, "library") == ["rocblas"]
+    assert column(result, "active") == [True]

@@ -17,7 +17,9 @@ def test_a_table_of_a_made_up_case_is_no_tuning(untuned):
     untuned.checkout(CURRENT_ENGINE)
     untuned.run("tune-missing", "--write-env", "--case", "f16,16,8,8,8", env=untuned.knobs())
     result = untuned.run("check")
-    assert (result.code, result.states, column(result, "active")) == (4, ["missing"], [False])
+    assert result.code == 4
+    assert result.states == ["missing"]
+    assert column(result, "active") == [False]
     assert "covers none of the shapes" in result.said("table-other-shapes")
     assert len(shown(untuned.text("check"))) == 1
     assert column(untuned.run("tune-missing", "--write-env", env=untuned.knobs()), "active") == [True]
@@ -26,7 +28,8 @@ def test_a_table_of_a_made_up_case_is_no_tuning(untuned):
 def test_nor_is_such_a_table_that_the_config_names(untuned):
     untuned.put("/made-up.txt", MADE_UP)
     result = untuned.checkout(CURRENT_ENGINE, env={LT: "/made-up.txt"}).write()
-    assert (result.states, untuned.json()["env"]) == (["missing"], {LT: "/made-up.txt"})
+    assert result.states == ["missing"]
+    assert untuned.json()["env"] == {LT: "/made-up.txt"}
     assert column(untuned.run("tune-missing", "--write-env", env=untuned.knobs()), "active") == [True]
 
 
@@ -48,7 +51,8 @@ def test_a_write_restores_a_state_folder_that_is_gone(host, cards):
     host.cards(*cards).rocm(rocblas="5.4.0.ad84daa81c").checkout(CURRENT_ENGINE).write()
     shutil.rmtree(host / STATE)
     result = host.run("check")
-    assert (result.code, any(column(result, "active"))) == (5, False)
+    assert result.code == 5
+    assert not any(column(result, "active"))
     assert "configure --write-env" in result.said("table-path-dead")
     assert all(column(host.write(), "active"))
 
@@ -57,15 +61,18 @@ def test_a_write_restores_a_state_folder_that_is_gone(host, cards):
 def test_the_engines_fuller_table_replaces_our_copy(xtx, folder):
     xtx.checkout(CURRENT_ENGINE).write()
     xtx.put(f"{folder}/{NAME}", (REPOSITORY / "tables" / NAME).read_text() + "f16 1280 2560 1280 64 7\n")
-    assert (xtx.run("check").code, words(xtx.text("check"))) == (5, ["outdated"])
-    assert (column(xtx.write(), "provenance"), xtx.run("check").code) == (["engine"], 0)
+    assert xtx.run("check").code == 5
+    assert words(xtx.text("check")) == ["outdated"]
+    assert column(xtx.write(), "provenance") == ["engine"]
+    assert xtx.run("check").code == 0
 
 
 def test_the_users_rocblas_table_stays_theirs_once_it_is_gathered_with_another(host):
     version = "5.4.0.ad84daa81c"
     mine = host.cards("6900xt", "6700xt").rocm(rocblas=version).table("/mine", "gfx1030", version)
     result = host.checkout(CURRENT_ENGINE, env={"STRATA_ROCBLAS_TUNING": mine}).write()
-    assert (column(result, "active"), result["tables"][0]["rows"]) == ([True, True], 1)
+    assert column(result, "active") == [True, True]
+    assert result["tables"][0]["rows"] == 1
     assert host.write()["written"] == []
 
 
@@ -80,13 +87,15 @@ def test_an_unknown_engine_keeps_the_tables_that_it_may_find_by_itself(host, oth
 def test_a_stale_path_goes_without_baring_the_shells(xtx):
     shell = {LT: "/older.txt"}
     xtx.rocm(hipblaslt="1.3.1").checkout(CURRENT_ENGINE, env={LT: "/gone.txt"}).write(env=shell)
-    assert (xtx.json()["env"], xtx.write(env=shell)["written"]) == ({LT: ""}, [])
+    assert xtx.json()["env"] == {LT: ""}
+    assert xtx.write(env=shell)["written"] == []
 
 
 def test_the_shells_table_stays_once_it_is_in_the_config(xtx):
     shell = {LT: xtx.checkout(CURRENT_ENGINE).table(TUNING)}
     xtx.table(STATE, solution=8)
-    assert (xtx.write(env=shell)["env"], xtx.write(env=shell)["written"]) == (shell, [])
+    assert xtx.write(env=shell)["env"] == shell
+    assert xtx.write(env=shell)["written"] == []
 
 
 def test_no_config_replaces_the_copy_that_another_counts_on(host):
@@ -104,7 +113,8 @@ def test_a_poorer_one_does_not(xtx):
 def test_the_users_table_stays_and_a_fuller_one_is_offered(xtx):
     mine = xtx.table("/mine")
     result = xtx.checkout(CURRENT_ENGINE, env={LT: mine}).write()
-    assert (result["env"], "tables use" in result.said("table-fuller")) == ({LT: mine}, True)
+    assert result["env"] == {LT: mine}
+    assert "tables use" in result.said("table-fuller")
 
 
 def test_an_added_table_counts_after_tuning_found_nothing(untuned):
@@ -118,10 +128,8 @@ def test_an_added_table_counts_after_tuning_found_nothing(untuned):
 def test_the_engine_refuses_a_line_of_odd_white_space(xtx, line):
     xtx.put("/mine.txt", f"{table_text()}{line}\n")
     result = xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: "/mine.txt"}).run("check")
-    assert (column(result, "active"), "line 4: a form feed" in result.said("table-refused")) == (
-        [False],
-        True,
-    )
+    assert column(result, "active") == [False]
+    assert "line 4: a form feed" in result.said("table-refused")
 
 
 @pytest.mark.parametrize(
@@ -134,7 +142,9 @@ def test_the_engine_refuses_a_line_of_odd_white_space(xtx, line):
 def test_a_table_that_is_newer_than_we_are_is_left_alone(host, card, variable, header):
     host.cards(card).rocm(rocblas=ROCBLAS).put("/new.txt", f"{header}\nanything\n")
     result = host.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={variable: "/new.txt"}).write()
-    assert (result["written"], result.states, column(result, "active")) == ([], ["unknown"], [False])
+    assert result["written"] == []
+    assert result.states == ["unknown"]
+    assert column(result, "active") == [False]
     assert "upgrade strata-setup" in result.said("table-newer")
 
 

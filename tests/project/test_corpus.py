@@ -76,10 +76,8 @@ def test_tables(source):
         with pytest.raises(Refusal, match="line 2: found CORTEX"):
             parse(data)
     table = parse(data.replace(b"CORTEX_", b"STRATA_"))
-    assert (len(table.rows), table.name) == (
-        int(source["rows"]),
-        Path(source["file"]).name.replace("-t8k", ""),
-    )
+    assert len(table.rows) == int(source["rows"])
+    assert table.name == Path(source["file"]).name.replace("-t8k", "")
 
 
 @sources("configs")
@@ -101,7 +99,8 @@ def test_config_of_two_architectures(host):
     for arch in ("gfx1201", "gfx1100"):
         host.table(f"{config['cwd']}/tools/hip", arch)
     result = host.write(*flags)
-    assert ([table["arch"] for table in result["tables"]], result["written"]) == (["gfx1201", "gfx1100"], [])
+    assert [table["arch"] for table in result["tables"]] == ["gfx1201", "gfx1100"]
+    assert result["written"] == []
 
 
 def test_config_with_a_rocblas_folder(host):
@@ -110,7 +109,8 @@ def test_config_with_a_rocblas_folder(host):
     )
     host.table(config["env"][RB], "gfx1030", "5.6.0.8d1ae90e")
     result = host.write(*flags)
-    assert (result["env"], result["written"]) == ({RB: config["env"][RB], FP16: "1"}, [])
+    assert result["env"] == {RB: config["env"][RB], FP16: "1"}
+    assert result["written"] == []
 
 
 def test_config_with_a_wheel_and_no_env(host):
@@ -132,7 +132,9 @@ def test_config_on_one_line_without_a_backend(host):
         f"{home}/tools/hip", "gfx1151", "100400"
     )
     result = host.write(*flags)
-    assert (result.states, result["written"], result["engine"]) == (["matched"], [], home)
+    assert result.states == ["matched"]
+    assert result["written"] == []
+    assert result["engine"] == home
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,9 @@ def test_windows_configs_need_no_change(host, cli, name, arch):
     )
     host.table(Path(table).parent, arch, "100500")
     result = host.write(*flags, "--arch", arch)
-    assert (result["env"], result["lib_dirs"], result["written"]) == (config["env"], config["lib_dirs"], [])
+    assert result["env"] == config["env"]
+    assert result["lib_dirs"] == config["lib_dirs"]
+    assert result["written"] == []
     assert result["tables"][0]["active"]
 
 
@@ -197,6 +201,8 @@ def test_real_tuner_output():
         (-605557634, 1.1),
     ]
     (kept,) = heard("tuner-rocblas-keeps-default.txt", *build, wide)
-    assert (kept.verdict, kept.solution, kept.best_ms) == ("lost", None, 7.25)
+    assert kept.verdict == "lost"
+    assert kept.solution is None
+    assert kept.best_ms == 7.25
     case = Case("bf16", 256, 2560, 256, 1024)
     assert heard("tuner-hipblaslt-head.txt", "hipblaslt", "gfx1151", "100401", case) == []

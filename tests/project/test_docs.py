@@ -32,7 +32,8 @@ def test_the_readmes_example(cli, tmp_path):
     shutil.copytree(REPOSITORY / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("var"))
     (arguments,) = filter(None, commands("README.md"))
     result = cli(*arguments)
-    assert (result.code, "  ready     GPU 0 gets gfx1100" in result.out) == (0, True)
+    assert result.code == 0
+    assert "  ready     GPU 0 gets gfx1100" in result.out
 
 
 def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
@@ -52,4 +53,5 @@ def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
 def test_the_python_example(capsys):
     exec(code_of("docs/reference.md", "python"), {})
     state, written = capsys.readouterr().out.splitlines()
-    assert (state, "engine.env" in written) == ("matched", True)
+    assert state == "matched"
+    assert "engine.env" in written

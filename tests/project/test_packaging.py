@@ -73,7 +73,8 @@ def test_the_entrypoint_gets_the_table_to_the_engine(xtx, machine, has_config):
     table = (
         xtx.json(f"{ENGINE}/strata-model.json")["env"][LT] if has_config else started.removeprefix("table: ")
     )
-    assert (table.startswith("/data/strata-setup/"), (xtx / table).is_file()) == (True, True)
+    assert table.startswith("/data/strata-setup/")
+    assert (xtx / table).is_file()
 
 
 def pre_start(unit):
@@ -96,7 +97,8 @@ def test_systemd_takes_the_unit_and_the_drop_in(xtx, machine):
     machine.shell(" " + pre_start(check))
     file = xtx.put("etc/systemd/system/strata.service", machine.moved(unit))
     verified = subprocess.run(["systemd-analyze", "verify", file], capture_output=True, text=True)
-    assert (verified.returncode, "strata.service" in verified.stderr) == (0, False), verified.stderr
+    assert verified.returncode == 0, verified.stderr
+    assert "strata.service" not in verified.stderr, verified.stderr
 
 
 def test_a_distro_package_holds_only_the_table_and_the_variables(host, machine):

@@ -35,7 +35,8 @@ def test_each_is_named_by_its_header_and_has_its_credit(stem):
     path = FILES[stem]
     table, lines = parse(path.read_bytes()), path.read_text().splitlines()
     assert path.name == table.name
-    assert lines[1].startswith("STRATA_") and "Niko1221 and the Strata contributors" in lines[2]
+    assert lines[1].startswith("STRATA_")
+    assert "Niko1221 and the Strata contributors" in lines[2]
     assert f"| `{stem}` | {len(table.rows)} |" in (TABLES / "README.md").read_text(encoding="utf-8")
 
 

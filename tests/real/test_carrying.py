@@ -73,7 +73,9 @@ def test_the_library_accepts_each_carried_row_and_names_the_same_kernel(each_roc
 @pytest.mark.parametrize("arch", ["gfx1151", "gfx1200", "gfx1201"])
 def test_on_debian_a_table_that_misfits_is_carried(cli, arch):
     [table] = cli("detect", "--json", "--root", REAL_ROCM, "--arch", arch)["tables"]
-    assert (table["state"], table["provenance"], table["ids"]) == ("matched", "carried", "fit")
+    assert table["state"] == "matched"
+    assert table["provenance"] == "carried"
+    assert table["ids"] == "fit"
 
 
 @pytest.mark.parametrize("builds", [(REAL_ROCM, OLDER_ROCM), (OLDER_ROCM, REAL_ROCM)], ids=["down", "up"])
@@ -97,7 +99,9 @@ def test_a_write_before_each_start_heals_an_upgrade_of_the_users_table(host, bui
     mine = host.put("/mine.txt", f"STRATA_HIPBLASLT_TUNING_V1 gfx1151 {version}\n{rows}")
     host.checkout(env={LT: "/mine.txt"}).write()
     install(after)
-    assert (host.run("check").code, host.write().states, host.run("check").code) == (5, ["matched"], 0)
+    assert host.run("check").code == 5
+    assert host.write().states == ["matched"]
+    assert host.run("check").code == 0
     healed = parse((host / host.json()["env"][LT]).read_bytes())
     expected = kernels(before, parse(mine.read_bytes()))
     assert [*map(in_both_builds, kernels(after, healed))] == [*map(in_both_builds, expected)]

@@ -57,7 +57,9 @@ def test_detect_tune_write_and_check(card, tmp_path):
 
     checked = card.run("check", "--strict", *flags)
     [verdict] = checked.json["tables"]
-    assert (checked.code, verdict["state"], verdict["active"]) == (0, "matched", True)
+    assert checked.code == 0
+    assert verdict["state"] == "matched"
+    assert verdict["active"] is True
     assert verdict["ids"] == "fit" or library == "rocblas"  # whose ids can be checked only from 5.2 on
 
     assert {answer.verdict for answer in card.judge(rows)} == {"accepted"}

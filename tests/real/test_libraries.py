@@ -71,7 +71,8 @@ def test_the_libraries_own_versions_and_a_config_for_gfx1100(rocm, tmp_path):
         kind: (header(rocm, kind), "library") for kind in ("hipblaslt", "rocblas")
     }
     only(rocm, "hipblaslt", "100100", "100202")
-    assert (result["tables"][0]["state"], result["tables"][0]["ids"]) == ("matched", "fit")
+    assert result["tables"][0]["state"] == "matched"
+    assert result["tables"][0]["ids"] == "fit"
     assert json.loads(config.read_text())["env"][LT].endswith(
         f"gfx1100-hipblaslt-{header(rocm, 'hipblaslt')}.txt"
     )
@@ -84,7 +85,8 @@ def test_a_shipped_table_that_matches_by_name_and_header_is_not_active(rocm, cli
     result = cli(
         "detect", "--json", "--root", rocm, "--arch", arch, "--tables", table.parent, env={LT: str(table)}
     )
-    assert (result["tables"][0]["active"], result["tables"][0]["provenance"]) == (False, "carried")
+    assert result["tables"][0]["active"] is False
+    assert result["tables"][0]["provenance"] == "carried"
     assert "another build" in result.said("table-misfit")
 
 

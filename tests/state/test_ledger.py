@@ -43,9 +43,11 @@ def test_a_copy_stays_while_any_config_needs_it(two, writes):
     for config in writes:
         two.write(*(["--config", two / config] if config else []))
     assert undo(two, CONFIG)["written"] == [CONFIG]
-    assert ((two / CONFIG).read_bytes(), two.run("check", "--config", two / OTHER).code) == (before, 0)
+    assert (two / CONFIG).read_bytes() == before
+    assert two.run("check", "--config", two / OTHER).code == 0
     undo(two, OTHER)
-    assert (SWITCH in str(two.json(OTHER)), (two / COPY).exists()) == (False, False)
+    assert SWITCH not in str(two.json(OTHER))
+    assert not (two / COPY).exists()
 
 
 def test_a_copy_stays_for_a_config_that_needed_no_change(two):
@@ -60,7 +62,8 @@ def test_a_copy_that_an_earlier_setting_needs_outlives_the_undo_of_a_later_one(t
     for mode in ("folder", "list", "folder"):
         two.write("--table-mode", mode)
     undo(two), undo(two)
-    assert (two.json()["env"], two.run("check").code) == ({SWITCH: "on"}, 0)
+    assert two.json()["env"] == {SWITCH: "on"}
+    assert two.run("check").code == 0
 
 
 @pytest.mark.parametrize(
@@ -95,7 +98,8 @@ def test_a_broken_config_blocks_only_its_own_undo(two):
     two.write()
     two.put(OTHER, "{")
     assert undo(two, OTHER).code == 2
-    assert (undo(two, CONFIG)["written"], "env" in two.json()) == ([CONFIG], False)
+    assert undo(two, CONFIG)["written"] == [CONFIG]
+    assert "env" not in two.json()
     assert "strata-z.json is not valid JSON" in undo(two).said("undo-skipped")
 
 
@@ -139,17 +143,16 @@ def test_only_undo_needs_the_journal(xtx, damage, has_ledger):
     if not has_ledger:
         (xtx / f"{STATE}/ledger.json").unlink()
     assert [xtx.run(command).code for command in ("detect", "check", "report")] == [0, 0, 0]
-    assert (xtx.run("check")["tables"][0]["active"], xtx.write()["written"]) == (True, [])
+    assert xtx.run("check")["tables"][0]["active"] is True
+    assert xtx.write()["written"] == []
     if damage is not None:
         refused = undo(xtx)
         assert refused.code == 2
         assert ("upgrade" if "2}" in damage else "aside") in refused.said("bad-input")
     result = xtx.rocm(hipblaslt="1.4.1").write()
     assert (xtx / f"{STATE}/engine.env").read_text().startswith("[Service]")
-    assert ("output-replaced" in result.codes, "state-file-bad" in result.codes) == (
-        False,
-        damage is not None,
-    )
+    assert "output-replaced" not in result.codes
+    assert ("state-file-bad" in result.codes) == (damage is not None)
     assert damage is None or journal.read_text() == damage
 
 
@@ -158,11 +161,15 @@ def test_a_bad_ledger_stops_only_a_write_and_stays_as_it_is(xtx, damage):
     xtx.checkout().write()
     ledger = xtx.put(f"{STATE}/ledger.json", damage)
     result = xtx.run("check")
-    assert (result.code, "ledger.json" in result.said("state-file-bad"), xtx.write().code) == (0, True, 0)
+    assert result.code == 0
+    assert "ledger.json" in result.said("state-file-bad")
+    assert xtx.write().code == 0
     before = xtx.rocm(hipblaslt="1.4.1").snapshot()
-    assert (xtx.write().code, xtx.snapshot()) == (2, before)
+    assert xtx.write().code == 2
+    assert xtx.snapshot() == before
     ledger.unlink()
-    assert (xtx.write().code, xtx.run("check").code) == (0, 0)
+    assert xtx.write().code == 0
+    assert xtx.run("check").code == 0
 
 
 def test_a_ledger_that_is_gone_is_made_anew_from_the_journal(two):
@@ -175,7 +182,8 @@ def test_a_ledger_that_is_gone_is_made_anew_from_the_journal(two):
 def test_the_preview_shows_what_goes_from_someone_elses_file_but_no_secret(xtx):
     file = xtx.put("home/me/.bashrc", f"alias ll='ls -l'\nexport HF={SECRET}\ncurl --token {SECRET}\n")
     shown = xtx.text("configure", "--output", file).out
-    assert "- alias ll='ls -l'" in shown and "- export HF=..." in shown
+    assert "- alias ll='ls -l'" in shown
+    assert "- export HF=..." in shown
     result = xtx.write("--output", file)
     assert result["written"][1] in result.said("output-replaced")
     assert "+ alias ll='ls -l'" in xtx.text("configure", "--undo").out
@@ -198,16 +206,15 @@ def test_output_never_replaces_a_config_a_table_or_a_record(two, path, content):
     two.link("/link", path)
     before = two.snapshot()
     for name in (path, "/link"):
-        assert (two.write("--config", two / CONFIG, "--output", two / name).code, two.snapshot()) == (
-            2,
-            before,
-        )
+        assert two.write("--config", two / CONFIG, "--output", two / name).code == 2
+        assert two.snapshot() == before
 
 
 def test_undo_leaves_an_output_whose_saved_text_is_gone(xtx):
     file = xtx.put("/etc/strata.env", "MINE=1\n")
     (xtx / xtx.write("--output", file)["written"][1]).unlink()
-    assert (undo(xtx).codes, LT in file.read_text()) == ({"undo-skipped"}, True)
+    assert undo(xtx).codes == {"undo-skipped"}
+    assert LT in file.read_text()
 
 
 @as_root
@@ -249,11 +256,9 @@ def test_an_engine_that_may_not_be_listed_is_no_empty_one(xtx):
         [*unprivileged, *xtx.argv("configure", "--write-env")], capture_output=True, text=True
     )
     (xtx / CHECKOUT).chmod(0o755)
-    assert (result.returncode, "Permission denied" in result.stderr, (xtx / STATE).exists()) == (
-        2,
-        True,
-        False,
-    )
+    assert result.returncode == 2
+    assert "Permission denied" in result.stderr
+    assert not (xtx / STATE).exists()
 
 
 def test_the_first_releases_copies_choice_and_env_file_are_still_ours(host):
@@ -261,7 +266,8 @@ def test_the_first_releases_copies_choice_and_env_file_are_still_ours(host):
     host.cards("7900xtx", "r9700").rocm().checkout(NEW_ENGINE)
     shutil.copytree(REPOSITORY / "tests/stored/v1-copies", host.root, dirs_exist_ok=True)
     unit = ("--output", host / "etc/tables.conf")
-    assert (host.run("check").code, host.run("check", *unit)["changes"]) == (0, [])
+    assert host.run("check").code == 0
+    assert host.run("check", *unit)["changes"] == []
     assert host.run("detect", *unit).states == ["matched", "matched"]
     host.table(STATE, solution=8)
     assert host.write()["written"] == [COPY]
@@ -269,7 +275,8 @@ def test_the_first_releases_copies_choice_and_env_file_are_still_ours(host):
         "nothing-to-undo" not in (result := host.run("configure", "--undo", "--config", host / CONFIG)).codes
     ):
         assert "changed since" not in result.said("undo-skipped")
-    assert ("env" in host.json(), host.run("configure", "--undo", *unit).code) == (False, 0)
+    assert "env" not in host.json()
+    assert host.run("configure", "--undo", *unit).code == 0
     assert (host / "etc/tables.conf").read_text() == "[Service]\nNice=1\n"
 
 
@@ -277,11 +284,13 @@ def test_a_report_of_the_first_release_still_replays(cli):
     with tarfile.open(REPOSITORY / "tests/stored/v1-report.tar.gz") as tar:
         tar.extractall(filter="data")
     (table,) = cli("detect", "--json", "--root", "strata-setup-report")["tables"]
-    assert (table["state"], table["ids"]) == ("missing", "misfit")
+    assert table["state"] == "missing"
+    assert table["ids"] == "misfit"
     with open("strata-setup-report/var/lib/strata-setup/gfx1100-hipblaslt-100301.txt", "w") as corrected:
         corrected.write(table_text(version="100301", solution=101))
     (table,) = cli("detect", "--json", "--root", "strata-setup-report")["tables"]
-    assert (table["state"], table["ids"]) == ("matched", "unchecked")
+    assert table["state"] == "matched"
+    assert table["ids"] == "unchecked"
 
 
 @pytest.mark.parametrize("how", [shutil.copy, shutil.move])
@@ -297,7 +306,8 @@ def test_a_copy_stays_for_a_config_that_the_user_made_from_ours(two, cli, how):
 def test_the_preview_cuts_a_line_short_at_anything_like_a_key(xtx, line):
     file = xtx.put("start.sh", f"cd somewhere\n{line.format(SECRET)}\n{line.format('a1b2c3d4e5f6')}\n")
     shown = xtx.text("configure", "--output", file).out
-    assert ("- cd somewhere" in shown, "a1b2c3" in shown) == (True, False)
+    assert "- cd somewhere" in shown
+    assert "a1b2c3" not in shown
 
 
 def test_a_saved_text_that_the_user_has_edited_is_not_written_over(xtx):
@@ -306,7 +316,8 @@ def test_a_saved_text_that_the_user_has_edited_is_not_written_over(xtx):
     shutil.copy(saved, file)
     saved.write_text("mine\nand more\n")
     again = xtx / xtx.write("--output", file)["written"][0]
-    assert (saved.read_text(), again.read_text()) == ("mine\nand more\n", "mine\n")
+    assert saved.read_text() == "mine\nand more\n"
+    assert again.read_text() == "mine\n"
 
 
 @pytest.mark.parametrize(
@@ -314,7 +325,8 @@ def test_a_saved_text_that_the_user_has_edited_is_not_written_over(xtx):
 )
 def test_output_never_takes_the_place_of_a_config_or_table_to_come(xtx, path):
     before = xtx.checkout().snapshot()
-    assert (xtx.write("--output", xtx / path).code, xtx.snapshot()) == (2, before)
+    assert xtx.write("--output", xtx / path).code == 2
+    assert xtx.snapshot() == before
     assert xtx.write("--output", xtx / "etc/strata-env.json", "--format", "json").code == 0
 
 
@@ -346,5 +358,6 @@ def test_undo_says_so_if_the_earlier_table_has_been_removed(xtx):
 
 def test_notes_of_the_user_are_no_answers_file(xtx):
     notes = xtx.put("notes.md", "# TODO\n# buy a 9070\n")
-    assert (xtx.run("", "--save-answers", notes).code, notes.read_text()) == (2, "# TODO\n# buy a 9070\n")
+    assert xtx.run("", "--save-answers", notes).code == 2
+    assert notes.read_text() == "# TODO\n# buy a 9070\n"
     assert [xtx.run("", "--save-answers", "a.yaml").code for _ in range(2)] == [0, 0]

@@ -64,9 +64,11 @@ def test_the_table_has_stratas_layout_and_what_was_not_run_is_said(tuned):
     tuned.put("/proc/meminfo", "MemTotal:       67108864 kB\n")
     tuned.put("/etc/os-release", 'NAME=Debian\nPRETTY_NAME="Debian GNU/Linux 13 | <b>"\n')
     result, text = export(tuned)
-    assert (result["written"], result.codes) == ([f"/out/{NAME}", "/out/PR.md"], {"export-incomplete"})
+    assert result["written"] == [f"/out/{NAME}", "/out/PR.md"]
+    assert result.codes == {"export-incomplete"}
     data = (tuned / "out" / NAME).read_bytes()
-    assert [line[:1] for line in data.splitlines()[:2]] == [b"#", b"S"] and data.count(b"#") == 1
+    assert [line[:1] for line in data.splitlines()[:2]] == [b"#", b"S"]
+    assert data.count(b"#") == 1
     assert parse(data) == parse((tuned / tuned.json()["env"][LT]).read_bytes())
     for fact in ("7900 XTX, 24 GiB", "7950X", "64 GiB", "| Debian GNU/Linux 13 b |", "tuner: tune_hipblaslt"):
         assert fact in text
@@ -79,7 +81,8 @@ def test_the_logs_proof_counts_only_for_this_very_table(tuned):
     line = enabled(tuned)
     log = tuned.put(LOG, f"{line}\n")
     _, text = export(tuned)
-    assert (line in text, checks(text)[2]) == (True, "Passed")
+    assert line in text
+    assert checks(text)[2] == "Passed"
     os.utime(log, (0, 0))
     assert line not in export(tuned)[1]
     tuned.put(LOG, f"{line}\nprefill gemm: hipBLASLt tuning summary launches=0 fallbacks=9\n")
@@ -89,8 +92,10 @@ def test_the_logs_proof_counts_only_for_this_very_table(tuned):
 def test_benchs_figures_count_only_for_this_very_table(tuned):
     bench(tuned)
     result, text = export(tuned)
-    assert "| Prompt of 4096 tokens | 3 | 857.0 (851.2 to 860.3) | 1524.0" in text and enabled(tuned) in text
-    assert (result.codes, checks(text)[2:5]) == (set(), ["Passed"] * 3)
+    assert "| Prompt of 4096 tokens | 3 | 857.0 (851.2 to 860.3) | 1524.0" in text
+    assert enabled(tuned) in text
+    assert result.codes == set()
+    assert checks(text)[2:5] == ["Passed"] * 3
     bench(tuned, archs=["gfx1201"])
     assert "857" not in export(tuned)[1].partition("## What changed")[0]
     bench(tuned)
@@ -101,7 +106,8 @@ def test_benchs_figures_count_only_for_this_very_table(tuned):
 def test_a_table_that_gains_nothing_fails_that_check(tuned):
     bench(tuned, "same")
     result, text = export(tuned)
-    assert (result.codes, checks(text)[3]) == ({"export-no-gain"}, "Failed")
+    assert result.codes == {"export-no-gain"}
+    assert checks(text)[3] == "Failed"
 
 
 def test_nothing_personal_is_exported(tuned):
@@ -112,7 +118,8 @@ def test_nothing_personal_is_exported(tuned):
     bench(tuned, model="/srv/private/alice-qwen.gguf", proof=proof)
     _, text = export(tuned, env={"USER": "alice"})
     exported = text + (tuned / "out" / NAME).read_text()
-    assert "user-qwen.gguf" in text and "tuning enabled (1 rows" in text
+    assert "user-qwen.gguf" in text
+    assert "tuning enabled (1 rows" in text
     for private in ("alice", "private", SECRET, "/home", str(tuned.root), "0000:0", str(0xABC1)):
         assert private not in exported
 
@@ -131,7 +138,8 @@ def test_a_rocblas_table_gives_the_defaults_time_where_it_keeps_the_default(host
     host.run("tune-missing", "--write-env", "--case", "512,640,2560,640", env=host.knobs(slow="all"))
     result, text = export(host)
     assert result["written"][0] == "/out/gfx1030-rocblas-5.1.0.txt"
-    assert "| f16o 640 2560 640 512 | default | 2.0000 |" in text and "hip_prefill_hipblaslt" not in text
+    assert "| f16o 640 2560 640 512 | default | 2.0000 |" in text
+    assert "hip_prefill_hipblaslt" not in text
 
 
 def test_a_table_of_another_build_is_not_passed_off_as_tuned_here(host):
@@ -145,7 +153,8 @@ def test_a_table_of_another_build_is_not_passed_off_as_tuned_here(host):
 def test_each_cards_table_is_exported_and_a_shipped_one_keeps_its_credit(host):
     host.cards("7900xtx", "r9700").rocm().checkout(exe=NEW_ENGINE, gpu=[0, 1])
     result, _ = export(host)
-    assert (len(result["written"]), "export-published" in result.codes) == (3, True)
+    assert len(result["written"]) == 3
+    assert "export-published" in result.codes
     assert "Strata contributors" in (host / result["written"][1]).read_text().splitlines()[0]
 
 
@@ -165,7 +174,9 @@ def test_a_file_of_the_users_is_never_replaced(tuned, name, was_exported):
     tuned.put(f"/out/{name}", b"# mine\n" + ((tuned / "out" / name).read_bytes() if was_exported else b""))
     before = tuned.snapshot()
     result, _ = export(tuned)
-    assert (result.code, name in result.said("bad-input"), tuned.snapshot()) == (2, True, before)
+    assert result.code == 2
+    assert name in result.said("bad-input")
+    assert tuned.snapshot() == before
 
 
 def test_what_cannot_be_exported(xtx):
@@ -175,7 +186,9 @@ def test_what_cannot_be_exported(xtx):
         "bad-input"
     )
     result, _ = export(xtx.rocm(hipblaslt="1.3.1"))
-    assert (result.code, result.codes, (xtx / "out").exists()) == (4, {"nothing-to-export"}, False)
+    assert result.code == 4
+    assert result.codes == {"nothing-to-export"}
+    assert not (xtx / "out").exists()
 
 
 def test_rows_of_a_shipped_table_keep_their_credit_beside_a_tuned_one(xtx, as_live):

@@ -34,7 +34,8 @@ def timings(host):
 def refusal(host, *arguments):
     before = host.snapshot()
     result = host.run(*arguments)
-    assert (result.code, host.snapshot()) == (2, before)
+    assert result.code == 2
+    assert host.snapshot() == before
     return result.said("bad-input")
 
 
@@ -57,8 +58,10 @@ def test_adding_never_loses_a_tuned_table_or_its_timings(untuned):
     added = [add(untuned, solution, version="100301") for solution in (8, 9)]
     assert planned(untuned) == added[1:]
     again = untuned.run("tables add", untuned / tuned["path"])
-    assert (again["files"][0]["provenance"], planned(untuned)) == ("tuned", [tuned["id"]])
-    assert measured and timings(untuned) == measured
+    assert again["files"][0]["provenance"] == "tuned"
+    assert planned(untuned) == [tuned["id"]]
+    assert measured
+    assert timings(untuned) == measured
     assert listed(untuned).keys() >= {tuned["id"], *added}
 
 
@@ -76,11 +79,14 @@ def test_a_choice_holds_for_each_config_from_the_next_write_on(two_configs):
     host.write()
     config = host.json()
     result = host.text("tables use", shipped.upper())
-    assert (result.code, "Next: strata-setup configure --write-env" in result.out) == (0, True)
-    assert (host.json(), host.run("check").code) == (config, 5)
+    assert result.code == 0
+    assert "Next: strata-setup configure --write-env" in result.out
+    assert host.json() == config
+    assert host.run("check").code == 5
     host.write()
     add(host, 9)
-    assert (planned(host), host.run("check").code) == ([shipped, shipped], 0)
+    assert planned(host) == [shipped, shipped]
+    assert host.run("check").code == 0
     host.run("tables use", added, "--config", host / OTHER)
     assert planned(host) == [shipped, added]
 
@@ -122,7 +128,8 @@ def test_a_table_chosen_from_a_given_folder_outlives_that_option(xtx):
 def test_the_user_may_choose_another_models_table(xtx):
     glm = xtx.checkout().put("/glm.txt", table_text().replace("640", "111"))
     result = xtx.run("tables use", glm)
-    assert (result.codes, planned(xtx)) == ({"table-other-shapes"}, [result["files"][0]["id"]])
+    assert result.codes == {"table-other-shapes"}
+    assert planned(xtx) == [result["files"][0]["id"]]
 
 
 def test_what_cannot_be_chosen(xtx):
@@ -225,7 +232,8 @@ def test_a_copy_in_the_rocblas_folder_counts_as_use(host):
 def test_the_first_releases_tables_are_part_of_the_library(first_release):
     host = first_release
     tuned, found_nothing = (file for file in listed(host).values() if file["provenance"] == "tuned")
-    assert (tuned["reason"], tuned["when"]) == ("in use", "2026-12-25T13:23:42+00:00")
+    assert tuned["reason"] == "in use"
+    assert tuned["when"] == "2026-12-25T13:23:42+00:00"
     assert CONFIG in refusal(host, "tables remove", tuned["id"])
     add(host, 8, version="100300")
     host.write()
@@ -240,7 +248,9 @@ def test_adding_the_first_releases_tuned_table_again_keeps_its_timings(first_rel
     host = first_release
     add(host, 8, version="100300")
     [again] = host.run("tables add", host / STATE / "gfx1100-hipblaslt-100300.txt")["files"]
-    assert (again["provenance"], again["serves"], len(timings(host))) == ("tuned", True, 1)
+    assert again["provenance"] == "tuned"
+    assert again["serves"] is True
+    assert len(timings(host)) == 1
 
 
 def test_a_relative_path_in_a_list_counts_as_use(two_configs):
@@ -255,4 +265,5 @@ def test_removing_another_table_leaves_the_choice(xtx):
     xtx.checkout()
     chosen, going, _ = (add(xtx, solution) for solution in (7, 8, 9))
     xtx.run("tables use", chosen)
-    assert (xtx.run("tables remove", going).code, planned(xtx)) == (0, [chosen])
+    assert xtx.run("tables remove", going).code == 0
+    assert planned(xtx) == [chosen]

@@ -61,7 +61,9 @@ def test_what_is_said_twice_is_one_measurement(measure):
 
 def test_the_table_has_the_last_word(measure):
     said, written = measure([*START, timed("lt", 8, 1.5), timed("lt_best", 7, 1)], table(8))
-    assert (said.solution, written.solution, written.best_ms) == (7, 8, 1.5)
+    assert said.solution == 7
+    assert written.solution == 8
+    assert written.best_ms == 1.5
 
 
 def test_a_winner_that_the_table_lacks_is_withdrawn(measure):
@@ -78,7 +80,8 @@ def test_nothing_counts_until_the_tuner_has_named_its_card(measure):
 @pytest.mark.parametrize("ms", [2.5, 1.99])
 def test_a_loss_or_a_gain_within_the_noise_is_lost_and_keeps_its_solution(measure, ms):
     [result] = measure([*START, timed("lt_best", 7, ms)], table(7))
-    assert (result.verdict, result.solution) == ("lost", 7)
+    assert result.verdict == "lost"
+    assert result.solution == 7
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,9 @@ def test_a_loss_or_a_gain_within_the_noise_is_lost_and_keeps_its_solution(measur
 )
 def test_an_id_with_a_fast_path_stays_unless_another_wins_by_more(measure, lines, winner):
     [result] = measure([*START, *lines, timed("lt", 7, 1), timed("lt_best", 7, 1)], table(7))
-    assert (result.verdict, result.solution, result.kernel) == ("won", winner, f"Cijk_K{winner}")
+    assert result.verdict == "won"
+    assert result.solution == winner
+    assert result.kernel == f"Cijk_K{winner}"
 
 
 def test_the_lines_of_rocblas(measure):

@@ -50,17 +50,18 @@ def is_gone(pid):
 def test_it_runs_on_the_right_card_and_libraries_heaviest_first(untuned):
     result = untuned.text("tune-missing", env=untuned.knobs() | {"LD_LIBRARY_PATH": ":.:relative"})
     (call,) = untuned.calls()
-    assert (call["HIP_VISIBLE_DEVICES"], call["LD_LIBRARY_PATH"]) == ("1", str(untuned / "opt/rocm/lib"))
-    assert (call["cases"][0], len(set(call["cases"]))) == ("f16,8192,12288,2560,12288", 56)
+    assert call["HIP_VISIBLE_DEVICES"] == "1"
+    assert call["LD_LIBRARY_PATH"] == str(untuned / "opt/rocm/lib")
+    assert call["cases"][0] == "f16,8192,12288,2560,12288"
+    assert len(set(call["cases"])) == 56
     assert {"bf16,512,10240,2560,10240", "f16,16,1280,2560,1280"} <= set(call["cases"])
-    assert (result.code, len(rows(untuned))) == (0, 56)
+    assert result.code == 0
+    assert len(rows(untuned)) == 56
     assert any(line.split()[:5] == ["bf16", "48", "2560", "96", "2.00x"] for line in result.out.splitlines())
     record = untuned.json(Path(newest(untuned)).with_name("record.json"))
-    assert (
-        record["version"],
-        record["measurements"][0]["kernel"],
-        record["measurements"][0]["default_ms"],
-    ) == (1, "Cijk_test", 2)
+    assert record["version"] == 1
+    assert record["measurements"][0]["kernel"] == "Cijk_test"
+    assert record["measurements"][0]["default_ms"] == 2
     assert "env" not in untuned.json()
 
 
@@ -74,12 +75,15 @@ def test_configure_tunes_only_when_told(untuned):
 def test_losers_and_cases_without_a_solution_get_no_row(untuned):
     result = tune(untuned, slow=[48], empty=[4])
     assert {row.case.n for row in rows(untuned)}.isdisjoint({4, 48})
-    assert (len(rows(untuned)), "bf16 4 10240 4" in result.said("case-note")) == (50, True)
+    assert len(rows(untuned)) == 50
+    assert "bf16 4 10240 4" in result.said("case-note")
 
 
 def test_nothing_to_gain_is_remembered_for_this_build_only(untuned):
     result = tune(untuned, slow="all")
-    assert (result.code, result.states, rows(untuned)) == (0, ["not-needed"], ())
+    assert result.code == 0
+    assert result.states == ["not-needed"]
+    assert rows(untuned) == ()
     untuned.put("opt/rocm/lib/libhipblaslt.so.1", "another build")
     assert untuned.run("detect").states == ["missing"]
 
@@ -119,23 +123,24 @@ def test_rocblas_defaults(host, as_live):
 def test_a_bad_run_stores_nothing(untuned, monkeypatch, knobs, cause):
     monkeypatch.setattr(engine_tuner, "CASE_TIME_LIMIT", 2 if "stall_after" in knobs else 60)
     result = tune(untuned, "--write-env", **knobs)
-    assert (result.code, cause in result.said("failed")) == (1, True)
+    assert result.code == 1
+    assert cause in result.said("failed")
     assert not [path for path in (untuned / STATE).rglob("*") if path.is_file()]
     assert is_gone(untuned.calls()[0]["pid"])
 
 
 def test_a_tuner_that_prints_nothing_is_taken_by_its_table(untuned):
-    assert (tune(untuned, mute=True).code, len(rows(untuned))) == (0, 56)
+    assert tune(untuned, mute=True).code == 0
+    assert len(rows(untuned)) == 56
 
 
 def test_a_crash_keeps_finished_cases(untuned):
     crashed = tune(untuned, die_after=20)
-    assert (crashed.code, "out of memory" in crashed.said("failed"), bool(kept(untuned))) == (
-        1,
-        True,
-        False,
-    )
-    assert (tune(untuned).code, len(rows(untuned))) == (0, 56)
+    assert crashed.code == 1
+    assert "out of memory" in crashed.said("failed")
+    assert not kept(untuned)
+    assert tune(untuned).code == 0
+    assert len(rows(untuned)) == 56
     first, second = untuned.calls()
     assert second["cases"] == first["cases"][20:]
 
@@ -169,7 +174,8 @@ def test_a_signal_leaves_no_table_and_no_child_and_one_run_holds_the_lock(untune
     assert process.wait() == code
     wait_for(lambda: is_gone(untuned.calls()[0]["pid"]))
     assert not kept(untuned)
-    assert (tune(untuned).code, len(untuned.calls()[1]["cases"])) == (0, 51)
+    assert tune(untuned).code == 0
+    assert len(untuned.calls()[1]["cases"]) == 51
 
 
 @pytest.mark.parametrize("step", range(5))
@@ -184,13 +190,8 @@ def test_a_kill_while_the_result_is_stored_is_made_good(untuned, monkeypatch, st
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(os, "replace", dying)
         tune(untuned, "--case", "f16,8,640,2560,640", "--case", "f16,16,640,2560,640")
-    assert (
-        tune(untuned, "--case", "f16,8,640,2560,640", "--case", "f16,16,640,2560,640").code,
-        len(rows(untuned)),
-    ) == (
-        0,
-        2,
-    )
+    assert tune(untuned, "--case", "f16,8,640,2560,640", "--case", "f16,16,640,2560,640").code == 0
+    assert len(rows(untuned)) == 2
 
 
 def test_the_card_and_the_kernels_are_checked_first(untuned):
@@ -206,7 +207,8 @@ def test_without_a_card_only_a_dry_run_works(host):
     host.cards("7900xtx").rocm(hipblaslt="1.3.1")
     assert host.run("tune-missing").code == host.write("--tune").code == 2
     (task,) = host.run("tune-missing", "--dry-run")["tuning"]
-    assert (task["tuner"], len(task["cases"])) == ("builtin", 56)
+    assert task["tuner"] == "builtin"
+    assert len(task["cases"]) == 56
     assert "not yet been run on an AMD card" in host.text("tune-missing", "--dry-run").out.splitlines()[0]
 
 
@@ -285,7 +287,8 @@ def test_a_retune_that_gains_nothing_retires_the_table(untuned):
     untuned.table(f"{CHECKOUT}/tools/hip", version="100301")
     tune(untuned, "--force", "--write-env")
     assert tune(untuned, "--force", "--write-env", slow="all").states == ["not-needed"]
-    assert (untuned.json()["env"], len(rows(untuned, 0))) == ({}, 56)
+    assert untuned.json()["env"] == {}
+    assert len(rows(untuned, 0)) == 56
     assert untuned.run("check").code == 0
 
 

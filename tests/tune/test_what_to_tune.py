@@ -64,13 +64,15 @@ def test_a_case_is_added_to_the_table_that_a_card_has(untuned):
 def test_a_made_up_case_is_no_tuning_but_its_row_is_not_lost(untuned):
     assert untuned.run("tune-missing", "--case", "f16,8,4,4,4", env=untuned.knobs()).states == ["missing"]
     result = untuned.run("tune-missing", env=untuned.knobs())
-    assert (result.states, (4, 8) in [row[:2] for row in rows(untuned, result)]) == (["matched"], True)
+    assert result.states == ["matched"]
+    assert (4, 8) in [row[:2] for row in rows(untuned, result)]
 
 
 def test_a_table_of_one_real_case_is_said_to_be_incomplete(untuned):
     untuned.run("tune-missing", "--case", "f16,4096,640,2560,640", "--write-env", env=untuned.knobs())
     said = untuned.run("check").said("table-incomplete")
-    assert ("only 1 of" in said, "--force" in said) == (True, True)
+    assert "only 1 of" in said
+    assert "--force" in said
     untuned.run("tune-missing", "--force", "--write-env", env=untuned.knobs())
     assert "table-incomplete" not in untuned.run("check").codes
 
@@ -90,7 +92,9 @@ def test_a_table_for_the_users_own_shapes_counts(untuned):
     result = untuned.run(
         "tune-missing", "--shapes", untuned.put("s.yaml", SHAPES), "--write-env", env=untuned.knobs()
     )
-    assert (result.code, len(rows(untuned, result)), untuned.run("check").code) == (0, 4, 0)
+    assert result.code == 0
+    assert len(rows(untuned, result)) == 4
+    assert untuned.run("check").code == 0
 
 
 @pytest.mark.parametrize("has_table", [False, True])
@@ -106,9 +110,11 @@ def test_it_goes_to_no_config_of_another_model(untuned, has_table, shapes):
     untuned.run("tune-missing", "--case", "f16,8,4,4,4", "--config", glm, env=untuned.knobs())
     tables = [config["tables"][0] for config in untuned.write()["configs"]]
     assert [each["provenance"] for each in tables] == ["tuned", "engine" if has_table else None]
-    assert ([each["active"] for each in tables], tables[0]["rows"] % 2) == ([True, has_table], 1)
+    assert [each["active"] for each in tables] == [True, has_table]
+    assert tables[0]["rows"] % 2 == 1
     copy = untuned.put(CONFIG, glm.read_text())  # of that config, under another name
-    assert (untuned.write()["written"], copy.read_text()) == ([], glm.read_text())
+    assert untuned.write()["written"] == []
+    assert copy.read_text() == glm.read_text()
 
 
 def test_a_config_that_would_lose_shapes_keeps_its_table(untuned):
@@ -139,7 +145,9 @@ def test_a_config_that_would_lose_shapes_keeps_its_table(untuned):
 )
 def test_a_bad_shapes_file_is_refused_by_line(untuned, text, cause):
     result = untuned.run("tune-missing", "--shapes", untuned.put("s.yaml", text), env=untuned.knobs())
-    assert (result.code, cause in result.said("bad-input"), (untuned / "calls").exists()) == (2, True, False)
+    assert result.code == 2
+    assert cause in result.said("bad-input")
+    assert not (untuned / "calls").exists()
 
 
 def test_it_says_what_to_expect_and_what_came_of_it(untuned):
@@ -171,15 +179,21 @@ def widening(untuned, monkeypatch):
 
 def test_ctrl_c_in_the_wide_search_keeps_the_best_so_far(untuned, widening):
     result, job = widening(3)
-    assert (result.code, job.budget, len(result["written"])) == (130, 120, 1)
+    assert result.code == 130
+    assert job.budget == 120
+    assert len(result["written"]) == 1
     assert "configure --write-env" in result.said("interrupted")
     assert rows(untuned, untuned.write()) == [(640, 512, 1), (640, 4096, 2)]
 
 
 def test_ctrl_c_in_the_first_pass_makes_no_table_and_the_next_run_goes_on(untuned, widening):
-    assert (widening(1)[0].code, list((untuned / STATE).glob("tables/*"))) == (130, [])
+    assert widening(1)[0].code == 130
+    assert list((untuned / STATE).glob("tables/*")) == []
     result, job = widening(None, "--budget", "7")
-    assert (result.code, job.budget, [each.case.t for each in job.known], len(job.cases)) == (0, 7, [4096], 1)
+    assert result.code == 0
+    assert job.budget == 7
+    assert [each.case.t for each in job.known] == [4096]
+    assert len(job.cases) == 1
 
 
 def test_a_losing_count_that_is_added_to_a_shape_with_rows_gets_its_own(untuned):

@@ -53,7 +53,8 @@ def test_an_rx_9060_xt_ends_on_its_table_and_undo_takes_it_back(package, cli, tm
         "source": "library",
     }
     assert json.loads(package.config_file.read_bytes())["env"] == {LT: str(table)}
-    assert (b"\r" in table.read_bytes(), cli("check").code) == (False, 0)
+    assert b"\r" not in table.read_bytes()
+    assert cli("check").code == 0
     cli("configure", "--undo")
     assert package.config_file.read_bytes() == before
 
@@ -82,7 +83,8 @@ def test_without_hip_only_present_adapters_count(package, cli, monkeypatch):
     )
     result = cli("detect", "--json", env=env)
     assert cards(result) == [(0, "gfx1036", False), (1, "gfx1200", True)]
-    assert (result["gpus"][1]["name"], "hip-order-unknown" in result.codes) == ("AMD Radeon RX 9060 XT", True)
+    assert result["gpus"][1]["name"] == "AMD Radeon RX 9060 XT"
+    assert "hip-order-unknown" in result.codes
 
 
 def test_the_system32_trap(package, cli, monkeypatch):
@@ -131,7 +133,8 @@ def test_writers_take_turns(package):
     argv = [sys.executable, "-m", "strata_setup", "configure", "--write-env", "--json"]
     writers = [subprocess.Popen(argv, stdout=subprocess.PIPE) for _ in range(3)]
     written = [len(json.loads(writer.communicate()[0])["written"]) for writer in writers]
-    assert (sorted(written), [writer.returncode for writer in writers]) == ([0, 0, 2], [0, 0, 0])
+    assert sorted(written) == [0, 0, 2]
+    assert [writer.returncode for writer in writers] == [0, 0, 0]
 
 
 def test_a_report_gives_the_same_plan(package, cli):
@@ -141,8 +144,6 @@ def test_a_report_gives_the_same_plan(package, cli):
         tar.extractall(filter="data")
         assert not any(SECRET.encode() in tar.extractfile(each).read() for each in tar if each.isfile())
     replayed = cli("detect", "--json", "--root", "strata-setup-report")
-    assert (replayed["gpus"], replayed["env"], replayed.states) == (
-        original["gpus"],
-        {SWITCH: "on"},
-        ["matched"],
-    )
+    assert replayed["gpus"] == original["gpus"]
+    assert replayed["env"] == {SWITCH: "on"}
+    assert replayed.states == ["matched"]

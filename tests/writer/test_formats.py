@@ -87,10 +87,13 @@ def test_what_a_format_cannot_hold_is_refused(host, folder, form):
     result = (
         host.cards("7900xtx").rocm(folder).text("configure", "--format", form, "--rocm-path", host / folder)
     )
-    assert (result.code, result.out) == (2, "")
+    assert result.code == 2
+    assert result.out == ""
 
 
 def test_stdout_holds_only_the_variables(host):
     result = host.cards("7900xtx").rocm(hipblaslt="1.3.1").text("configure", "--format", "dotenv")
-    assert (result.code, result.out, "No table fits" in result.err) == (0, f"{LIB}=/opt/rocm/lib\n", True)
+    assert result.code == 0
+    assert result.out == f"{LIB}=/opt/rocm/lib\n"
+    assert "No table fits" in result.err
     assert host.run("configure", "--format", "sh").code == 2

@@ -65,7 +65,8 @@ class Traced:
     def under(self, how):
         """After each run that got the signal at another call, its exit code."""
         code, calls = self.run()
-        assert (code, len(calls) > 15) == (0, True)
+        assert code == 0
+        assert len(calls) > 15
         for at, call in enumerate(calls):
             yield self.run("-e", f"inject={call}:signal={how.name}:when={calls[: at + 1].count(call)}")[0]
 
@@ -112,15 +113,18 @@ def test_a_signal_leaves_all_old_or_all_new_with_the_records_to_match(two, trace
     new, endings = two.snapshot(), []
     for code in sweep.under(how):
         endings.append(two.snapshot())
-        assert (code, endings[-1] in (old, new)) == (130, True)
-    assert old in endings and new in endings
+        assert code == 130
+        assert endings[-1] in (old, new)
+    assert old in endings
+    assert new in endings
 
 
 def test_under_nohup_a_hangup_does_not_stop_a_write(two, traced):
     command = traced("configure", "--write-env", on_hangup=signal.SIG_IGN)
     code, calls = command.run("-e", "inject=fsync:signal=SIGHUP")
     assert "fsync" in calls
-    assert (code, two.run("check").code) == (0, 0)
+    assert code == 0
+    assert two.run("check").code == 0
 
 
 @pytest.mark.parametrize("next_run", ["--write-env", "--undo"])
@@ -132,7 +136,8 @@ def test_after_a_killed_write_one_undo_takes_everything_back(two, traced, next_r
             split += 1
             assert "write-unfinished" in two.run("check").codes
         if next_run == "--write-env":
-            assert (two.write().code, two.run("check").code) == (0, 0)
+            assert two.write().code == 0
+            assert two.run("check").code == 0
         assert "undo-skipped" not in two.run("configure", "--undo").codes
         assert users_files(two) == old
         assert holders_of_the_key(two) == {str(two / CONFIG), str(two / OTHER)}
@@ -159,7 +164,8 @@ def test_what_the_owner_saved_after_a_kill_is_not_written_over(two, traced):
         if "env" in two.json() and "env" not in two.json(OTHER):
             break
     two.config(OTHER, exe="engine/strata", port=9).write()
-    assert (two.json(OTHER)["port"], two.run("check").code) == (9, 0)
+    assert two.json(OTHER)["port"] == 9
+    assert two.run("check").code == 0
 
 
 def test_a_killed_undo_takes_back_a_config_that_was_saved_since(two, traced):
@@ -170,7 +176,9 @@ def test_a_killed_undo_takes_back_a_config_that_was_saved_since(two, traced):
     assert "--undo" in two.run("check").said("write-unfinished")
     two.put(CONFIG, (two / CONFIG).read_text().replace('"backend"', '"port": 9, "backend"'))
     result = two.run("configure", "--undo")
-    assert (two.json()["port"], "env" in two.json(), result["findings"]) == (9, False, [])
+    assert two.json()["port"] == 9
+    assert "env" not in two.json()
+    assert result["findings"] == []
 
 
 @pytest.mark.parametrize("call", ["fsync", "replace"])
@@ -189,7 +197,8 @@ def test_a_config_that_is_saved_in_the_midst_of_our_write_keeps_the_edit(two, mo
             result = two.write()
         if result.code == 0:
             break
-        assert (two.json(OTHER)["port"], "saved by someone else" in result.said("failed")) == (9, True)
+        assert two.json(OTHER)["port"] == 9
+        assert "saved by someone else" in result.said("failed")
         two.put(OTHER, before[str(two / OTHER)])
         assert two.snapshot() == before
     assert step >= 5

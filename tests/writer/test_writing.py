@@ -57,11 +57,9 @@ def test_undo_reverts_only_keys_that_still_hold_our_values(xtx):
     xtx.checkout(lib_dirs=["/opt/rocm/lib"], env={LT: "/from/stratas/setup.txt"}, port=1)
     result = xtx.run("configure", "--undo")
     config = xtx.json()
-    assert ("lib_dirs" in config, config["env"], config["port"]) == (
-        False,
-        {LT: "/from/stratas/setup.txt"},
-        1,
-    )
+    assert "lib_dirs" not in config
+    assert config["env"] == {LT: "/from/stratas/setup.txt"}
+    assert config["port"] == 1
     assert LT in result.said("undo-skipped")
 
 
@@ -78,13 +76,12 @@ def test_undo_goes_back_one_write_at_a_time(xtx):
 def test_someone_elses_output_file_is_kept_aside_and_out_of_our_records(xtx):
     file = xtx.put("/etc/strata.env", f"API_KEY={SECRET}\n")
     backup = xtx.write("--output", file)["written"][1]
-    assert ((xtx / backup).read_text(), (xtx / backup).stat().st_mode & 0o777) == (
-        f"API_KEY={SECRET}\n",
-        0o600,
-    )
+    assert (xtx / backup).read_text() == f"API_KEY={SECRET}\n"
+    assert (xtx / backup).stat().st_mode & 0o777 == 0o600
     assert SECRET not in (xtx / f"{STATE}/undo.json").read_text()
     xtx.run("configure", "--undo")
-    assert (file.read_text(), (xtx / backup).exists()) == (f"API_KEY={SECRET}\n", False)
+    assert file.read_text() == f"API_KEY={SECRET}\n"
+    assert not (xtx / backup).exists()
 
 
 def test_undo_finds_a_file_outside_the_root(xtx, tmp_path):
@@ -103,7 +100,8 @@ def test_a_write_goes_through_a_link_and_keeps_the_mode(xtx):
     real.chmod(0o640)
     xtx.link(CONFIG, "/real.json")
     xtx.write()
-    assert ((xtx / CONFIG).is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
+    assert (xtx / CONFIG).is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o640
     assert xtx.json("/real.json")["env"] == {LT: TABLE}
 
 
@@ -112,7 +110,8 @@ def test_new_files_belong_to_the_configs_owner(xtx):
     os.chown(xtx.checkout() / CONFIG, 1234, 4321)
     xtx.write()
     for path in (xtx / CONFIG, xtx / STATE, *(xtx / STATE).rglob("*")):
-        assert (path.stat().st_uid, path.stat().st_gid) == (1234, 4321)
+        assert path.stat().st_uid == 1234
+        assert path.stat().st_gid == 4321
 
 
 @as_root
@@ -135,7 +134,9 @@ def test_every_target_is_validated_first(xtx):
     (xtx / f"{CHECKOUT}/strata-z.json").chmod(0o444)
     before = xtx.snapshot()
     result = xtx.write()
-    assert (result.code, "--output" in result.said("failed"), xtx.snapshot()) == (1, True, before)
+    assert result.code == 1
+    assert "--output" in result.said("failed")
+    assert xtx.snapshot() == before
     assert xtx.write("--output", xtx / "strata.env").code == 0
 
 
@@ -160,7 +161,8 @@ def test_a_failure_at_any_step_changes_nothing(xtx, monkeypatch, call, cause, st
         return real(*arguments)
 
     monkeypatch.setattr(os, call, failing)
-    assert (xtx.write().code, xtx.snapshot()) == (1, before)
+    assert xtx.write().code == 1
+    assert xtx.snapshot() == before
     assert len(xtx.write()["written"]) == 3
 
 
@@ -170,7 +172,9 @@ def test_a_really_bind_mounted_config(xtx):
     if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:
         pytest.skip("mounting needs privileges")
     result = subprocess.run([*mount, *xtx.argv("configure", "--write-env")], capture_output=True, text=True)
-    assert (result.returncode, "--output" in result.stderr, xtx.snapshot()) == (1, True, before)
+    assert result.returncode == 1
+    assert "--output" in result.stderr
+    assert xtx.snapshot() == before
 
 
 KILLED = """
@@ -231,7 +235,8 @@ def test_an_edit_between_plan_and_write_is_not_lost(xtx):
         strata_setup.apply(plan)
     xtx.checkout(port=9)
     assert strata_setup.apply(plan)["written"] == [TABLE, CONFIG]
-    assert (xtx.json()["port"], strata_setup.detect(options)["tables"][0]["active"]) == (9, True)
+    assert xtx.json()["port"] == 9
+    assert strata_setup.detect(options)["tables"][0]["active"] is True
 
 
 def test_files_of_format_version_1_still_work(host):
@@ -241,7 +246,8 @@ def test_files_of_format_version_1_still_work(host):
         "/opt/rocm/lib/libhipblaslt.so.1", "one build"
     )
     result = host.run("check", "--answers", host / "answers.yaml")
-    assert (result.states, result["changes"]) == (["matched", "not-needed"], [])
+    assert result.states == ["matched", "not-needed"]
+    assert result["changes"] == []
     host.put("/opt/rocm/lib/libhipblaslt.so.1", "another build")
     assert "library-build-changed" in host.run("check").codes
     host.run("configure", "--undo")
