@@ -12,8 +12,9 @@ import pytest
 from strata_setup import resources
 from strata_setup.cli.main import run
 from strata_setup.facts import common
-from tests.support import live
+from tests.support import live, transcript
 from tests.support.hosts import CHECKOUT, SECRET, STATE, FakeHost
+from tests.support.transcript import pytest_runtest_makereport, record_subprocesses  # noqa: F401
 
 # Published, the schema allows new keys. Here it must name every one.
 _TEXT = Path(resources.DATA, "output.schema.json").read_text()
@@ -33,6 +34,10 @@ class Result(dict):
         assert "internal error" not in out + err
         if is_json:
             _SCHEMA.validate(dict(self))
+
+    def __repr__(self):
+        codes = sorted({finding["code"] for finding in self.get("findings", ())})
+        return f"<exit {self.code}, findings {codes}>"
 
     @property
     def states(self):
@@ -58,7 +63,9 @@ def invoke(*arguments, env=None, stdin=b""):
         contextlib.redirect_stderr(streams[1]),
     ):
         code = run([str(argument) for argument in arguments])
-    return Result(code, *(stream.buffer.getvalue().decode() for stream in streams), "--json" in arguments)
+    out, err = (stream.buffer.getvalue().decode() for stream in streams)
+    transcript.record(["strata-setup", *arguments], code, out, err)
+    return Result(code, out, err, "--json" in arguments)
 
 
 class TestHost(FakeHost):

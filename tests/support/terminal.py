@@ -6,6 +6,7 @@ import signal
 
 import pexpect
 
+from tests.support import transcript
 from tests.support.signals import starting_with
 
 
@@ -22,10 +23,13 @@ def converse(argv, *exchanges, env=None):
         preexec_fn=starting_with(signal.SIGINT),
     )
     child.logfile_read = screen = io.StringIO()
-    for question, answer in exchanges:
-        child.expect_exact(question)
-        child.sendintr() if answer is KeyboardInterrupt else child.sendline(answer)
-    child.expect(pexpect.EOF)
-    child.close()
+    try:
+        for question, answer in exchanges:
+            child.expect_exact(question)
+            child.sendintr() if answer is KeyboardInterrupt else child.sendline(answer)
+        child.expect(pexpect.EOF)
+    finally:
+        child.close()
+        transcript.record(argv, child.exitstatus, screen.getvalue())
     assert "Traceback" not in screen.getvalue()
     return child.exitstatus, screen.getvalue()
