@@ -14,6 +14,7 @@ from strata_setup.cli.main import run
 from strata_setup.facts import common
 from tests.support import live, transcript
 from tests.support.hosts import CHECKOUT, SECRET, STATE, FakeHost
+from tests.support.speed import no_waiting_for_the_disk, pytest_collection_finish, pytest_configure  # noqa: F401
 from tests.support.transcript import pytest_runtest_makereport, record_subprocesses  # noqa: F401
 
 # Published, the schema allows new keys. Here it must name every one.

@@ -5,31 +5,16 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 
 import pytest
 
+from tests.support.forking import ForkingRunner
 from tests.support.hosts import CHECKOUT, CONFIG, NEW_ENGINE, SECRET, STATE
 from tests.support.signals import starting_with
 
 pytestmark = pytest.mark.slow
 CALLS = "rename,renameat,renameat2,unlink,unlinkat,fsync,mkdir,mkdirat,chmod,fchmodat,flock"
 OTHER = f"{CHECKOUT}/strata-z.json"
-# It starts once, and forks a run for each line of input, so that a sweep does not pay for 100 starts.
-RUNNER = """
-import os, signal, sys
-from strata_setup.cli.main import main
-import strata_setup.actions.undo, strata_setup.cli.configure, strata_setup.writer.apply
-signal.signal(signal.SIGINT, signal.default_int_handler)
-while sys.stdin.readline():
-    if not (pid := os.fork()):
-        print(os.getpid(), flush=True)
-        os.read(0, 1)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        os.dup2(1, 2)
-        main()
-    print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
-"""
 
 
 class Traced:
@@ -38,26 +23,17 @@ class Traced:
     def __init__(self, host, *command, on_hangup=signal.SIG_DFL):
         self.host, self.pristine = host, host.root.with_name("pristine")
         shutil.copytree(host.root, self.pristine)
-        argv = [sys.executable, "-B", "-c", RUNNER, *command, *host.flags]
-        self.runner = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            preexec_fn=starting_with(signal.SIGHUP, on_hangup),
-        )
+        self.runner = ForkingRunner(*command, *host.flags, preexec_fn=starting_with(signal.SIGHUP, on_hangup))
 
     def run(self, *options):
         shutil.rmtree(self.host.root)
         shutil.copytree(self.pristine, self.host.root)
-        self.runner.stdin.write(b"\n")
-        pid = self.runner.stdout.readline().decode().strip()
-        argv = ["strace", "-p", pid, "-e", f"trace={CALLS}", *options]
+        argv = ["strace", "-p", str(self.runner.fork()), "-e", f"trace={CALLS}", *options]
         with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as strace:
             attached = "attached" in strace.stderr.readline()
-            self.runner.stdin.write(b"x")
+            self.runner.release()
             calls = re.findall(r"(?m)^(\w+)\(", strace.stderr.read())
-        code = int(self.runner.stdout.readline())
+        code = self.runner.wait()
         if not attached:
             pytest.skip("strace may not attach to a process here")
         return code, calls
@@ -84,7 +60,7 @@ def traced(two):
     made = []
     yield lambda *command, **options: made.append(Traced(two, *command, **options)) or made[-1]
     for each in made:
-        each.runner.communicate()
+        each.runner.close()
 
 
 def users_files(host):

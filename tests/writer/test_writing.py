@@ -13,6 +13,7 @@ import pytest
 import strata_setup
 from strata_setup.host import users
 from strata_setup.host.machine import Host
+from tests.support.forking import ForkingRunner
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE
 from tests.support.shared import REPOSITORY
 
@@ -177,32 +178,18 @@ def test_a_really_bind_mounted_config(xtx):
     assert xtx.snapshot() == before
 
 
-KILLED = """
-import os, sys
-from strata_setup.cli.main import main
-left = int(sys.argv.pop(1))
-def hook(event, arguments):
-    global left
-    if event in ("os.mkdir", "os.rename", "os.chmod") or event == "open" and arguments[1] == "x":
-        left -= 1
-        if left < 0:
-            os.kill(os.getpid(), 9)
-sys.addaudithook(hook)
-main()
-"""
-
-
-def test_a_kill_at_each_step_leaves_whole_files_and_the_next_run_works(host):
+def test_a_kill_at_each_step_leaves_whole_files_and_the_next_run_works(host, request):
     host.cards("7900xtx", "r9700").rocm().checkout(exe=NEW_ENGINE)
     shutil.copytree(host.root, pristine := host.root.with_name("pristine"))
     old = host.snapshot()
     host.write()
     new = host.snapshot()
+    runner = ForkingRunner("configure", "--write-env", *host.flags)
+    request.addfinalizer(runner.close)
     for step in range(99):
         shutil.rmtree(host.root)
         shutil.copytree(pristine, host.root)
-        argv = [sys.executable, "-B", "-c", KILLED, str(step), "configure", "--write-env", *host.flags]
-        if subprocess.run(argv, capture_output=True).returncode == 0:
+        if runner.run(changes_before_kill=step) == 0:
             break
         assert all(
             data in (old.get(path), new[path]) for path, data in host.snapshot().items() if path in new
