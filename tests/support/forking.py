@@ -1,7 +1,8 @@
 """Starts the tool once and forks each run from it, for sweeps that kill one run at each of its steps.
 
-As a script: forking.py ARGUMENTS..., which are the tool's. Each line of input forks a run, which prints its
-pid and waits for one more byte. Its exit code is printed when it has ended.
+As a script: forking.py ARGUMENTS..., which are the tool's. Each line of input forks a run. Before its first
+change to a file, the run prints its pid and waits for one more byte, so that a tracer need not follow the
+planning. Its exit code is printed when it has ended.
 """
 
 import gc
@@ -15,12 +16,13 @@ import sys
 import strata_setup
 from strata_setup.cli.main import main
 
-# What a write does not need. The tuner's numpy would start threads, and a fork does not take those along.
+# A write needs none of these, and the tuner's numpy would start threads, which a fork leaves behind.
 _NOT_PRELOADED = ("__main__", "bench", "tune")
+_CHANGES = ("os.mkdir", "os.rename", "os.chmod")  # audit events
 
 
 class ForkingRunner:
-    """Runs one command line again and again. Close it, or use it with `contextlib.closing`."""
+    """Runs one command line, which must change a file, again and again."""
 
     def __init__(self, *arguments, **popen_options):
         self._process = subprocess.Popen(
@@ -33,7 +35,7 @@ class ForkingRunner:
         )
 
     def fork(self, changes_before_kill=None):
-        """Fork a run that waits for `release`, and return its pid."""
+        """Fork a run that waits for `release` before its first change to a file, and return its pid."""
         self._process.stdin.write(f"{changes_before_kill}\n".encode())
         return int(self._process.stdout.readline())
 
@@ -61,25 +63,29 @@ def _preload(package):
                 _preload(imported)
 
 
-def _kill_after(changes):
-    def hook(event, arguments):
-        nonlocal changes
-        if event in ("os.mkdir", "os.rename", "os.chmod") or (event == "open" and arguments[1] == "x"):
-            changes -= 1
-            if changes < 0:
+def _run(changes_before_kill):
+    pipe, changes, is_released = os.dup(1), 0, False
+
+    def before_each_change(event, arguments):
+        nonlocal changes, is_released
+        is_change = event in _CHANGES or (event == "open" and arguments[2] & os.O_EXCL)
+        if not is_released and (is_change or event in ("os.remove", "fcntl.flock")):
+            os.write(pipe, b"%d\n" % os.getpid())
+            os.read(0, 1)
+            is_released = True
+        if is_change:
+            if changes == changes_before_kill:
                 os.kill(os.getpid(), signal.SIGKILL)
+            changes += 1
 
-    sys.addaudithook(hook)
-
-
-def _run_when_released(line):
-    print(os.getpid(), flush=True)
-    os.read(0, 1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(1, 2)
-    if line.strip().isdigit():
-        _kill_after(int(line))
-    main()
+    sys.addaudithook(before_each_change)
+    try:
+        main()
+    finally:
+        if not is_released:
+            os.write(pipe, b"the run ended before it changed any file\n")
 
 
 def _serve():
@@ -88,7 +94,7 @@ def _serve():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     while line := sys.stdin.readline():
         if not (pid := os.fork()):
-            _run_when_released(line)
+            _run(int(line) if line.strip().isdigit() else None)
         print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
 
 

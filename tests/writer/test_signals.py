@@ -38,13 +38,14 @@ class Traced:
             pytest.skip("strace may not attach to a process here")
         return code, calls
 
-    def under(self, how):
+    def under(self, how, only=""):
         """After each run that got the signal at another call, its exit code."""
         code, calls = self.run()
         assert code == 0
         assert len(calls) > 15
         for at, call in enumerate(calls):
-            yield self.run("-e", f"inject={call}:signal={how.name}:when={calls[: at + 1].count(call)}")[0]
+            if call.startswith(only):
+                yield self.run("-e", f"inject={call}:signal={how.name}:when={calls[: at + 1].count(call)}")[0]
 
 
 @pytest.fixture
@@ -136,9 +137,11 @@ def test_a_killed_undo_is_finished_by_the_next_and_no_earlier_write_goes_with_it
 
 
 def test_what_the_owner_saved_after_a_kill_is_not_written_over(two, traced):
-    for _ in traced("configure", "--write-env").under(signal.SIGKILL):
+    for _ in traced("configure", "--write-env").under(signal.SIGKILL, only="rename"):
         if "env" in two.json() and "env" not in two.json(OTHER):
             break
+    else:
+        pytest.fail("no kill fell between the two configs")
     two.config(OTHER, exe="engine/strata", port=9).write()
     assert two.json(OTHER)["port"] == 9
     assert two.run("check").code == 0
@@ -146,9 +149,11 @@ def test_what_the_owner_saved_after_a_kill_is_not_written_over(two, traced):
 
 def test_a_killed_undo_takes_back_a_config_that_was_saved_since(two, traced):
     two.write()
-    for _ in traced("configure", "--undo").under(signal.SIGKILL):
+    for _ in traced("configure", "--undo").under(signal.SIGKILL, only="rename"):
         if "env" in two.json() and "env" not in two.json(OTHER):
             break
+    else:
+        pytest.fail("no kill fell between the two configs")
     assert "--undo" in two.run("check").said("write-unfinished")
     two.put(CONFIG, (two / CONFIG).read_text().replace('"backend"', '"port": 9, "backend"'))
     result = two.run("configure", "--undo")
