@@ -12,10 +12,10 @@ import pytest
 from strata_setup import resources
 from strata_setup.cli.main import run
 from strata_setup.facts import common
-from tests.support import live, transcript
+from tests.support import finding_codes, live, transcript
 from tests.support.hosts import CHECKOUT, SECRET, STATE, FakeHost
-from tests.support.speed import no_waiting_for_the_disk, pytest_collection_finish, pytest_configure  # noqa: F401
-from tests.support.transcript import pytest_runtest_makereport, record_subprocesses  # noqa: F401
+
+pytest_plugins = [f"tests.support.{name}" for name in ("finding_codes", "speed", "transcript")]
 
 # Published, the schema allows new keys. Here it must name every one.
 _TEXT = Path(resources.DATA, "output.schema.json").read_text()
@@ -35,6 +35,7 @@ class Result(dict):
         assert "internal error" not in out + err
         if is_json:
             _SCHEMA.validate(dict(self))
+            finding_codes.record(self.codes)
 
     def __repr__(self):
         codes = sorted({finding["code"] for finding in self.get("findings", ())})

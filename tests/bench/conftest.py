@@ -3,7 +3,20 @@ import tempfile
 
 import pytest
 
-from tests.bench.rig import Rig, as_running_host
+from strata_setup import SetupError
+from tests.bench.rig import Rig, as_running_host, said
+from tests.support import finding_codes
+
+
+class RecordingRig(Rig):
+    def bench(self, *arguments, **keywords):
+        try:
+            benched = super().bench(*arguments, **keywords)
+        except SetupError as failure:
+            finding_codes.record([failure.code])
+            raise
+        finding_codes.record(said(benched))
+        return benched
 
 
 @pytest.fixture
@@ -11,7 +24,7 @@ def bare(tmp_path, monkeypatch):
     """A host with nothing on it yet. However a test ends, no process and no temporary file may be left."""
     if sys.platform == "win32":
         pytest.skip("its programs are shell scripts")
-    rig, temporary = Rig(tmp_path / "root"), tmp_path / "tmp"
+    rig, temporary = RecordingRig(tmp_path / "root"), tmp_path / "tmp"
     temporary.mkdir()
     monkeypatch.setenv("HOME", str(rig / "home/me"))
     monkeypatch.setenv("TMPDIR", str(temporary))

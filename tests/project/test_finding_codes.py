@@ -1,9 +1,9 @@
-"""Every finding code has its line in the docs, and a test that names it."""
+"""Every finding code has its line in the docs. `tests/support/finding_codes.py` sees that each is tested."""
 
 import ast
-import re
 from functools import cache
 
+from tests.support.finding_codes import documented
 from tests.support.shared import REPOSITORY
 
 
@@ -22,10 +22,4 @@ def codes():
 
 
 def test_each_has_one_line_in_the_docs():
-    lines = re.findall(r"(?m)^\| `([\w-]+)`", (REPOSITORY / "docs/findings.md").read_text())
-    assert sorted(lines) == sorted(codes())
-
-
-def test_each_is_named_by_a_test():
-    tests = "".join(file.read_text("utf-8") for file in REPOSITORY.glob("tests/**/test_*.py"))
-    assert sorted(code for code in codes() if f'"{code}"' not in tests) == []
+    assert sorted(documented()) == sorted(codes())

@@ -1,4 +1,7 @@
-"""Adds a test's last commands, with all that they printed, to the report of its failure."""
+"""Adds a test's last commands, with all that they printed, to the report of its failure.
+
+PYTEST_DONT_REWRITE
+"""
 
 import os
 import shlex
