@@ -83,9 +83,13 @@ def _run(changes_before_kill):
     sys.addaudithook(before_each_change)
     try:
         main()
+    except SystemExit as ended:
+        if is_released:
+            os._exit(ended.code)  # the interpreter's own clean-up would take as long as the write
     finally:
         if not is_released:
             os.write(pipe, b"the run ended before it changed any file\n")
+            os._exit(1)
 
 
 def _serve():
