@@ -18,7 +18,7 @@ from strata_setup.errors import SetupError
 from strata_setup.host.paths import MAX_FILE
 from strata_setup.host.process import Child, ChildFailed
 from strata_setup.tuner.cases import case_argument
-from strata_setup.tuner.job import MIN_GAIN, Job, WrongTarget
+from strata_setup.tuner.job import NOISE_GAIN, Job, WrongTarget
 
 CASE_TIME_LIMIT = 600.0
 _TRY_BUILTIN = "try --tuner builtin"
@@ -145,7 +145,7 @@ class Transcript:
         if best.ms:
             favoured = [each for each in heard.candidates if self._has_a_bonus(case, each)]
             best = min([best, *favoured], key=ms_in_the_engine)
-            won = not default_ms or default_ms >= MIN_GAIN * ms_in_the_engine(best)
+            won = not default_ms or default_ms >= NOISE_GAIN * ms_in_the_engine(best)
         return Measurement(case, "won" if won else "lost", best.solution, default_ms, best.ms, best.kernel)
 
     def _has_a_bonus(self, case: Case, candidate: _Candidate) -> bool:

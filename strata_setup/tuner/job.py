@@ -9,7 +9,7 @@ from strata_setup.errors import SetupError
 
 WORKSPACE = 32 << 20  # the engine's
 HEADROOM = 256 << 20  # of VRAM, for the libraries' own code and buffers, and for a desktop
-MIN_GAIN = 1.01  # less is noise: the default is often one of the candidates, and would beat itself
+NOISE_GAIN = 1.01  # less is noise: the default is often one of the candidates, and would beat itself
 
 # Where a row has one of these ids, the engine runs a kernel of its own in its place, which is so much faster.
 _FAST_PATHS = {("gfx1151", Shape("bf16", 320, 10240, 320)): {1176: 1.018, 1177: 1.018}}

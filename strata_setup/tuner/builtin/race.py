@@ -6,7 +6,7 @@ from typing import NamedTuple
 from strata_setup.tuner.builtin.native import Launch
 from strata_setup.tuner.builtin.timing import launches
 from strata_setup.tuner.builtin.track import Runner, Track
-from strata_setup.tuner.job import MIN_GAIN
+from strata_setup.tuner.job import NOISE_GAIN
 
 _SAMPLE_MS = 0.2  # a shorter kernel is launched several times for one sample
 _DISAPPOINTING = 1.03  # times the default
@@ -48,7 +48,7 @@ class Duel(NamedTuple):
     def is_clear(self, bonus: float) -> bool:
         """Whether the runner is faster beyond noise: by a margin, and in all pairs but one."""
         pairs = zip(self.runner, self.rival, strict=True)
-        setbacks = sum(rival_ms * bonus < MIN_GAIN * ms for ms, rival_ms in pairs)
+        setbacks = sum(rival_ms * bonus < NOISE_GAIN * ms for ms, rival_ms in pairs)
         return setbacks <= 1 and self.rival_ms * bonus - self.ms >= _RESOLUTION_MS
 
 
