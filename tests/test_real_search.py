@@ -93,13 +93,13 @@ def test_no_candidate_makes_the_engine_take_a_huge_workspace(rdna2):
     """At T = 8192, four slices take 1.25 GiB. Nothing is computed here, as that would take minutes."""
     script = f"""
 from strata_setup.catalog.table import Case
-from strata_setup.tuner.builtin import hip, native, problem, rocblas
-gpu = hip.Gpu(native.load("amdhip64", {rdna2.libraries}))
-library = rocblas.Rocblas(native.load("rocblas", {rdna2.libraries}), gpu)
+from strata_setup.tuner.builtin import hip, operands, rocblas
+device = hip.Device(hip.load("amdhip64", {rdna2.libraries}))
+library = rocblas.Rocblas(hip.load("rocblas", {rdna2.libraries}), device)
 for t in 256, 8192:
-    posed = problem.Arena(gpu).pose(Case("f16o", 10240, 1024, 10240, t))
-    native.queue(library.default(posed).launcher(t))
-    print(len(library.all_candidates(posed)) > len(library.candidates(posed)))
+    laid_out = operands.OperandBuffer(device).lay_out(Case("f16o", 10240, 1024, 10240, t))
+    hip.queue(library.default(laid_out).launcher(t))
+    print(len(library.all_candidates(laid_out)) > len(library.candidates(laid_out)))
 """
     said = subprocess.check_output([rdna2.python, "-c", script], env=rdna2.environment(THIN_COMPUTE="0"))
     assert said.split() == [b"True", b"False"]

@@ -15,16 +15,16 @@ from pathlib import Path
 from benchmarks.tuner.programs import build, make_job
 from strata_setup.blas import HIPBLASLT
 from strata_setup.tuner.builtin import measure
-from strata_setup.tuner.builtin.protocol import Order
+from strata_setup.tuner.builtin.protocol import Assignment
 from strata_setup.tuner.job import Job
 
 
 def profile(name: str, job: Job, output: Path) -> None:
     worker = [sys.executable, "-m", "benchmarks.tuner.timed_worker", str(output)]
-    order = pickle.dumps(Order(job, banned={}, widened=set(), deadline=None))
+    assignment = pickle.dumps(Assignment(job, banned={}, widened=set(), deadline=None))
     env = {**job.env, "OPENBLAS_NUM_THREADS": "1"}
     start = time.monotonic()
-    subprocess.run(worker, input=order, env=env, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(worker, input=assignment, env=env, stdout=subprocess.DEVNULL, check=True)
     end = time.monotonic()
     told = json.loads(output.read_text())
     seconds = {"starting Python, and imports": told["start"] - start, **told["seconds"]}

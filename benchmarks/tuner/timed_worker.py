@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from strata_setup.tuner.builtin import gates, timing, worker
-from strata_setup.tuner.builtin.hip import Gpu
-from strata_setup.tuner.builtin.reference import Reference
+from strata_setup.tuner.builtin.gates import ReferenceOutput
+from strata_setup.tuner.builtin.hip import Device
 
 LAUNCHING, LOADING = "launch calls", "launch calls in which the library loads a kernel"
 LOADING_SECONDS = 1e-3  # any other launch call takes some microseconds
@@ -37,10 +37,10 @@ def main() -> None:
     clock(worker, "_open", "starting the runtime and the libraries")
     clock(gates, "queue", LAUNCHING)
     clock(timing, "queue", LAUNCHING)
-    clock(Gpu, "time", "waiting for the card")
-    clock(Gpu, "wait", "waiting for the card")
-    clock(Reference, "__init__", "copying and comparing outputs")
-    clock(Reference, "errors", "copying and comparing outputs")
+    clock(Device, "time", "waiting for the card")
+    clock(Device, "wait", "waiting for the card")
+    clock(ReferenceOutput, "__init__", "copying and comparing outputs")
+    clock(ReferenceOutput, "errors", "copying and comparing outputs")
     clock(worker, "main", "all else")
     start = time.monotonic()
     worker.main()

@@ -1,4 +1,4 @@
-"""The interface between a tuning run and a tuner: a job goes in, measurements come out."""
+"""A tuning run gives a tuner a job, and gets measurements back."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Job(NamedTuple):
     known: tuple[Measurement, ...] = ()  # of other cases, from an earlier run: they are only widened
 
     def bonus(self, case: Case, solution: int) -> float:
-        """By what factor a solution is worth more to the engine than its time shows. Nearly always 1."""
+        """Return by what factor a solution is worth more to the engine than its time shows, mostly 1."""
         return _FAST_PATHS.get((self.arch, case.shape), {}).get(solution, 1.0)
 
     def confirm(self, arch: str, version: str) -> None:
@@ -47,7 +47,7 @@ class Job(NamedTuple):
 
 
 class WrongTarget(SetupError):
-    pass
+    """The tuner ran on another card or library than the table is meant for."""
 
 
 # Yields each case as soon as it is measured, and again whenever it knows better: the last one counts.

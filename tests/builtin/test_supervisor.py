@@ -15,15 +15,17 @@ only_hipblaslt = pytest.mark.parametrize("library", ["hipblaslt"])
 
 def test_a_crash_a_fault_and_a_hang_cost_one_candidate_each(make_job, case, launches):
     kernels = "1:honest:8,2:abort:1,3:fault:1,4:hang:1,5:honest:5"
-    job = make_job(kernels, {"STRATA_SETUP_KERNEL_TIMEOUT": "2"}, cases=(case, case._replace(t=64)))
+    job = make_job(kernels, {"STRATA_SETUP_KERNEL_TIMEOUT": "1"}, cases=(case, case._replace(t=64)))
     results = list(measure(job))
     assert [(result.case, result.verdict, result.solution) for result in results] == [
         (case, "won", 5) for case in job.cases
     ]
     for result in results:
         crash, fault, hang = result.note.split("; ")
-        assert crash.startswith("solution 2 crashed") and "planted abort" in crash
-        assert fault.startswith("solution 3 crashed") and "illegal memory access" in fault
+        assert crash.startswith("solution 2 crashed")
+        assert "planted abort" in crash
+        assert fault.startswith("solution 3 crashed")
+        assert "illegal memory access" in fault
         assert hang.startswith("solution 4 hung")
     assert [id_ for id_, *_ in launches() if id_ in (2, 3, 4)] == [2, 3, 4]
 
@@ -39,7 +41,7 @@ def test_a_library_that_always_crashes_ends_the_run(make_job, case):
 
 @only_hipblaslt
 def test_a_case_gets_only_so_many_restarts(make_job, monkeypatch, launches):
-    monkeypatch.setattr(supervisor, "MAX_DEATHS", 2)
+    monkeypatch.setattr(supervisor, "MAX_FAILURES", 2)
     [result] = measure(make_job("1:abort:1,2:abort:1,3:abort:1"))
     assert result.verdict == "skipped"
     assert [id_ for id_, *_ in launches() if id_] == [1, 2]

@@ -12,7 +12,7 @@ import pytest
 
 from strata_setup.catalog.table import Measurement, Row
 from strata_setup.tuner.builtin import measure, worker
-from strata_setup.tuner.builtin.protocol import Order
+from strata_setup.tuner.builtin.protocol import Assignment
 
 AMPLE = 300  # seconds: the search ends by itself long before
 FIRST = ",".join(["1:honest:8", *(f"{number}:honest:30" for number in range(2, 33))])
@@ -39,7 +39,7 @@ def children():
 def test_every_case_has_a_result_before_any_is_widened(make_job, case):
     short = case._replace(t=40)
     results = measure(make_job(f"{FIRST},40:honest:6,41:honest:4", cases=(short, case), budget=AMPLE))
-    assert [(each.case, each.solution) for each in results] == [
+    assert [(result.case, result.solution) for result in results] == [
         (short, 1),
         (case, 1),
         (case, 41),
@@ -80,7 +80,7 @@ def test_a_result_stays_unless_another_kernel_is_really_faster(make_job):
 def test_a_case_that_was_not_won_is_widened_too(make_job, kernel):
     first = ",".join(f"{number}:{kernel}" for number in range(1, 33))
     results = list(measure(make_job(f"{first},40:honest:5", budget=AMPLE)))
-    assert [each.verdict == "won" for each in results] == [False, True]
+    assert [result.verdict == "won" for result in results] == [False, True]
 
 
 def test_a_solution_that_cannot_be_timed_again_is_not_replaced(make_job, case):
@@ -113,18 +113,18 @@ def test_a_restart_goes_on_where_the_search_was(make_job, case, launches):
     job = make_job(kernels, {"STANDIN_FATAL_T": "41"}, cases=(), budget=AMPLE)
     earlier = known(case._replace(t=200), ms=100), known(odd, ms=8), known(case._replace(n=4, t=10), ms=1)
     results = list(measure(job._replace(known=earlier)))
-    assert [each.case.t for each in results] == [200, 10]
+    assert [result.case.t for result in results] == [200, 10]
     counts = [t for *_, t in launches()]
     assert counts.count(41) == 1
     assert 200 not in counts[counts.index(41) :]
 
 
-def test_the_costliest_geometry_comes_first_and_skipped_cases_never(make_job, case):
+def test_the_costliest_shape_comes_first_and_skipped_cases_never(make_job, case):
     cheap, costly = case._replace(n=8), case._replace(t=20)
     skipped = Measurement(case._replace(n=4), "skipped")
     earlier = known(cheap, ms=8), skipped, known(costly, ms=4)  # for each token, that is twice as much
     results = measure(make_job(f"{FIRST},40:honest:2", cases=(), known=earlier, budget=AMPLE))
-    assert [each.case for each in results] == [costly, cheap]
+    assert [result.case for result in results] == [costly, cheap]
 
 
 def test_the_winners_of_neighbours_are_tried_first(make_job, case, launches):
@@ -143,14 +143,14 @@ def test_a_new_winner_is_tried_first_in_the_next_case(make_job, case, launches):
 def test_the_end_of_the_budget_is_left_for_the_case_at_hand(make_job, case, monkeypatch):
     clock, started = SimpleNamespace(now=0), []
 
-    def widen(present, seeds, closing):
-        started.append((clock.now, closing))
+    def widen(present, seeds, stop_at):
+        started.append((clock.now, stop_at))
         clock.now += 58
 
     monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    results = {each: known(each) for each in (case._replace(t=t) for t in range(1, 9))}
-    order = Order(make_job(FIRST, budget=120), banned={}, widened=set(), deadline=None)
-    worker._widen(SimpleNamespace(widen=widen), order, results, SimpleNamespace(send=lambda *_: None))
+    results = {case._replace(t=t): known(case._replace(t=t)) for t in range(1, 9)}
+    assignment = Assignment(make_job(FIRST, budget=120), banned={}, widened=set(), deadline=None)
+    worker._widen(SimpleNamespace(widen=widen), assignment, results, SimpleNamespace(send=lambda *_: None))
     assert started == [(0, 115), (58, 115)]
 
 
@@ -163,7 +163,7 @@ def test_hopeless_kernels_get_only_a_short_product(make_job, case, launches):
     assert {t for id_, *_, t in launches() if 40 <= id_ < 80} == {256}
 
 
-def test_kernels_that_refuse_what_the_leader_refused_are_not_raced(make_job, launches):
+def test_kernels_that_refuse_what_the_leader_refused_are_not_ranked(make_job, launches):
     odd = ",".join(f"{number}:odd:{number / 100}" for number in range(100, 200))
     *_, result = measure(make_job(f"{FIRST},{odd},90:honest:5", budget=AMPLE))
     assert result.solution == 90

@@ -1,19 +1,19 @@
-"""The built-in tuner: ctypes and numpy over the libraries that the engine loads, in a child process.
+"""The built-in tuner drives the libraries that the engine loads, through ctypes and numpy in a child process.
 
 In the caller's process:
 
-    supervisor   keeps the results and the budget, and replaces a worker that dies
-    shift        starts one worker, and hears from it by `protocol`
+    supervisor   keeps the results and the budget, and replaces a worker that crashes or hangs
+    protocol     the messages between the two processes
 
 In the child:
 
-    worker       the first pass, and then the wide search in the order of `schedule`
-    search       one case: it is laid out as a `problem`, and its kernels run on a `track`
-    screen       a first time for each kernel that its `forecast` does not rule out
-    race         the fastest of those, by `timing`
-    gates        is that one correct? They compare it with the `reference`
+    worker       runs the first pass over all cases, and then the wide search
+    search       finds the result of one case
+    operands     lays the case out in device memory
+    ranking      finds its fastest candidate, with the times that `timing` takes
+    gates        checks that this candidate is correct
 
-`hip`, `hipblaslt` and `rocblas` bind the vendor's libraries, with the help of `native`.
+`hip`, `hipblaslt` and `rocblas` bind the vendor's libraries.
 """
 
 from strata_setup.tuner.builtin.supervisor import measure

@@ -1,4 +1,4 @@
-"""hipBLASLt: the candidates of the `f16` and `bf16` cases."""
+"""Bind hipBLASLt, which offers the candidates of the `f16` and `bf16` cases."""
 
 import ctypes
 import re
@@ -6,8 +6,8 @@ from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from functools import partial
 
 from strata_setup.catalog.table import Case
-from strata_setup.tuner.builtin.native import Functions, Kernel, Launch, Signatures
-from strata_setup.tuner.builtin.problem import Problem
+from strata_setup.tuner.builtin.hip import GemmKernel, LaunchCall, NativeLibrary, Signatures
+from strata_setup.tuner.builtin.operands import Operands
 from strata_setup.tuner.job import WORKSPACE
 
 SIGNATURES: Signatures = {
@@ -46,8 +46,8 @@ _NOT_SUPPORTED = 7
 _ALPHA, _BETA = byref(c_float(1)), byref(c_float(0))
 
 
-class Algo(ctypes.Structure):
-    """`hipblasLtMatmulHeuristicResult_t`. It starts with the algo, which starts with the solution id."""
+class HeuristicResult(ctypes.Structure):
+    """Mirrors `hipblasLtMatmulHeuristicResult_t`, which starts with the algo, and that with its id."""
 
     _fields_ = (
         ("solution", c_int),
@@ -58,10 +58,10 @@ class Algo(ctypes.Structure):
     )
 
 
-class Descriptors:
-    """The engine's way of posing a product. They are small, and live as long as the process."""
+class MatmulDescriptors:
+    """Describes products as the engine does. Descriptors are small, and live as long as the process."""
 
-    def __init__(self, lt: Functions) -> None:
+    def __init__(self, lt: NativeLibrary) -> None:
         self._lt = lt
         self.product = lt.create("hipblasLtMatmulDescCreate", _COMPUTE_F32, _F32)
         for attribute, operation in (_OPERATION_A, _TRANSPOSED), (_OPERATION_B, _PLAIN):
@@ -72,7 +72,7 @@ class Descriptors:
         self._layouts: dict[Case, tuple[int, int, int]] = {}
 
     def layouts(self, case: Case) -> tuple[int, int, int]:
-        """Of A, of B and of the output."""
+        """Return the layouts of A, of B and of the output."""
         if case not in self._layouts:
             dtype, n, k, ldy, t = case
             layout = partial(self._lt.create, "hipblasLtMatrixLayoutCreate")
@@ -83,50 +83,50 @@ class Descriptors:
 
 class HipblasLt:
     def __init__(self, library: ctypes.CDLL) -> None:
-        self._lt = Functions(library, SIGNATURES, EXTENSIONS)
+        self._lt = NativeLibrary(library, SIGNATURES, EXTENSIONS)
         self._handle = self._lt.create("hipblasLtCreate")
-        self._posed = Descriptors(self._lt)
+        self._descriptors = MatmulDescriptors(self._lt)
         self._names: dict[int, str] = {}
         version = c_int()
         self._lt.call("hipblasLtGetVersion", self._handle, byref(version))
         self.version = str(version.value)
 
-    def candidates(self, problem: Problem) -> dict[int, Kernel]:
-        """The likeliest. Ask for these first: the heuristic ranks only its first answer for a product."""
-        return self._listed(problem, _SHORT_LIST)
+    def candidates(self, operands: Operands) -> dict[int, GemmKernel]:
+        """Return the likeliest kernels. Call it first: the heuristic ranks only its first answer."""
+        return self._list(operands, _SHORT_LIST)
 
-    def all_candidates(self, problem: Problem) -> dict[int, Kernel]:
-        return self._listed(problem, _WHOLE_LIST)
+    def all_candidates(self, operands: Operands) -> dict[int, GemmKernel]:
+        return self._list(operands, _WHOLE_LIST)
 
-    def by_id(self, problem: Problem, solution: int) -> Kernel | str:
-        """The kernel that the engine would find for a table's row, or why there is none."""
+    def by_id(self, operands: Operands, solution: int) -> GemmKernel | str:
+        """Return the kernel that the engine would find for a table's row, or why there is none."""
         if FROM_INDEX not in self._lt:
-            listed = self.all_candidates(problem)
+            listed = self.all_candidates(operands)
             return listed.get(solution, "is an unknown id to the heuristic, the only look-up in this build")
         index = c_int(solution)
         start = ctypes.addressof(index)
         wanted, found = (c_size_t * 3)(start, start + 4, start + 4), (c_size_t * 3)()  # std::vector
         if self._lt[FROM_INDEX](self._handle, wanted, found) or found[0] == found[1]:
             return "is an unknown id"
-        return self._kernel(problem, Algo.from_address(found[0]))
+        return self._kernel(operands, HeuristicResult.from_address(found[0]))
 
-    def _listed(self, problem: Problem, wanted: int) -> dict[int, Kernel]:
-        a, b, c = self._posed.layouts(problem.case)
-        algos, count = (Algo * wanted)(), c_int()
-        posed = self._handle, self._posed.product, a, b, c, c, self._posed.preference
-        if self._lt["hipblasLtMatmulAlgoGetHeuristic"](*posed, wanted, algos, byref(count)):
+    def _list(self, operands: Operands, wanted: int) -> dict[int, GemmKernel]:
+        a, b, c = self._descriptors.layouts(operands.case)
+        algos, count = (HeuristicResult * wanted)(), c_int()
+        arguments = self._handle, self._descriptors.product, a, b, c, c, self._descriptors.preference
+        if self._lt["hipblasLtMatmulAlgoGetHeuristic"](*arguments, wanted, algos, byref(count)):
             return {}
         return {
-            algo.solution: self._kernel(problem, algo)
+            algo.solution: self._kernel(operands, algo)
             for algo in algos[: count.value]
             if not algo.state and algo.solution >= 0 and algo.workspace <= WORKSPACE
         }
 
-    def _kernel(self, problem: Problem, algo: Algo) -> Kernel:
-        launcher = partial(self._launcher, problem, algo)
-        return Kernel(launcher, partial(self._name, algo), partial(self._family, algo))
+    def _kernel(self, operands: Operands, algo: HeuristicResult) -> GemmKernel:
+        launcher = partial(self._launcher, operands, algo)
+        return GemmKernel(launcher, partial(self._name, algo), partial(self._family, algo))
 
-    def _name(self, algo: Algo) -> str | None:
+    def _name(self, algo: HeuristicResult) -> str | None:
         if KERNEL_NAME not in self._lt:
             return None
         if algo.solution not in self._names:
@@ -136,21 +136,21 @@ class HipblasLt:
             self._names[algo.solution] = text.decode(errors="replace")
         return self._names[algo.solution] or None
 
-    def _family(self, algo: Algo) -> str | None:
-        """The tile, and whether K is split, which shows only in the need for a workspace."""
+    def _family(self, algo: HeuristicResult) -> str | None:
+        """Return the tile, and whether K is split, which shows only in the need for a workspace."""
         tile = _UP_TO_THE_TILE.match(self._name(algo) or "")
         return f"{tile[0]} {bool(algo.workspace)}" if tile else None
 
-    def _launcher(self, problem: Problem, listed: Algo, t: int) -> Launch:
-        a, b, c = self._posed.layouts(problem.case._replace(t=t))
-        algo = byref(Algo.from_buffer_copy(listed))  # the library may write to it
-        head = self._handle, self._posed.product, _ALPHA
+    def _launcher(self, operands: Operands, listed: HeuristicResult, t: int) -> LaunchCall:
+        a, b, c = self._descriptors.layouts(operands.case._replace(t=t))
+        algo = byref(HeuristicResult.from_buffer_copy(listed))  # the library may write to it
+        head = self._handle, self._descriptors.product, _ALPHA
         if IS_SUPPORTED in self._lt:  # the engine asks this before it launches
             workspace = c_size_t()
             status = self._lt[IS_SUPPORTED](*head, a, b, _BETA, c, c, algo, byref(workspace))
             if status or workspace.value > WORKSPACE:
                 return lambda: status or _NOT_SUPPORTED
-        operands = problem.a, a, problem.b, b, _BETA, problem.output, c, problem.output, c
+        matrices = operands.a, a, operands.b, b, _BETA, operands.output, c, operands.output, c
         return partial(
-            self._lt["hipblasLtMatmul"], *head, *operands, algo, problem.workspace, WORKSPACE, None
+            self._lt["hipblasLtMatmul"], *head, *matrices, algo, operands.workspace, WORKSPACE, None
         )

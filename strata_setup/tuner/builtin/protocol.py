@@ -1,4 +1,4 @@
-"""What the supervisor and the worker say to each other: an order goes down, and lines of JSON come up."""
+"""The supervisor sends the worker an assignment, and the worker answers with lines of JSON."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from strata_setup.tuner.job import Job
 
 _MARK = "@strata-setup "  # the libraries print to the same pipe
 
-Kind = Literal[
+MessageKind = Literal[
     "target",  # arch, version: the card and the library that the worker found
     "running",  # solution, seconds: the one to blame for what happens next, and how long it should take
     "measured",  # the fields of a `Measurement`
@@ -19,24 +19,25 @@ Kind = Literal[
 ]
 
 
-class Order(NamedTuple):
+class Assignment(NamedTuple):
     job: Job  # `cases` are those left for the first pass, and `known` holds every result so far
     banned: dict[int, str]  # the solutions that ended an earlier worker, and how
     widened: set[Case]  # the wide search is through with these
     deadline: float | None  # by `time.monotonic`, which all processes share. None before the first pass ends
 
 
-class Reporter:
-    """The worker's end. Nothing is buffered, since the next call may be the worker's last."""
+class MessageSender:
+    """Writes the worker's messages. Nothing is buffered, since the next call may be the worker's last."""
 
-    def send(self, kind: Kind, *values: object) -> None:
+    def send(self, kind: MessageKind, *values: object) -> None:
         os.write(1, f"{_MARK}{json.dumps([kind, *values])}\n".encode())
 
-    def running(self, solution: int | None, seconds: float = 0) -> None:
+    def announce(self, solution: int | None, seconds: float = 0) -> None:
+        """Name the solution to blame for a crash or a hang from now on, and how long it should take."""
         self.send("running", solution, round(seconds, 1))
 
 
 def parse(line: str) -> list[Any] | None:
-    """The kind and the values in a line of the worker's output, or None for a library's own line."""
+    """Return the kind and the values in a line of the worker's output, or None for a library's own line."""
     _, mark, message = line.partition(_MARK)
     return list(json.loads(message)) if mark else None

@@ -1,4 +1,4 @@
-"""rocBLAS: the default kernel of every case, and the candidates of the `f16o` ones."""
+"""Bind rocBLAS, which offers the default kernel of every case and the candidates of the `f16o` ones."""
 
 import ctypes
 from collections.abc import Container, Iterator
@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from functools import partial
 
-from strata_setup.tuner.builtin.hip import Gpu
-from strata_setup.tuner.builtin.native import Functions, Kernel, Launch, Signatures
-from strata_setup.tuner.builtin.problem import MIB, Problem, Unmeasurable
+from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchCall, NativeLibrary, Signatures
+from strata_setup.tuner.builtin.operands import MIB, Operands, Unmeasurable
 from strata_setup.tuner.job import HEADROOM
 
 _MATRIX = [c_void_p, c_int, c_int]  # address, type, leading dimension
@@ -35,8 +34,8 @@ _ALPHA, _BETA = byref(c_float(1)), byref(c_float(0))
 
 
 class Rocblas:
-    def __init__(self, library: ctypes.CDLL, gpu: Gpu) -> None:
-        self._rocblas, self._gpu = Functions(library, SIGNATURES, SIZE_QUERY), gpu
+    def __init__(self, library: ctypes.CDLL, device: Device) -> None:
+        self._rocblas, self._device = NativeLibrary(library, SIGNATURES, SIZE_QUERY), device
         self._handle = self._rocblas.create("rocblas_create_handle")
         size = c_size_t()
         self._rocblas.call("rocblas_get_version_string_size", byref(size))
@@ -44,37 +43,40 @@ class Rocblas:
         self._rocblas.call("rocblas_get_version_string", text, size)
         self.version = text.value.decode(errors="replace")
 
-    def default(self, problem: Problem) -> Kernel:
-        """What the engine runs without a table: `hipblasGemmEx` comes down to this call."""
-        return Kernel(partial(self._call, problem, _STANDARD, 0))
+    def default(self, operands: Operands) -> GemmKernel:
+        """Return what the engine runs without a table: `hipblasGemmEx` comes down to this call."""
+        return GemmKernel(partial(self._call, operands, _STANDARD, 0))
 
-    def candidates(self, problem: Problem) -> dict[int, Kernel]:
-        """Those that the present workspace serves. Call after a default product, or valid ids are refused."""
-        return {solution: self._kernel(problem, solution) for solution in self._listed(problem)}
+    def candidates(self, operands: Operands) -> dict[int, GemmKernel]:
+        """Return the kernels that the present workspace serves.
 
-    def all_candidates(self, problem: Problem) -> dict[int, Kernel]:
-        """Also the kernels that split K over a larger workspace, where there is room for it."""
-        kernels = self.candidates(problem)
+        Call it after a default product, or valid ids are refused.
+        """
+        return {solution: self._kernel(operands, solution) for solution in self._list(operands)}
+
+    def all_candidates(self, operands: Operands) -> dict[int, GemmKernel]:
+        """Return also the kernels that split K over a larger workspace, where there is room for it."""
+        kernels = self.candidates(operands)
         room = min(self._room(), MAX_WORKSPACE)
-        for solution, needed in self._needing_more(problem, kernels).items():
+        for solution, needed in self._find_workspace_needs(operands, kernels).items():
             if needed <= room:
-                kernels[solution] = self._kernel(problem, solution)
+                kernels[solution] = self._kernel(operands, solution)
         return kernels
 
-    def by_id(self, problem: Problem, solution: int) -> Kernel | str:
-        """The kernel that the engine would run for a table's row, or why there is none."""
-        kernel, listed = self._kernel(problem, solution), self._listed(problem)
+    def by_id(self, operands: Operands, solution: int) -> GemmKernel | str:
+        """Return the kernel that the engine would run for a table's row, or why there is none."""
+        kernel, listed = self._kernel(operands, solution), self._list(operands)
         if solution in listed:
             return kernel
-        needed = self._needing_more(problem, listed).get(solution, 0)
+        needed = self._find_workspace_needs(operands, listed).get(solution, 0)
         if needed and needed > self._room():
             raise Unmeasurable(f"too little VRAM: solution {solution} needs {needed // MIB} MiB of workspace")
-        if kernel.launcher(problem.case.t)():
+        if kernel.launcher(operands.case.t)():
             return "is an unknown id, or one for other shapes"
         return kernel
 
-    def _listed(self, problem: Problem) -> list[int]:
-        arguments = self._arguments(problem, _BY_INDEX, problem.case.t)
+    def _list(self, operands: Operands) -> list[int]:
+        arguments = self._arguments(operands, _BY_INDEX, operands.case.t)
         list_solutions = partial(self._rocblas["rocblas_gemm_ex_get_solutions"], *arguments, 0)
         count = c_int()
         if list_solutions(None, byref(count)) or count.value < 1:
@@ -84,43 +86,43 @@ class Rocblas:
             return []
         return [solution for solution in ids if solution not in _MEANS_DEFAULT]
 
-    def _needing_more(self, problem: Problem, listed: Container[int]) -> dict[int, int]:
-        """The solutions that are unlisted for want of workspace, and the bytes that each needs."""
+    def _find_workspace_needs(self, operands: Operands, listed: Container[int]) -> dict[int, int]:
+        """Return the solutions that are unlisted for want of workspace, and the bytes that each needs."""
         if any(name not in self._rocblas for name in SIZE_QUERY):
             return {}
-        with self._asking_for_sizes():
-            unlisted = [solution for solution in self._listed(problem) if solution not in listed]
+        with self._size_query():
+            unlisted = [solution for solution in self._list(operands) if solution not in listed]
         sizes = {}
         for solution in unlisted:
-            with self._asking_for_sizes() as size:
-                self._call(problem, _BY_INDEX, solution, problem.case.t)()
+            with self._size_query() as size:
+                self._call(operands, _BY_INDEX, solution, operands.case.t)()
             sizes[solution] = size.value
         return sizes
 
     @contextmanager
-    def _asking_for_sizes(self) -> Iterator[c_size_t]:
-        """Within this nothing is launched, and the workspace counts as endless. The size comes at the end."""
+    def _size_query(self) -> Iterator[c_size_t]:
+        """Launch nothing, and let the workspace count as endless. The size that it needs is set on exit."""
         size = c_size_t()
         self._rocblas.call("rocblas_start_device_memory_size_query", self._handle)
         yield size
         self._rocblas.call("rocblas_stop_device_memory_size_query", self._handle, byref(size))
 
     def _room(self) -> int:
-        return self._gpu.free_bytes() - HEADROOM
+        return self._device.free_bytes() - HEADROOM
 
-    def _kernel(self, problem: Problem, solution: int) -> Kernel:
-        return Kernel(partial(self._launcher, problem, solution))
+    def _kernel(self, operands: Operands, solution: int) -> GemmKernel:
+        return GemmKernel(partial(self._launcher, operands, solution))
 
-    def _launcher(self, problem: Problem, solution: int, t: int) -> Launch:
-        """A launch that makes the workspace grow is refused, and the next works. The engine retries too."""
-        launch = self._call(problem, _BY_INDEX, solution, t)
+    def _launcher(self, operands: Operands, solution: int, t: int) -> LaunchCall:
+        """Return a call that tries twice, as the engine does: a launch that grows the workspace fails."""
+        launch = self._call(operands, _BY_INDEX, solution, t)
         return lambda: launch() and launch()
 
-    def _call(self, problem: Problem, algo: int, solution: int, t: int) -> Launch:
-        return partial(self._rocblas["rocblas_gemm_ex"], *self._arguments(problem, algo, t), solution, 0)
+    def _call(self, operands: Operands, algo: int, solution: int, t: int) -> LaunchCall:
+        return partial(self._rocblas["rocblas_gemm_ex"], *self._arguments(operands, algo, t), solution, 0)
 
-    def _arguments(self, problem: Problem, algo: int, t: int) -> tuple[object, ...]:
-        dtype, n, k, _, _ = problem.case
+    def _arguments(self, operands: Operands, algo: int, t: int) -> tuple[object, ...]:
+        dtype, n, k, _, _ = operands.case
         given, made = _TYPES[dtype]
-        a, b, c = (problem.a, given, k), (problem.b, given, k), (problem.output, made, problem.ldc)
+        a, b, c = (operands.a, given, k), (operands.b, given, k), (operands.output, made, operands.ldc)
         return self._handle, _TRANSPOSED, _PLAIN, n, t, k, _ALPHA, *a, *b, _BETA, *c, *c, _F32, algo

@@ -1,4 +1,4 @@
-"""Finds the fastest correct kernel of a case: time them all first, and check only the leader."""
+"""Find the fastest correct kernel of a case: time them all first, and check only the leader."""
 
 import math
 from collections import defaultdict
@@ -7,161 +7,176 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from strata_setup.catalog.table import Case, Measurement, Shape
-from strata_setup.tuner.builtin import race
-from strata_setup.tuner.builtin.forecast import Times
-from strata_setup.tuner.builtin.gates import Gates
-from strata_setup.tuner.builtin.hip import Gpu
+from strata_setup.tuner.builtin.gates import DeviceReader, Gates
+from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchRefused
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
-from strata_setup.tuner.builtin.native import Kernel, Refused
-from strata_setup.tuner.builtin.problem import Arena, Problem, Unmeasurable
-from strata_setup.tuner.builtin.protocol import Order, Reporter
-from strata_setup.tuner.builtin.race import QUICK, THOROUGH, Duel, Effort
-from strata_setup.tuner.builtin.reference import Reader
+from strata_setup.tuner.builtin.operands import OperandBuffer, Operands, Unmeasurable
+from strata_setup.tuner.builtin.protocol import Assignment, MessageSender
+from strata_setup.tuner.builtin.ranking import (
+    QUICK,
+    THOROUGH,
+    PairedSamples,
+    Prefilter,
+    SamplingEffort,
+    ShapeTimes,
+    compare,
+    demote,
+    pick_fastest,
+)
 from strata_setup.tuner.builtin.rocblas import Rocblas
-from strata_setup.tuner.builtin.screen import Screen
-from strata_setup.tuner.builtin.timing import Stopwatch
-from strata_setup.tuner.builtin.track import Runner, Track
+from strata_setup.tuner.builtin.timing import CandidatePool, KernelTimer, TimedKernel
 
 _WORTH_A_CHANGE = 1.003  # the gain over a case's present solution for which another takes its place
 
 
-class Search:
+class CaseSearch:
     def __init__(
-        self, order: Order, reporter: Reporter, gpu: Gpu, rocblas: Rocblas, library: Rocblas | HipblasLt
+        self,
+        assignment: Assignment,
+        sender: MessageSender,
+        device: Device,
+        rocblas: Rocblas,
+        library: Rocblas | HipblasLt,
     ) -> None:
-        self._job, self._banned = order.job, order.banned
-        self._reporter, self._gpu, self._rocblas, self._library = reporter, gpu, rocblas, library
-        self._arena, self._reader, self._stopwatch = Arena(gpu), Reader(gpu), Stopwatch(gpu)
-        self._rows = {row.case: row.solution for row in order.job.verify}
-        self._in_use = {row.case: row.solution for row in order.job.in_use}
-        self._times: dict[Shape, Times] = defaultdict(dict)
+        self._job, self._banned = assignment.job, assignment.banned
+        self._sender, self._device, self._rocblas, self._library = sender, device, rocblas, library
+        self._buffer, self._reader, self._timer = (
+            OperandBuffer(device),
+            DeviceReader(device),
+            KernelTimer(device),
+        )
+        self._rows = {row.case: row.solution for row in assignment.job.verify}
+        self._in_use = {row.case: row.solution for row in assignment.job.in_use}
+        self._times: dict[Shape, ShapeTimes] = defaultdict(dict)
 
     def measure(self, case: Case) -> Measurement:
-        """The first pass: the library's likeliest candidates, or the row that is to be verified."""
+        """Return the first pass's result: of the library's likeliest candidates, or of the row to verify."""
         try:
             return self._measure(case)
         except Unmeasurable as cause:
             return Measurement(case, "skipped", note=str(cause))
-        except Refused as refusal:
+        except LaunchRefused as refusal:
             return Measurement(case, "skipped", note=f"the default kernel {refusal}")
 
-    def widen(self, present: Measurement, seeds: Sequence[int], closing: float) -> Measurement | None:
-        """Something better among all candidates, if there is. `seeds` and `closing` are as for `Screen`."""
+    def widen(self, present: Measurement, seeds: Sequence[int], stop_at: float) -> Measurement | None:
+        """Return a better result among all candidates, if any. See `Prefilter` for the arguments."""
         try:
-            return self._widen(present, seeds, closing)
-        except (Unmeasurable, Refused):
+            return self._widen(present, seeds, stop_at)
+        except (Unmeasurable, LaunchRefused):
             return None
 
     def _measure(self, case: Case) -> Measurement:
-        problem, track, gates = self._set_up(case)
-        self._enter(track, case, self._first_entries(problem))
-        screen = Screen(track, self._times[case.shape], seeds=(), closing=math.inf)
-        for leader in _leaders(track, screen, QUICK):
-            if result := self._confirm(case, track, gates, leader, QUICK):
+        operands, pool, gates = self._set_up(case)
+        self._enter(pool, case, self._first_entries(operands))
+        prefilter = Prefilter(pool, self._times[case.shape], seeds=(), stop_at=math.inf)
+        for leader in _find_leaders(pool, prefilter, QUICK):
+            if result := self._confirm(case, pool, gates, leader, QUICK):
                 return result
-        track.warm()
-        note = track.note() or "the library offers no solution"
-        return Measurement(case, "none", default_ms=track.default_ms, note=note)
+        pool.warm()
+        note = pool.note() or "the library offers no solution"
+        return Measurement(case, "none", default_ms=pool.default_ms, note=note)
 
-    def _widen(self, present: Measurement, seeds: Sequence[int], closing: float) -> Measurement | None:
+    def _widen(self, present: Measurement, seeds: Sequence[int], stop_at: float) -> Measurement | None:
         case = present.case
-        problem, track, gates = self._set_up(case)
-        kernels = self._library.all_candidates(problem)
+        operands, pool, gates = self._set_up(case)
+        kernels = self._library.all_candidates(operands)
         if present.solution is not None and present.solution not in kernels:
             return None  # nothing could be shown to be better
-        self._enter(track, case, kernels)
-        screen = Screen(track, self._times[case.shape], seeds, closing)
-        for leader in _leaders(track, screen, THOROUGH):
-            holder = None if present.solution is None else track.runners.get(present.solution)
-            if leader is holder or (holder and not _overtakes(track, leader, holder)):
+        self._enter(pool, case, kernels)
+        prefilter = Prefilter(pool, self._times[case.shape], seeds, stop_at)
+        for leader in _find_leaders(pool, prefilter, THOROUGH):
+            incumbent = None if present.solution is None else pool.candidates.get(present.solution)
+            if leader is incumbent or (incumbent and not _beats_incumbent(pool, leader, incumbent)):
                 return None
-            if result := self._confirm(case, track, gates, leader, THOROUGH):
+            if result := self._confirm(case, pool, gates, leader, THOROUGH):
                 stays_default = result.solution is None and present.solution is None
                 return None if stays_default else result
         if present.solution in self._banned:
-            return Measurement(case, "none", default_ms=present.default_ms, note=track.note())
+            return Measurement(case, "none", default_ms=present.default_ms, note=pool.note())
         return None
 
-    def _set_up(self, case: Case) -> tuple[Problem, Track, Gates]:
-        self._reporter.running(None)
-        problem = self._arena.pose(case)
-        default = self._rocblas.default(problem)
-        gates = Gates(self._gpu, self._reader, problem, default)
-        return problem, Track(problem, default, self._stopwatch, self._reporter), gates
+    def _set_up(self, case: Case) -> tuple[Operands, CandidatePool, Gates]:
+        self._sender.announce(None)
+        operands = self._buffer.lay_out(case)
+        default = self._rocblas.default(operands)
+        gates = Gates(self._device, self._reader, operands, default)
+        return operands, CandidatePool(operands, default, self._timer, self._sender), gates
 
-    def _first_entries(self, problem: Problem) -> Mapping[int, Kernel | str]:
-        """Each solution to try: its kernel, or why it has none."""
-        if (to_verify := self._rows.get(problem.case)) is not None:
-            return {to_verify: self._look_up(problem, to_verify)}
-        entries, holder = self._library.candidates(problem), self._in_use.get(problem.case)
-        if holder is None or holder in entries:
+    def _first_entries(self, operands: Operands) -> Mapping[int, GemmKernel | str]:
+        """Return each solution to try with its kernel, or with why it has none."""
+        if (to_verify := self._rows.get(operands.case)) is not None:
+            return {to_verify: self._look_up(operands, to_verify)}
+        entries, incumbent = self._library.candidates(operands), self._in_use.get(operands.case)
+        if incumbent is None or incumbent in entries:
             return entries
-        found = self._look_up(problem, holder)
-        self._reporter.running(None)
-        return entries if isinstance(found, str) else {**entries, holder: found}
+        found = self._look_up(operands, incumbent)
+        self._sender.announce(None)
+        return entries if isinstance(found, str) else {**entries, incumbent: found}
 
-    def _look_up(self, problem: Problem, solution: int) -> Kernel | str:
+    def _look_up(self, operands: Operands, solution: int) -> GemmKernel | str:
         if solution in self._banned:
             return self._banned[solution]
-        self._reporter.running(solution)
-        found = self._library.by_id(problem, solution)
-        self._gpu.wait()  # the look-up may launch it, and a fault would be its own
+        self._sender.announce(solution)
+        found = self._library.by_id(operands, solution)
+        self._device.wait()  # the look-up may launch it, and a fault would be its own
         return found
 
-    def _enter(self, track: Track, case: Case, entries: Mapping[int, Kernel | str]) -> None:
+    def _enter(self, pool: CandidatePool, case: Case, entries: Mapping[int, GemmKernel | str]) -> None:
         for solution, entry in entries.items():
             kernel = self._banned.get(solution, entry)
             if isinstance(kernel, str):
-                track.disqualify(solution, kernel)
+                pool.disqualify(solution, kernel)
             else:
-                track.runners[solution] = Runner(solution, kernel, case.t, self._job.bonus(case, solution))
+                pool.candidates[solution] = TimedKernel(
+                    solution, kernel, case.t, self._job.bonus(case, solution)
+                )
 
     def _confirm(
-        self, case: Case, track: Track, gates: Gates, leader: Runner, effort: Effort
+        self, case: Case, pool: CandidatePool, gates: Gates, leader: TimedKernel, effort: SamplingEffort
     ) -> Measurement | None:
-        """The leader's result against the default. None if it is faulty, or slower than it seemed."""
-        with track.watching(leader):
-            duel = race.duel(track, leader, track.default, effort)  # now, while the clocks are still warm
-            if race.demote(track, leader, duel):
+        """Return the leader's result against the default. None if it is faulty, or slower than it seemed."""
+        with pool.blame(leader):
+            samples = compare(pool, leader, pool.default, effort)  # now, while the clocks are still warm
+            if demote(pool, leader, samples):
                 return None
-            if fault := gates.fault(leader.kernel):
-                track.disqualify(leader.solution, fault.text)
+            if fault := gates.check(leader.kernel):
+                pool.disqualify(leader.solution, fault.text)
                 if fault.refused_t:
-                    track.hurdles.add(fault.refused_t)
+                    pool.refused_counts.add(fault.refused_t)
                 return None
-            won = self._wins(duel, leader.bonus)
+            won = self._wins(samples, leader.bonus)
             result = Measurement(
-                case, "won" if won else "lost", None, duel.rival_ms, duel.ms, note=track.note()
+                case, "won" if won else "lost", None, samples.rival_ms, samples.ms, note=pool.note()
             )
             if won or self._job.verify or not self._job.library.default_rows:
                 return replace(result, solution=leader.solution, kernel=leader.kernel.name())
             return result
         return None
 
-    def _wins(self, duel: Duel, bonus: float) -> bool:
-        gain = bonus * duel.rival_ms / duel.ms
+    def _wins(self, samples: PairedSamples, bonus: float) -> bool:
+        gain = bonus * samples.rival_ms / samples.ms
         if self._job.verify:
             return gain > 1
         if self._job.library.default_rows and gain < self._job.min_gain:
             return False
-        return duel.is_clear(bonus)
+        return samples.is_clear(bonus)
 
 
-def _leaders(track: Track, screen: Screen, effort: Effort) -> Iterator[Runner]:
-    """The fastest runner. Once that is disqualified or demoted, the next."""
-    while track.runners:
-        track.warm()
-        screen.run()
-        if not track.timed():
+def _find_leaders(pool: CandidatePool, prefilter: Prefilter, effort: SamplingEffort) -> Iterator[TimedKernel]:
+    """Yield the fastest candidate, and the next whenever that one was disqualified or demoted."""
+    while pool.candidates:
+        pool.warm()
+        prefilter.run()
+        if not pool.ranked():
             return
-        if track.weed():
+        if pool.drop_refusing():
             continue
-        if leader := race.leader(track, effort):
+        if leader := pick_fastest(pool, effort):
             yield leader
 
 
-def _overtakes(track: Track, leader: Runner, holder: Runner) -> bool:
-    with track.watching(leader):
-        duel = race.duel(track, leader, holder.launch, THOROUGH)
-        return duel.rival_ms / holder.bonus > _WORTH_A_CHANGE * duel.ms / leader.bonus
+def _beats_incumbent(pool: CandidatePool, leader: TimedKernel, incumbent: TimedKernel) -> bool:
+    with pool.blame(leader):
+        samples = compare(pool, leader, incumbent.launch, THOROUGH)
+        return samples.rival_ms / incumbent.bonus > _WORTH_A_CHANGE * samples.ms / leader.bonus
     return False

@@ -1,36 +1,58 @@
-"""Runs the worker, keeps the budget, and starts another worker when a kernel crashes or hangs it."""
+"""Run the worker, keep the budget, and start another worker when a kernel crashes or hangs it."""
 
 import math
+import pickle
+import sys
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import strata_setup
 from strata_setup.catalog.table import Case, Measurement
-from strata_setup.errors import SetupError
-from strata_setup.tuner.builtin.protocol import Order
-from strata_setup.tuner.builtin.shift import CHECK_THE_ENGINE, Death, Widening, shift
+from strata_setup.errors import BadInput, SetupError
+from strata_setup.host.process import Child, ChildTimeout
+from strata_setup.tuner.builtin.protocol import Assignment, parse
 from strata_setup.tuner.job import Job
 
-MAX_DEATHS = 16  # of workers in one case
+MAX_FAILURES = 16  # of workers in one case
 MAX_ABANDONED = 3  # cases in a row
+TIMEOUT_VARIABLE = "STRATA_SETUP_KERNEL_TIMEOUT"
+KERNEL_SECONDS = 20.0  # a candidate may take this much longer than expected
+LIBRARY_TIMEOUT_FACTOR = 15  # times as long for all else: a library's first product loads its kernel files
+CHECK_THE_ENGINE = "check that the engine runs on this card with this ROCm"
+
+
+class WideSearchStarted(NamedTuple):
+    case: Case
+
+
+class WorkerFailure(NamedTuple):
+    solution: int | None  # None: no candidate was running
+    how: str
 
 
 def measure(job: Job) -> Iterator[Measurement]:
-    """A `Tuner`. Each restart bans a solution or gives up a case, so the run always ends."""
-    run = _Run(job._replace(budget=0) if job.verify else job)
-    while run.goes_on():
-        with closing(shift(run.order(), lambda: run.deadline)) as events:
+    """Yield a job's measurements, as a `Tuner` does.
+
+    Each restart of the worker bans a solution or gives up a case, so the run always ends.
+    """
+    progress = _Progress(job._replace(budget=0) if job.verify else job)
+    while progress.needs_worker():
+        with closing(_run_worker(progress.assign(), lambda: progress.deadline)) as events:
             for event in events:
-                if isinstance(event, Widening):
-                    run.turn_to(event.case)
+                if isinstance(event, WideSearchStarted):
+                    progress.start_widening(event.case)
                 elif isinstance(event, Measurement):
-                    yield run.take(event)
-                elif skipped := run.mourn(event):
+                    yield progress.record_result(event)
+                elif skipped := progress.record_failure(event):
                     yield skipped
 
 
-class _Run:
-    """What outlasts a worker."""
+class _Progress:
+    """Holds the state of a run, which outlasts each worker."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -39,40 +61,42 @@ class _Run:
         self._banned: dict[int, str] = {}
         self._widening: Case | None = None
         self._widened: set[Case] = set()
-        self._deaths = 0  # in the case at hand
+        self._failures = 0  # in the case at hand
         self._abandoned = 0  # cases in a row
-        self._needs_worker = bool(job.cases or job.known)
+        self._has_work = bool(job.cases or job.known)
         self.deadline = math.inf if job.cases else time.monotonic() + job.budget
 
-    def goes_on(self) -> bool:
-        return self._needs_worker and time.monotonic() < self.deadline
+    def needs_worker(self) -> bool:
+        return self._has_work and time.monotonic() < self.deadline
 
-    def order(self) -> Order:
-        self._needs_worker = False  # unless this one dies
+    def assign(self) -> Assignment:
+        self._has_work = False  # unless this worker fails
         job = self._job._replace(cases=tuple(self._first_pass), known=tuple(self._results.values()))
-        return Order(job, self._banned, self._widened, None if self._first_pass else self.deadline)
+        return Assignment(job, self._banned, self._widened, None if self._first_pass else self.deadline)
 
-    def take(self, result: Measurement) -> Measurement:
+    def record_result(self, result: Measurement) -> Measurement:
         self._abandoned = 0
         return self._keep(result)
 
-    def turn_to(self, case: Case) -> None:
+    def start_widening(self, case: Case) -> None:
         if self._widening and self._widening != case:
             self._widened.add(self._widening)
-            self._deaths = self._abandoned = 0
+            self._failures = self._abandoned = 0
         self._widening = case
 
-    def mourn(self, death: Death) -> Measurement | None:
+    def record_failure(self, failure: WorkerFailure) -> Measurement | None:
         """Ban the culprit, or give up the case at hand. In the first pass, that is the case's result."""
-        self._needs_worker = True
-        self._deaths += 1
-        if death.solution is not None:
-            self._banned[death.solution] = death.how
-            if self._deaths < MAX_DEATHS:
+        self._has_work = True
+        self._failures += 1
+        if failure.solution is not None:
+            self._banned[failure.solution] = failure.how
+            if self._failures < MAX_FAILURES:
                 return None
-        culprit = "the library" if death.solution is None else f"{self._deaths} candidates failed; the last"
-        note = f"{culprit} {death.how}"
-        self._deaths = 0
+        culprit = (
+            "the library" if failure.solution is None else f"{self._failures} candidates failed; the last"
+        )
+        note = f"{culprit} {failure.how}"
+        self._failures = 0
         self._abandoned += 1
         if not self._first_pass:
             self._give_up_widening()
@@ -87,15 +111,89 @@ class _Run:
         if self._widening:
             self._widened.add(self._widening)
         self._widening = None
-        self._needs_worker = self._abandoned < MAX_ABANDONED
+        self._has_work = self._abandoned < MAX_ABANDONED
 
     def _keep(self, result: Measurement) -> Measurement:
         self._results[result.case] = result
         if self._first_pass:
             del self._first_pass[0]
-            self._deaths = 0
+            self._failures = 0
             if not self._first_pass:
                 self.deadline = time.monotonic() + self._job.budget
-        if self._job.verify:  # each row gets its own hearing
+        if self._job.verify:  # each row is judged by itself
             self._banned.clear()
         return result
+
+
+def _run_worker(
+    assignment: Assignment, deadline: Callable[[], float]
+) -> Generator[Measurement | WideSearchStarted | WorkerFailure, None, None]:
+    """Run one worker, and yield what it reports.
+
+    A failure comes last, after the process is gone. At the deadline, the worker is ended without one.
+    """
+    argv = [sys.executable, "-m", f"{__package__}.worker"]
+    home = Path(strata_setup.__file__).absolute().parents[1]
+    env = {**assignment.job.env, "OPENBLAS_NUM_THREADS": "1"}  # the worker has threads of its own
+    with tempfile.TemporaryFile() as stdin:
+        pickle.dump(assignment._replace(job=assignment.job._replace(env={})), stdin)
+        stdin.seek(0)
+        with Child(argv, env, cwd=str(home), stdin=stdin) as child:
+            failure = yield from _follow(child, assignment.job, deadline)
+    if failure:
+        yield failure
+
+
+def _follow(
+    child: Child, job: Job, deadline: Callable[[], float]
+) -> Generator[Measurement | WideSearchStarted, None, WorkerFailure | None]:
+    timeout = _kernel_seconds(job)
+    started = False
+    solution: int | None = None
+    allowance = max(timeout, KERNEL_SECONDS) * LIBRARY_TIMEOUT_FACTOR
+    while True:
+        message = _receive(child, min(allowance, deadline() - time.monotonic()))
+        match message:
+            case str() if time.monotonic() >= deadline():
+                return None
+            case str(how) if not started:
+                raise SetupError(f"the built-in tuner {how} while it started {job.library}", CHECK_THE_ENGINE)
+            case str(how):
+                return WorkerFailure(solution, how)
+            case ["running", int(solution), expected]:
+                allowance = expected + timeout
+                continue
+            case ["target", arch, version]:
+                job.confirm(arch, version)
+                started = True
+            case ["measured", case, *fields]:
+                yield Measurement(Case(*case), *fields)
+            case ["widening", *case]:
+                yield WideSearchStarted(Case(*case))
+            case ["fatal", cause, fix]:
+                raise SetupError(cause, fix)
+            case ["done"]:
+                return None
+        solution, allowance = None, timeout * LIBRARY_TIMEOUT_FACTOR
+
+
+def _receive(child: Child, seconds: float) -> list[Any] | str:
+    """Return the worker's next message, or a text that says how it failed."""
+    try:
+        for line in child.lines(seconds):
+            if message := parse(line):
+                return message
+        return f"crashed (it {child.failure() or 'exited with status 0'})"
+    except ChildTimeout:
+        return f"hung for {seconds:.0f} s"
+
+
+def _kernel_seconds(job: Job) -> float:
+    text = job.env.get(TIMEOUT_VARIABLE, "").strip()
+    try:
+        seconds = float(text or KERNEL_SECONDS)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise BadInput(f"{TIMEOUT_VARIABLE} is {text!r}, expected a positive number of seconds")
+    return seconds

@@ -1,68 +1,168 @@
-"""Times kernels with GPU events, so that neither the host's speed nor cold clocks decide a race."""
+"""Time kernels with GPU events, so that neither the host's speed nor cold clocks decide which is faster."""
 
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from statistics import median
 
-from strata_setup.tuner.builtin.hip import Gpu
-from strata_setup.tuner.builtin.native import Launch, queue
+from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchCall, LaunchRefused, queue
+from strata_setup.tuner.builtin.operands import Operands
+from strata_setup.tuner.builtin.protocol import MessageSender
 
 _FIRST_WARM_MS, _WARM_STEP_MS, _MAX_WARM_STEPS, _MAX_WARM_LAUNCHES = 100.0, 1.0, 50, 20
 _TICK_MS = 1e-4  # no time is taken to be shorter, so that all can be divided by
 _COPY = 4 << 20  # bytes at most in one copy
-_LEAST_LEAD, _MOST_LEAD = 1 << 17, 1 << 22  # bytes copied for each call that the host has to queue meanwhile
-_GROWTH, _EASING = 1.5, 0.995  # of the lead, after a sample for which it was too short, and after any other
+_LEAST_DELAY, _MOST_DELAY = 1 << 17, 1 << 22  # bytes copied for each call that the host queues meanwhile
+_GROWTH, _EASING = 1.5, 0.995  # of the delay, after a sample for which it was too short, and after any other
 _ATTEMPTS = 8
+_SLOWEST = 50  # times the default: how slow a candidate may be before the time counts as a hang
+_NAMED = 8  # faults in a note, and ids for each
 
 
-class Stopwatch:
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
-        self._sink = gpu.allocate_pinned(_COPY)
+class KernelTimer:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._sink = device.allocate_pinned(_COPY)
         self._cold_ms = _FIRST_WARM_MS
-        self._lead = 4.0 * _LEAST_LEAD
+        self._delay = 4.0 * _LEAST_DELAY
 
-    def warm(self, launch: Launch) -> float:
+    def warm(self, launch: LaunchCall) -> float:
         """Keep the card busy until a kernel stops getting faster, and return roughly its time."""
         ms = self.run(launch, 1)
         while self._cold_ms > 0:
-            count = launches(ms, _WARM_STEP_MS, _MAX_WARM_LAUNCHES)
+            count = count_launches(ms, _WARM_STEP_MS, _MAX_WARM_LAUNCHES)
             ms = self.run(launch, count)
             self._cold_ms -= ms * count
         for _ in range(_MAX_WARM_STEPS):
-            before, ms = ms, self.run(launch, launches(ms, _WARM_STEP_MS, _MAX_WARM_LAUNCHES))
+            before, ms = ms, self.run(launch, count_launches(ms, _WARM_STEP_MS, _MAX_WARM_LAUNCHES))
             if ms > 0.98 * before:
                 break
         return ms
 
-    def run(self, launch: Launch, count: int) -> float:
-        """The mean time of `count` launches, with any wait for the host."""
-        return max(self._gpu.time(partial(queue, launch, count)).ms / count, _TICK_MS)
+    def run(self, launch: LaunchCall, count: int) -> float:
+        """Return the mean time of `count` launches, with any wait for the host."""
+        return max(self._device.time(partial(queue, launch, count)).ms / count, _TICK_MS)
 
-    def sample(self, launch: Launch, count: int, scratch: int) -> float:
-        """The mean time of `count` launches. `scratch` is device memory that may be read.
+    def sample(self, launch: LaunchCall, count: int, scratch: int) -> float:
+        """Return the mean time of `count` launches. `scratch` is device memory that may be read.
 
         A small product is over before the host has queued the next, and events would time the host. So
         the launches queue up behind a copy, and then run back to back. If the copy was too short for that,
         the sample is taken again behind a longer one.
         """
         for attempt in range(_ATTEMPTS):
-            self._hold_up(int(self._lead * (count + 3)), scratch)
+            self._queue_delay(int(self._delay * (count + 3)), scratch)
             if count > 1:
                 queue(launch)  # untimed: it fills the caches
-            timing = self._gpu.time(partial(queue, launch, count))
+            timing = self._device.time(partial(queue, launch, count))
             if not timing.late:
-                self._lead = max(_EASING * self._lead, _LEAST_LEAD)
+                self._delay = max(_EASING * self._delay, _LEAST_DELAY)
                 break
-            if attempt and self._lead == _MOST_LEAD:
+            if attempt and self._delay == _MOST_DELAY:
                 break
             # Once is no sign of a slow host: the library may have been loading the kernel.
-            self._lead = min(self._lead * (_GROWTH if attempt else 1.02), _MOST_LEAD)
+            self._delay = min(self._delay * (_GROWTH if attempt else 1.02), _MOST_DELAY)
         return max(timing.ms / count, _TICK_MS)
 
-    def _hold_up(self, size: int, scratch: int) -> None:
+    def _queue_delay(self, size: int, scratch: int) -> None:
         for done in range(0, size, _COPY):
-            self._gpu.start_download(self._sink, scratch, min(size - done, _COPY))
+            self._device.start_download(self._sink, scratch, min(size - done, _COPY))
 
 
-def launches(each_ms: float, total_ms: float, most: int) -> int:
-    """How many it takes to fill `total_ms`."""
-    return min(int(total_ms / max(each_ms, _TICK_MS)) + 1, most)
+def count_launches(launch_ms: float, total_ms: float, most: int) -> int:
+    """Return how many launches it takes to fill `total_ms`."""
+    return min(int(total_ms / max(launch_ms, _TICK_MS)) + 1, most)
+
+
+@dataclass(eq=False)
+class TimedKernel:
+    solution: int
+    kernel: GemmKernel
+    t: int
+    bonus: float  # see `Job.bonus`
+    rough_ms: float | None = None  # its first, rough time
+    samples: list[float] = field(default_factory=list)
+    demoted: bool = False
+    accepted_counts: set[int] = field(default_factory=set)  # token counts at which it was seen to launch
+
+    @cached_property
+    def launch(self) -> LaunchCall:
+        return self.kernel.launcher(self.t)
+
+    @property
+    def ms(self) -> float:
+        """Return the time that it is ranked by."""
+        assert self.rough_ms is not None
+        return median(self.samples or [self.rough_ms]) / self.bonus
+
+
+class CandidatePool:
+    """Times the candidates of one case, and keeps track of those that were disqualified."""
+
+    def __init__(
+        self, operands: Operands, default: GemmKernel, timer: KernelTimer, sender: MessageSender
+    ) -> None:
+        self._timer, self._sender, self._scratch = timer, sender, operands.workspace
+        self._faults: dict[str, list[int]] = defaultdict(list)
+        self.t = operands.case.t
+        self.default = default.launcher(self.t)
+        self.default_ms = 0.0  # roughly
+        self.candidates: dict[int, TimedKernel] = {}  # by solution
+        self.refused_counts: set[int] = set()  # token counts that the fastest candidate once refused
+
+    def warm(self) -> None:
+        self._sender.announce(None)
+        self.default_ms = self._timer.warm(self.default)
+
+    def sample(self, launch: LaunchCall, count: int) -> float:
+        return self._timer.sample(launch, count, self._scratch)
+
+    @contextmanager
+    def blame(self, candidate: TimedKernel) -> Iterator[None]:
+        """Count a crash, a hang or a refusal within the block as the candidate's fault."""
+        self._sender.announce(candidate.solution, _SLOWEST * self.default_ms / 1000)
+        try:
+            yield
+        except LaunchRefused as refusal:
+            self.disqualify(candidate.solution, str(refusal))
+
+    def disqualify(self, solution: int, fault: str) -> None:
+        self.candidates.pop(solution, None)
+        self._faults[fault].append(solution)
+
+    def drop_refusing(self) -> bool:
+        """Disqualify the timed candidates that refuse one of `refused_counts`. Return whether any did.
+
+        What one kernel refuses, hundreds may. A launch finds that out faster than ranking and the gates.
+        """
+        before = len(self.candidates)
+        for t in self.refused_counts:
+            for candidate in self.ranked():
+                if t not in candidate.accepted_counts:
+                    self._try_at(candidate, t)
+        return len(self.candidates) < before
+
+    def _try_at(self, candidate: TimedKernel, t: int) -> None:
+        with self.blame(candidate):
+            try:
+                self._timer.run(candidate.kernel.launcher(t), 1)
+            except LaunchRefused as refusal:
+                raise LaunchRefused(f"{refusal} at T={t}") from None
+            candidate.accepted_counts.add(t)
+
+    def ranked(self) -> list[TimedKernel]:
+        """Return the candidates that have a time, the fastest first."""
+        ranked = [candidate for candidate in self.candidates.values() if candidate.rough_ms is not None]
+        return sorted(ranked, key=lambda candidate: candidate.ms)
+
+    def note(self) -> str | None:
+        told = [
+            f"solution {_join_some(list(map(str, ids)), ', ')} {fault}" for fault, ids in self._faults.items()
+        ]
+        return _join_some(told, "; ") or None
+
+
+def _join_some(items: list[str], separator: str) -> str:
+    return separator.join(items[:_NAMED]) + (f" and {len(items) - _NAMED} more" if items[_NAMED:] else "")

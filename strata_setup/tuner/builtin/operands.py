@@ -1,4 +1,4 @@
-"""Lays a case out in device memory, and fills its inputs. One allocation serves case after case."""
+"""Lay a case out in device memory, and fill its inputs."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strata_setup.catalog.table import Case
-from strata_setup.tuner.builtin.hip import TO_DEVICE, WITHIN_DEVICE, Gpu
+from strata_setup.tuner.builtin.hip import TO_DEVICE, WITHIN_DEVICE, Device
 from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
 MIB = 1 << 20
@@ -19,11 +19,11 @@ _PERIOD = 262_139  # a prime, so that no two of that many columns are alike
 
 
 class Unmeasurable(Exception):
-    """Why a case is skipped."""
+    """A case must be skipped, and the message says why."""
 
 
-class Noise:
-    """An endless run of values, uniform in (-1, 1). It repeats, so the card can extend it by copying."""
+class RandomValues:
+    """Gives endless values, uniform in (-1, 1). They repeat, so the card can extend them by copying."""
 
     def __init__(self, bf16: bool, seed: int) -> None:
         drawn = np.random.default_rng(seed).uniform(-1, 1, _PERIOD).astype(np.float32)
@@ -36,24 +36,27 @@ class Noise:
             self._values = drawn.astype(np.float16)
             self._bits = self._values.view(np.uint16)
 
-    def upload(self, gpu: Gpu, address: int, count: int) -> None:
+    def upload(self, device: Device, address: int, count: int) -> None:
         first = min(count, _PERIOD)
-        gpu.copy(address, self._bits.ctypes.data, 2 * first, TO_DEVICE)
-        _repeat(gpu, address, first, count)
+        device.copy(address, self._bits.ctypes.data, 2 * first, TO_DEVICE)
+        _repeat(device, address, first, count)
 
     def columns(self, numbers: list[int], k: int) -> NDArray[np.float64]:
-        """Those columns of a matrix of `k` rows that was filled with this, as the rows of an array."""
+        """Return those columns of a matrix of `k` rows that was filled with this, as the rows of an array."""
         starts = np.array(numbers, np.int64)[:, None] * k
         return self._values[(starts + np.arange(k)) % _PERIOD].astype(np.float64)
 
 
-class Problem(NamedTuple):
-    """Column-major, as the engine has it: output (N by T) = A (K by N) transposed, times B (K by T)."""
+class Operands(NamedTuple):
+    """Locates a product's matrices: output (N by T) = A (K by N) transposed, times B (K by T).
+
+    All are column-major, as the engine has them. A holds the weights.
+    """
 
     case: Case
     ldc: int
     element: type[np.floating]  # of the output
-    inputs: tuple[Noise, Noise]
+    inputs: tuple[RandomValues, RandomValues]
     # Device addresses.
     workspace: int
     a: int
@@ -65,13 +68,15 @@ class Problem(NamedTuple):
         return self.ldc * np.dtype(self.element).itemsize
 
 
-class Arena:
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
-        self._address = self._size = 0
-        self._inputs: dict[bool, tuple[Noise, Noise]] = {}
+class OperandBuffer:
+    """Owns one allocation, which serves case after case."""
 
-    def pose(self, case: Case) -> Problem:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._address = self._size = 0
+        self._inputs: dict[bool, tuple[RandomValues, RandomValues]] = {}
+
+    def lay_out(self, case: Case) -> Operands:
         dtype, n, k, ldy, t = case
         if max(k, ldy) > MAX_COLUMN:
             raise Unmeasurable(f"the built-in tuner takes a K and an ldy of at most {MAX_COLUMN}")
@@ -84,29 +89,29 @@ class Arena:
             end += GUARD + -(-size // GUARD) * GUARD + GUARD
         self._reserve(end)
         if (bf16 := dtype == "bf16") not in self._inputs:
-            self._inputs[bf16] = Noise(bf16, seed=1), Noise(bf16, seed=2)
-        problem = Problem(case, ldc, element, self._inputs[bf16], *(self._address + at for at in offsets))
-        problem.inputs[0].upload(self._gpu, problem.a, k * n)
+            self._inputs[bf16] = RandomValues(bf16, seed=1), RandomValues(bf16, seed=2)
+        operands = Operands(case, ldc, element, self._inputs[bf16], *(self._address + at for at in offsets))
+        operands.inputs[0].upload(self._device, operands.a, k * n)
         distinct = k * min(t, DISTINCT_COLUMNS)
-        problem.inputs[1].upload(self._gpu, problem.b, distinct)
-        _repeat(self._gpu, problem.b, distinct, k * t)
-        return problem
+        operands.inputs[1].upload(self._device, operands.b, distinct)
+        _repeat(self._device, operands.b, distinct, k * t)
+        return operands
 
     def _reserve(self, size: int) -> None:
         if size <= self._size:
             return
-        self._gpu.release(self._address)
+        self._device.release(self._address)
         self._address = self._size = 0
         # Ask first: Windows would rather page than refuse, and the timings would be the bus's.
-        free = self._gpu.free_bytes()
-        if size + HEADROOM > free or not (address := self._gpu.allocate(size)):
+        free = self._device.free_bytes()
+        if size + HEADROOM > free or not (address := self._device.allocate(size)):
             needed = -(-(size + HEADROOM) // MIB)
             raise Unmeasurable(f"too little VRAM: it needs {needed} MiB, and {free // MIB} MiB are free")
         self._address, self._size = address, size
 
 
-def _repeat(gpu: Gpu, address: int, done: int, count: int) -> None:
+def _repeat(device: Device, address: int, done: int, count: int) -> None:
     """Extend the first `done` 16-bit values at an address to `count`."""
     while done < count:
-        gpu.copy(address + 2 * done, address, 2 * min(done, count - done), WITHIN_DEVICE)
+        device.copy(address + 2 * done, address, 2 * min(done, count - done), WITHIN_DEVICE)
         done *= 2
