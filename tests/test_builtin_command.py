@@ -6,6 +6,7 @@ import pytest
 
 from strata_setup.catalog.table import parse
 from tests.builtin import standin
+from tests.builtin.conftest import cached_bytecode  # noqa: F401
 from tests.support.hosts import CHECKOUT, LT
 from tests.support.shared import needs_rocm
 
@@ -18,7 +19,7 @@ CASES = ("--shapes", "shapes.yaml", "--budget", "0")
 
 @pytest.fixture(scope="module")
 def libraries(tmp_path_factory):
-    standin.build(folder := tmp_path_factory.mktemp("standin"))
+    standin.build_once(folder := tmp_path_factory.getbasetemp() / "standin")
     return folder
 
 
@@ -36,14 +37,19 @@ def solutions(file):
 def test_with_no_engine_tuner_ours_makes_the_table_and_verifies_it(card):
     result = card.text("tune-missing", "--write-env", *CASES, env=ENV)
     assert "not yet been run on an AMD card" in result.out.splitlines()[0]
-    assert (result.code, solutions(card / card.json()["env"][LT])) == (0, [103, 103])
+    assert result.code == 0, result.err
+    assert solutions(card / card.json()["env"][LT]) == [103, 103]
     before = card.snapshot()
     verified = card.run("tune-missing", "--verify", env=ENV)
-    assert (verified.code, [round(case["gain"], 1) for case in verified["tuning"][0]["cases"]]) == (0, [2, 2])
+    assert verified.code == 0, verified.out
+    assert [round(case["gain"], 1) for case in verified["tuning"][0]["cases"]] == [2, 2]
     broken = card.run("tune-missing", "--verify", env=ENV | {"STANDIN_KERNELS": "103:wrong:1"})
-    assert (broken.code, "row-failed" in broken.codes) == (1, True)
+    assert broken.code == 1, broken.out
+    assert "row-failed" in broken.codes
     slow = card.text("tune-missing", "--verify", env=ENV | {"STANDIN_KERNELS": "103:honest:20"})
-    assert (slow.code, "0.50x" in slow.out, "no faster" in slow.out) == (0, True, True)
+    assert slow.code == 0, slow.err
+    assert "0.50x" in slow.out
+    assert "no faster" in slow.out
     assert (
         "row-slower"
         in card.run("tune-missing", "--verify", env=ENV | {"STANDIN_KERNELS": "103:honest:20"}).codes
@@ -55,7 +61,8 @@ def test_it_takes_over_when_the_engines_tuner_does_not_compile(card):
     card.put(f"{CHECKOUT}/tools/hip/tune_hipblaslt.cpp")
     card.script("opt/rocm/llvm/bin/clang++", "echo no such header; exit 1")
     result = card.run("tune-missing", *CASES, env=ENV)
-    assert (result.states, "no such header" in result.err) == (["matched"], True)
+    assert result.states == ["matched"]
+    assert "no such header" in result.err
 
 
 def test_rocblas_and_min_gain(card):
@@ -63,7 +70,8 @@ def test_rocblas_and_min_gain(card):
     env, flags = {"STANDIN_DEVICES": "gfx1036;gfx1030"}, (*CASES, "--tuner", "builtin")
     assert card.run("tune-missing", *flags, "--min-gain", "3", env=env).states == ["missing"]
     result = card.run("tune-missing", *flags, env=env)
-    assert (result.states, solutions(card / result["tables"][0]["path"])) == (["matched"], [103])
+    assert result.states == ["matched"]
+    assert solutions(card / result["tables"][0]["path"]) == [103]
 
 
 def test_wsl_asks_hip_itself(host, libraries, as_live):
@@ -81,4 +89,5 @@ def test_a_skipped_case_is_told_of_and_tried_again(card):
     result = card.run("tune-missing", *CASES, "--case", "f16,16,1,1,65536", env=small)
     assert {"case-skipped", "table-incomplete"} <= result.codes
     result = card.run("tune-missing", "--budget", "0", env=ENV)
-    assert (result["tables"][0]["rows"], "table-incomplete" in result.codes) == (3, False)
+    assert result["tables"][0]["rows"] == 3
+    assert "table-incomplete" not in result.codes

@@ -12,7 +12,14 @@ VERSIONS = {"hipblaslt": "100202", "rocblas": "5.2.0.dabb6df2b9"}
 
 @pytest.fixture(scope="session")
 def libraries(tmp_path_factory):
-    return standin.build(tmp_path_factory.mktemp("standin"))
+    return standin.build_once(tmp_path_factory.getbasetemp() / "standin")
+
+
+@pytest.fixture(autouse=True)
+def cached_bytecode(monkeypatch, tmp_path_factory):
+    """Let workers share compiled modules. Without any, each spends most of its time compiling numpy."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
 
 
 @pytest.fixture(params=["hipblaslt", "rocblas"])
@@ -27,7 +34,7 @@ def case(library):
 
 @pytest.fixture
 def make_job(libraries, library, case, tmp_path):
-    """A job on the stand-in. `env` adds variables, and other keywords replace the job's fields."""
+    """Return a maker of jobs on the stand-in. `env` adds variables; other keywords replace fields."""
 
     def make(kernels, env=(), **fields):
         variables = {key: value for key, value in os.environ.items() if key != "HIP_VISIBLE_DEVICES"}
@@ -41,7 +48,7 @@ def make_job(libraries, library, case, tmp_path):
 
 @pytest.fixture
 def launches(tmp_path):
-    """Reads what the stand-in has launched, as `(id, input, output, n, k, ldc, t)`."""
+    """Return a reader of what the stand-in has launched, as `(id, input, output, n, k, ldc, t)`."""
 
     def read():
         log = tmp_path / "launches"

@@ -44,6 +44,7 @@ abort      aborts the process
 hang       never returns
 """
 
+import functools
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -88,3 +89,6 @@ def build(folder, windows=False, extensions=True):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: link(name, paths["amdhip64"]), ["hipblaslt", "rocblas"]))
     return {name: str(path) for name, path in paths.items()}
+
+
+build_once = functools.cache(build)

@@ -83,10 +83,8 @@ def test_no_correct_candidate(make_job, kernels, note):
 @pytest.mark.parametrize("kernel", ["honest:11", "honest:10", "fading:2"])
 def test_what_does_not_beat_the_default_in_the_confirmation_loses(make_job, library, kernel):
     [result] = measure(make_job(f"1:{kernel}", min_gain=1.0))
-    assert (result.verdict, result.solution) == (
-        "lost",
-        1 if library == "hipblaslt" else None,
-    )  # only rocBLAS has `default` rows
+    assert result.verdict == "lost"
+    assert result.solution == (1 if library == "hipblaslt" else None)  # only rocBLAS has `default` rows
     assert result.best_ms >= result.default_ms == pytest.approx(10)
 
 
@@ -153,7 +151,7 @@ def test_products_are_posed_as_the_engine_poses_them(make_job, library, launches
 
 
 @only_rocblas
-def test_a_hopeless_kernel_runs_once_for_a_geometry(make_job, case, launches):
+def test_a_hopeless_kernel_runs_once_for_a_shape(make_job, case, launches):
     cases = case, case._replace(t=40)
     results = measure(make_job("-1086327703:honest:5,-9:honest:90", cases=cases))
     assert [result.solution for result in results] == [-1086327703] * 2
