@@ -1,4 +1,4 @@
-"""The interface between a tuning run and a tuner: a job goes in, measurements come out."""
+"""A tuning run gives a tuner a job, and gets measurements back."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from strata_setup.errors import SetupError
 
 WORKSPACE = 32 << 20  # the engine's
 HEADROOM = 256 << 20  # of VRAM, for the libraries' own code and buffers, and for a desktop
-MIN_GAIN = 1.01  # less is noise: the default is often one of the candidates, and would beat itself
+NOISE_GAIN = 1.01  # less is noise: the default is often one of the candidates, and would beat itself
 
 # Where a row has one of these ids, the engine runs a kernel of its own in its place, which is so much faster.
 _FAST_PATHS = {("gfx1151", Shape("bf16", 320, 10240, 320)): {1176: 1.018, 1177: 1.018}}
@@ -29,7 +29,7 @@ class Job(NamedTuple):
     known: tuple[Measurement, ...] = ()  # of other cases, from an earlier run: they are only widened
 
     def bonus(self, case: Case, solution: int) -> float:
-        """By what factor a solution is worth more to the engine than its time shows. Nearly always 1."""
+        """Return by what factor a solution is worth more to the engine than its time shows, mostly 1."""
         return _FAST_PATHS.get((self.arch, case.shape), {}).get(solution, 1.0)
 
     def confirm(self, arch: str, version: str) -> None:
@@ -47,7 +47,7 @@ class Job(NamedTuple):
 
 
 class WrongTarget(SetupError):
-    pass
+    """The tuner ran on another card or library than the table is meant for."""
 
 
 # Yields each case as soon as it is measured, and again whenever it knows better: the last one counts.
