@@ -8,8 +8,8 @@ import random
 from collections.abc import Sequence
 from statistics import mean
 
-from strata_setup.benchmark import sampling
-from strata_setup.state.benchmarks import Comparison
+from strata_setup.benchmark import statistics
+from strata_setup.state.results import Comparison
 
 # Relative standard deviations. Three published requests span 1.7 of them on average, so the widest published
 # range at 4K (591 to 707) gives 10%, that at 16K (1156 to 1217) 3%, and that of decoding (34.0 to 40.7) 8%.
@@ -21,26 +21,26 @@ HOSTS = {
 }
 
 
-def trial(chance: random.Random, scatter: float, gain: float, runs: int = sampling.RUNS) -> Comparison:
+def trial(chance: random.Random, scatter: float, gain: float, runs: int = statistics.RUNS) -> Comparison:
     def arm(speed: float, other: Sequence[float] = ()) -> list[float]:
         speeds: list[float] = []
-        while sampling.needs_more(speeds, runs, other):
+        while statistics.needs_more(speeds, runs, other):
             speeds.append(speed * chance.lognormvariate(0, scatter))
         return speeds
 
     plain = arm(1000)
-    return sampling.compare(plain, arm(1000 * gain, plain), runs)
+    return statistics.compare(plain, arm(1000 * gain, plain), runs)
 
 
-def false_alarms(host: dict[str, float], trials: int, runs: int = sampling.RUNS) -> float:
-    """The share of runs on identical arms in which any row says `faster` or `slower`."""
+def false_alarms(host: dict[str, float], trials: int, runs: int = statistics.RUNS) -> float:
+    """Return the share of runs on identical arms in which any row says `faster` or `slower`."""
     chance = random.Random(1)
     rows = ([trial(chance, scatter, 1, runs) for scatter in host.values()] for _ in range(trials))
     return mean(any(row.verdict != "same" for row in run) for run in rows)
 
 
-def found(host: dict[str, float], gain: float, trials: int, runs: int = sampling.RUNS) -> float:
-    """The share of runs in which both sizes of prompt get the true verdict."""
+def found(host: dict[str, float], gain: float, trials: int, runs: int = statistics.RUNS) -> float:
+    """Return the share of runs in which both sizes of prompt get the true verdict."""
     chance, truth = random.Random(2), "faster" if gain > 1 else "slower"
     rows = ([trial(chance, host[size], gain, runs) for size in ("4K", "16K")] for _ in range(trials))
     return mean(all(row.verdict == truth for row in run) for run in rows)
@@ -52,7 +52,7 @@ def main() -> None:
     trials = parser.parse_args().trials
     print("| Scatter | Runs | False alarms | +30% found | -23% found | +10% found | Requests at 4K |")
     print("|---|---:|---:|---:|---:|---:|---:|")
-    for name, runs in [*((name, sampling.RUNS) for name in HOSTS), ("As published", 3)]:
+    for name, runs in [*((name, statistics.RUNS) for name in HOSTS), ("As published", 3)]:
         host, chance = HOSTS[name], random.Random(3)
         rates = [
             false_alarms(host, trials, runs),

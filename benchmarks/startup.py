@@ -30,10 +30,10 @@ from strata_setup.host.versions import Library
 host, (root, arch, shift) = Host(), sys.argv[1:]
 file = files.load(host.locate(f"{resources.TABLES}/{arch}-hipblaslt-100202.txt"))
 rows = tuple(row._replace(solution=row.solution - int(shift)) for row in file.table.rows)
-file = file._replace(table=file.table._replace(rows=rows))
+table = file.table._replace(rows=rows)
 library = Library(HIPBLASLT, host.locate(f"{root}/usr/lib/x86_64-linux-gnu/libhipblaslt.so.1"))
 start = time.perf_counter()
-fit = ids.Build(host, library, arch, kernels.find_kernels(host, library, arch, {})).check(file)
+fit = ids.Build(host, library, arch, kernels.find_kernels(host, library, arch, {})).check(table)
 print(fit.ids, (time.perf_counter() - start) * 1000)
 """
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog import shipped
 from strata_setup.catalog.carry import Names, names_in
+from strata_setup.catalog.files import names_file, shipped_tables
 from strata_setup.catalog.index import KernelIndex
 from strata_setup.catalog.table import Table
 from strata_setup.host.machine import Host
@@ -54,7 +54,7 @@ def name_files(newer: Path, older: Path) -> Iterator[tuple[Path, str]]:
     for version, rocm in builds.items():
         if header_version(HIPBLASLT, Host().locate(rocm / "usr")) != version:
             raise SystemExit(f"{rocm} does not hold Debian's {HIPBLASLT.label(version)}")
-    for file in shipped.shipped_tables(Host()):
+    for file in shipped_tables(Host()):
         table = file.table
         if not table or table.blas is not HIPBLASLT or table.version not in builds:
             continue
@@ -63,7 +63,7 @@ def name_files(newer: Path, older: Path) -> Iterator[tuple[Path, str]]:
             table, builds[table.version], ids_left_out(newer, older) if is_shifted else 0
         )
         text = json.dumps({"kernels": kernels, "words": " ".join(words)}, indent=1) + "\n"
-        yield Path(shipped.names_file(file.path).local), text
+        yield Path(names_file(file.path).local), text
 
 
 def main() -> None:

@@ -1,16 +1,26 @@
 """The public Python API. Its results are the documents that `--json` prints."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from strata_setup.actions import bench as bench_job
+from strata_setup.actions import check as check_job
 from strata_setup.actions import configure
+from strata_setup.actions import report as report_job
+from strata_setup.actions import tune as tune_job
+from strata_setup.actions.document import Document as Document
 from strata_setup.actions.document import document
-from strata_setup.actions.document_types import Document as Document
-from strata_setup.actions.listener import Listener
-from strata_setup.actions.planning import plan_for
+from strata_setup.actions.tables import check as table_checks
+from strata_setup.actions.tables import export, keep, remove, review
+from strata_setup.benchmark.request import BenchRequest
 from strata_setup.errors import NoGpu
 from strata_setup.errors import SetupError as SetupError
+from strata_setup.listener import Listener
 from strata_setup.options import Options as Options
 from strata_setup.options import StrPath
+from strata_setup.planning import plan_for
+from strata_setup.tuner.cases import given_case, given_tokens
+from strata_setup.tuner.tasks import BUDGET, MIN_GAIN, TuneRequest
 
 
 class Plan:
@@ -18,16 +28,16 @@ class Plan:
 
     def __init__(self, options: Options) -> None:
         self._plan = plan_for(options)
-        self._outcome = configure.preview(self._plan)
+        self._result = configure.preview(self._plan)
 
     @property
     def document(self) -> Document:
         """What `configure --json` printed when the plan was made, or once it has been applied."""
-        return document(self._outcome)
+        return document(self._result)
 
 
 def detect(options: Options | None = None) -> Document:
-    """The cards, the ROCm installs and the state of each table. Writes nothing."""
+    """Find the cards, the ROCm installs and the status of each card. Writes nothing."""
     return plan(options).document
 
 
@@ -38,25 +48,21 @@ def plan(options: Options | None = None) -> Plan:
 
 def apply(plan: Plan) -> Document:
     """Write a plan, as `configure --write-env` does. It never tunes."""
-    if not plan._plan.verdicts:
+    if not plan._plan.cards:
         raise NoGpu("there is no usable AMD GPU to write for", "see the plan's findings, or give `arch`")
-    outcome = configure.write(plan._plan, Listener())
-    plan._outcome = outcome._replace(written=())
-    return document(outcome)
+    result = configure.write(plan._plan, Listener())
+    plan._result = replace(result, written=())
+    return document(result)
 
 
 def check(options: Options | None = None, *, log: StrPath | None = None) -> Document:
-    """Is the config still right? The answer is the document's `exit_code`. Writes nothing."""
-    from strata_setup.actions.check import check
-
-    return document(check(options or Options(), _text(log)).outcome)
+    """Check whether the config is still right. The answer is the document's `exit_code`. Writes nothing."""
+    return document(check_job.check(options or Options(), _text(log)))
 
 
 def undo(options: Options | None = None) -> Document:
     """Take back the last write, or the last to the engine, config or output that `options` name."""
-    from strata_setup.actions.undo import undo
-
-    return document(undo(options or Options(), Listener()))
+    return document(configure.undo(options or Options(), Listener()))
 
 
 def tune(
@@ -71,16 +77,12 @@ def tune(
     shapes: StrPath | None = None,
     cases: Sequence[str] = (),
     tokens: Sequence[int] = (),
-    min_gain: float = 1.05,
-    budget: float = 120,
+    min_gain: float = MIN_GAIN,
+    budget: float = BUDGET,
 ) -> Document:
     """Make a table for each card that has none. The arguments are the options of `tune-missing`."""
-    from strata_setup.actions.tune import TuningListener, tune
-    from strata_setup.tuner.cases import given_case, given_tokens
-    from strata_setup.tuner.request import Request
-
     counts = tokens if isinstance(tokens, str) else ",".join(map(str, tokens))
-    request = Request(
+    request = TuneRequest(
         tuner=_text(tuner),
         dry_run=dry_run,
         write_env=write_env,
@@ -93,7 +95,7 @@ def tune(
         min_gain=min_gain,
         budget=budget,
     )
-    return document(tune(options or Options(), request, TuningListener()).outcome)
+    return document(tune_job.tune(options or Options(), request, Listener()))
 
 
 def bench(
@@ -106,59 +108,43 @@ def bench(
     arm: str | None = None,
 ) -> Document:
     """Measure the engine without and with the tables. It starts the server twice, and asks nothing."""
-    from strata_setup.actions.bench import BenchListener, BenchRequest, bench
-
     request = BenchRequest(tokens=tokens, runs=runs, dry_run=dry_run, url=url, arm=arm)
-    return document(bench(options or Options(), request, BenchListener()).outcome)
+    return document(bench_job.bench(options or Options(), request, Listener()))
 
 
 def report(options: Options | None = None, *, output: StrPath | None = None) -> Document:
     """Write a redacted copy of what was read. The archive is the document's `written`."""
-    from strata_setup.actions.report import report
-
-    return document(report(options or Options(), output))
+    return report_job.report(options or Options(), Listener(), output)
 
 
 def list_tables(options: Options | None = None) -> Document:
-    """Every table that can be found, as the document's `files`."""
-    from strata_setup.actions.tables.listing import list_tables
-
-    return document(list_tables(options or Options()).outcome)
+    """List every table that can be found, as the document's `files`."""
+    return document(review.list_tables(options or Options()))
 
 
 def check_tables(options: Options | None = None, *, files: Sequence[StrPath]) -> Document:
-    """Whether the engine would take these files, and gain from them."""
-    from strata_setup.actions.tables.checking import check_tables
-
-    return document(check_tables(options or Options(), files).outcome)
+    """Say whether the engine would take these files, and gain from them."""
+    return document(table_checks.check_tables(options or Options(), files))
 
 
 def add_table(options: Options | None = None, *, file: StrPath, from_rocm: StrPath | None = None) -> Document:
     """Keep a table in the user's library."""
-    from strata_setup.actions.tables.adding import add_table
-
-    return document(add_table(options or Options(), Listener(), file, from_rocm).outcome)
+    return document(keep.add_table(options or Options(), Listener(), file, from_rocm))
 
 
 def use_table(options: Options | None = None, *, table: StrPath) -> Document:
     """Choose a table, by its id or its file, from the next write on."""
-    from strata_setup.actions.tables.using import use_table
-
-    return document(use_table(options or Options(), Listener(), table).outcome)
+    return document(keep.use_table(options or Options(), Listener(), table))
 
 
 def remove_table(options: Options | None = None, *, table: str) -> Document:
     """Drop the kept table with this id, if no config uses it."""
-    from strata_setup.actions.tables.removing import remove_table
-
-    return document(remove_table(options or Options(), Listener(), table))
+    return document(remove.remove_table(options or Options(), Listener(), table))
 
 
 def export_table(options: Options | None = None, *, folder: StrPath) -> Document:
     """Write the table in use and `PR.md`, as a contribution to Strata."""
-    from strata_setup.actions.tables.exporting import export_table
-
-    return document(export_table(options or Options(), Listener(), folder).outcome)
+    return document(export.export_table(options or Options(), Listener(), folder))
 
 
 def _text(path: StrPath | None) -> str | None:

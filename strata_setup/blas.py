@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Blas(NamedTuple):
+    """hipBLASLt or rocBLAS as such, whichever copy of it is loaded."""
+
     name: str  # as in file names and in the JSON
     title: str
     variable: str  # gives the engine its table
@@ -22,18 +24,18 @@ class Blas(NamedTuple):
 
     @property
     def kernel_variable(self) -> str:
-        """Moves the folder of its kernel files."""
+        """The variable that moves the folder of its kernel files."""
         return f"{self.name.upper()}_TENSILE_LIBPATH"
 
     def label(self, version: str | None) -> str:
-        """For people: `hipBLASLt 1.2.2`."""
+        """Name a version for people: `hipBLASLt 1.2.2`."""
         if version and self.numbered and version.isdecimal():
             number = int(version)
             version = f"{number // 100000}.{number // 100 % 1000}.{number % 100}"
         return f"{self.title} {version}" if version else self.title
 
     def spell(self, version: str) -> str:
-        """A version as a table's header has it: `1.2.2` is 100202."""
+        """Spell a version as a table's header does: `1.2.2` is 100202."""
         if not self.numbered:
             return version
         if "." not in version:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from strata_setup.errors import SetupError
-from strata_setup.fixes import Fix
+from strata_setup.errors import Fix, SetupError
 
 Level = Literal["error", "warning", "note"]
 LEVELS: tuple[Level, ...] = ("error", "warning", "note")
@@ -36,7 +35,7 @@ def of_failure(failure: SetupError) -> Finding:
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """Each once, with all the configs that it holds for, and the gravest first."""
+    """Return each finding once, with all the configs that it holds for, and the gravest first."""
     configs: dict[Finding, list[str]] = {}
     for finding in findings:
         configs.setdefault(finding._replace(configs=()), []).extend(finding.configs)

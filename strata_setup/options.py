@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 
-from strata_setup.errors import BadInput
-from strata_setup.fixes import WRITE, Command, Fix
+from strata_setup.errors import WRITE, BadInput, Command, Fix
 
 FORMATS = ("sh", "dotenv", "systemd", "powershell", "json", "yaml")
 TABLE_MODES = ("auto", "list", "folder", "single")
@@ -64,7 +63,7 @@ class Options:
 
 
 def completed(fix: Fix, options: Options, *, has_card: bool) -> Fix:
-    """A command with the flags that make it mean the same host as this run, and work when pasted."""
+    """Add to a command the flags that make it mean the same host as this run, and work when pasted."""
     if not isinstance(fix, Command):
         return fix
     if fix.needs_card and not has_card:

@@ -4,6 +4,8 @@ import os
 from functools import cache
 from typing import Any
 
+import yaml
+
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))
 DATA = os.path.join(_PACKAGE, "data")
 # The wheel holds the tables inside the package; a source tree has them beside it.
@@ -14,8 +16,6 @@ if not os.path.isdir(TABLES):
 
 @cache
 def load(folder: str, name: str) -> Any:
-    """A YAML file of ours. Every scalar stays text, so that `7448` is a PCI id and not a number."""
-    import yaml
-
+    """Read a YAML file of ours. Every scalar stays text, so that `7448` is a PCI id and not a number."""
     with open(os.path.join(folder, name), "rb") as file:
         return yaml.load(file, getattr(yaml, "CBaseLoader", yaml.BaseLoader))

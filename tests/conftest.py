@@ -11,7 +11,7 @@ import pytest
 
 from strata_setup import resources
 from strata_setup.cli.main import run
-from strata_setup.facts import common
+from strata_setup.facts import host as host_facts
 from tests.support import finding_codes, live, transcript
 from tests.support.hosts import CHECKOUT, SECRET, STATE, FakeHost
 
@@ -136,7 +136,7 @@ def xtx(host):
 
 @pytest.fixture
 def as_live(monkeypatch):
-    monkeypatch.setattr(common, "Host", live.live_host)
+    monkeypatch.setattr(host_facts, "Host", live.live_host)
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""Whole jobs, one to a file. Each takes options and a listener, and returns an outcome. None prints."""
+"""Whole jobs. Each takes options and a listener, and returns a `Result`. None prints."""

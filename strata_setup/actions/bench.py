@@ -1,258 +1,283 @@
 """Did the tables make the user's engine faster, and by how much?"""
 
-import contextlib
-import dataclasses
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
-from strata_setup.actions.listener import Listener
-from strata_setup.actions.outcome import Outcome, for_user
-from strata_setup.actions.planning import plan_for, planned_again
-from strata_setup.benchmark import arms, own_server, processes, remarks, results, running_server
+from strata_setup.actions.document import ArmInfo, BenchInfo, SpeedInfo, StartInfo
+from strata_setup.actions.result import Result, for_user
+from strata_setup.benchmark import arms, messages, run, server, statistics
 from strata_setup.benchmark.arms import ARMS, TITLES
 from strata_setup.benchmark.client import address_of
-from strata_setup.benchmark.failures import BY_URL, BenchFailed, Refused
-from strata_setup.benchmark.measure import Order, label
-from strata_setup.benchmark.own_server import Setup
+from strata_setup.benchmark.config import Secrets
+from strata_setup.benchmark.errors import BenchFailed, BenchRefused
 from strata_setup.benchmark.request import BenchRequest
-from strata_setup.benchmark.secrets import Secrets
-from strata_setup.benchmark.starter import starter_for
+from strata_setup.benchmark.run import PreparedArm
 from strata_setup.engine.log import Start
-from strata_setup.errors import BadInput, Exit, SetupError
-from strata_setup.facts.common import open_host
-from strata_setup.findings import Finding, error, note, of_failure, warning
-from strata_setup.fixes import TUNE
+from strata_setup.errors import TUNE, BadInput, Exit, SetupError
+from strata_setup.facts.host import HostFacts, gather_host, open_host
+from strata_setup.findings import Finding, error, of_failure
 from strata_setup.host import users
+from strata_setup.host.paths import HostPath
+from strata_setup.host.process import interruptible
+from strata_setup.listener import Listener
 from strata_setup.options import Options
-from strata_setup.planner.config_plan import ConfigPlan
-from strata_setup.planner.evidence import conditions_of
-from strata_setup.planner.plan import Judged, Plan
-from strata_setup.state.benchmarks import Arm, Benchmark, KeptArm, read_benchmarks
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planning import Plan, plan_again, plan_from
 from strata_setup.state.ledger import key
+from strata_setup.state.load import read_benchmarks
+from strata_setup.state.results import Arm, ArmResult, Benchmark, Benchmarks
 from strata_setup.writer.files import stored
-from strata_setup.writer.turn import take_turn, writing_as
+from strata_setup.writer.transaction import new_files_owner, transaction
 
-__all__ = ["BenchListener", "BenchRequest", "Benched", "bench", "can_bench"]
+# A dry run yields the prepared arms. Any other yields its arms, plain first, and then their comparison.
+BenchItem = PreparedArm | ArmResult | Benchmark
 _FOLDER = "strata-bench-"
+_BY_URL = "start the server yourself, and measure it with `strata-setup bench --url URL --arm plain|table`"
 
 
-class BenchListener(Listener):
-    def progress(self, stage: str, detail: str) -> None:
-        """What is going on right now. The detail changes with each request."""
+@dataclass(frozen=True)
+class _Job:
+    """What every step of one benchmark needs."""
 
-
-class Benched(NamedTuple):
-    outcome: Outcome
-    result: Benchmark | None = None
-    arms: Mapping[Arm, KeptArm] = {}
-    setups: Sequence[Setup] = ()  # of a dry run
-
-
-class _Job(NamedTuple):
     request: BenchRequest
     listener: Listener
-    today: Plan
-    config: Judged  # the one to measure, as it stands
-    plan: ConfigPlan  # the same with its tables switched on
-    original: Mapping[str, Any]  # all that is in its file
-
-    def progress(self, arm: Arm, stage: str, detail: str = "") -> None:
-        if isinstance(self.listener, BenchListener):
-            self.listener.progress(f"With {TITLES[arm]}: {stage}", detail)
-
-    def announce(self, what: str, order: Order) -> None:
-        if config := self.plan.facts.config:
-            hint = " For another run config, give --config." if len(self.today.configs) > 1 else ""
-            self.listener.say(f"Measuring {config.path}.{hint}")
-        timed = f"prompts of {', '.join(map(label, order.sizes))} tokens, and decoding"
-        times = "once" if order.runs == 1 else f"{order.runs} times"
-        self.listener.say(f"{what} It times {timed}, each at least {times}.")
-
-    def outcome(self, findings: Iterable[Finding] = (), **info: object) -> Outcome:
-        """`info` goes into the JSON's `bench`."""
-        config, written = self.plan.facts.config, self.listener.written
-        info = {"config": str(config.path) if config else None, "prompt": [], "decode": None, **info}
-        plan = planned_again(self.today) if written else self.today
-        return Outcome(plan, for_user(plan.common, findings), written=written, more={"bench": info})
+    plan: Plan  # as things stand
+    today: TargetPlan  # that plan's target which is to be measured
+    target: TargetPlan  # the same target, planned with its tables in use
+    original: Mapping[str, Any]  # all that is in its run config
 
 
 def can_bench(plan: Plan) -> bool:
-    """Whether there is a table to compare, and a server that we know how to start, and may."""
+    """Tell whether there is a table to compare, and a server that we know how to start, and may."""
 
-    def is_ready(config: ConfigPlan) -> bool:
-        has_table = any(each.state in ("matched", "off") and each.offer for each in config.verdicts)
-        return has_table and bool(starter_for(config)) and not arms.risk_of_reset(config)
+    def is_ready(target: TargetPlan) -> bool:
+        has_table = any(
+            card.slower or (card.table and card.state in ("matched", "off")) for card in target.cards
+        )
+        return has_table and bool(server.find_command(plan.host, target)) and not arms.risk_of_reset(target)
 
-    return plan.common.has_card and any(is_ready(config.plan) for config in plan.configs)
+    return plan.has_card and any(map(is_ready, plan.targets))
 
 
-def bench(options: Options, request: BenchRequest, listener: Listener | None = None) -> Benched:
-    """Raises `SetupError` where it could not measure."""
+def bench(options: Options, request: BenchRequest, listener: Listener) -> Result[BenchItem]:
+    """Measure the engine without and with its tables. Raises `SetupError` where it could not."""
     request.validate()
-    today = plan_for(dataclasses.replace(options, on=False, off=False))
-    config, plan = _chosen(today)
-    cards = plan.facts.cards
-    if unused := [card for card in cards.selected if cards.has_config and card not in cards.used]:
+    options = replace(options, on=False, off=False)
+    host = open_host(options)
+    facts = gather_host(host, options)
+    plan = plan_from(host, facts)
+    today, target = _choose_target(plan, _plan_with_tables(plan, facts))
+    devices = target.devices
+    if unused := [device for device in devices.selected if devices.has_config and device not in devices.used]:
         message = f"bench measures the cards that the config uses, and {unused[0]} is not one of them"
         raise BadInput(message, 'change "gpu" in the config, or leave --gpu out')
     # A server in a container may have cards and tables that we know nothing of.
-    is_unknown_server = request.url and not (plan.facts.config and plan.verdicts)
-    if not arms.tuned_cards(plan) and not is_unknown_server:
-        return _nothing_to_compare(today)
-    original = plan.facts.config.path.read_json() if plan.facts.config else {}
-    job = _Job(request, listener or Listener(), today, config, plan, original)
-    with _keys_hidden(Secrets(original, today.common.host.env)):
-        return _by_url(job, request.url) if request.url else _by_starting(job)
-
-
-def _chosen(today: Plan) -> tuple[Judged, ConfigPlan]:
-    """The first config that can be measured."""
-    switched_on = today
-    if any(verdict.state == "off" for verdict in today.verdicts):
-        options = dataclasses.replace(today.common.options, on=True)
-        host = open_host(options)
-        host.observations |= today.common.host.probed
-        switched_on = plan_for(options, host)
-    pairs = zip(today.configs, (config.plan for config in switched_on.configs), strict=True)
-    return min(pairs, key=lambda pair: (not arms.tuned_cards(pair[1]), not starter_for(pair[1])))
-
-
-def _nothing_to_compare(today: Plan) -> Benched:
-    findings, exit_code = list(today.findings), Exit.NO_GPU
-    if today.verdicts:
-        fix = TUNE if any(verdict.state == "missing" for verdict in today.verdicts) else None
-        findings.append(error("bench-no-table", "No card has a table, so there is nothing to compare.", fix))
-        exit_code = Exit.UNTUNED
-    return Benched(Outcome(today, for_user(today.common, findings), exit_code=exit_code))
-
-
-@contextlib.contextmanager
-def _keys_hidden(secrets: Secrets) -> Iterator[None]:
+    is_unknown_server = request.url and not (target.config and target.cards)
+    if not arms.tuned_cards(target) and not is_unknown_server:
+        return _nothing_to_compare(plan)
+    original = target.config.path.read_json() if target.config else {}
+    job = _Job(request, listener, plan, today, target, original)
     try:
-        yield
+        return _bench_running_server(job, request.url) if request.url else _bench_own_server(job)
     except BenchFailed as failure:
-        raise failure.told(secrets.hidden) from None
+        raise failure.for_user(Secrets(original, target.shell).hide) from None
+    finally:
+        listener.progress(None)
 
 
-def _by_starting(job: _Job) -> Benched:
-    starter, config, common = starter_for(job.plan), job.plan.facts.config, job.today.common
-    order = job.request.order_for(job.plan)
-    if not config:
-        raise Refused("there is no run config to start the server from", f"give --config, or {BY_URL}")
-    if not starter:
-        raise Refused(f"found neither a checkout's server nor the Terminal for {config.path}", BY_URL)
-    if job.request.dry_run:
-        job.announce("This would start the server twice, without the table and with it.", order)
+def _plan_with_tables(plan: Plan, facts: HostFacts) -> Plan:
+    """Plan with every table in use, even one that is switched off or was measured slower."""
+    needs_on = any(map(arms.needs_switching_on, plan.cards))
+    if not needs_on and not facts.benchmarks.results:
+        return plan
+    options = replace(facts.options, on=needs_on)
+    return plan_from(plan.host, replace(facts, options=options, benchmarks=Benchmarks()))
+
+
+def _choose_target(plan: Plan, with_tables: Plan) -> tuple[TargetPlan, TargetPlan]:
+    """Return the first target that can be measured, from each of the two plans."""
+    pairs = zip(plan.targets, with_tables.targets, strict=True)
+    return min(
+        pairs, key=lambda pair: (not arms.tuned_cards(pair[1]), not server.find_command(plan.host, pair[1]))
+    )
+
+
+def _nothing_to_compare(plan: Plan) -> Result[BenchItem]:
+    if not plan.cards:
+        return Result(plan, for_user(plan, plan.findings), Exit.NO_GPU)
+    fix = TUNE if any(card.state == "missing" for card in plan.cards) else None
+    no_table = error("bench-no-table", "No card has a table, so there is nothing to compare.", fix)
+    return Result(plan, for_user(plan, [*plan.findings, no_table]), Exit.UNTUNED)
+
+
+def _bench_own_server(job: _Job) -> Result[BenchItem]:
+    """Start the server once for each arm, and compare the two."""
+    target, request = job.target, job.request.with_sizes_for(job.target)
+    if not target.config:
+        raise BenchRefused("there is no run config to start the server from", f"give --config, or {_BY_URL}")
+    if not (command := server.find_command(job.plan.host, target)):
+        raise BenchRefused(
+            f"found neither a checkout's server nor the Terminal for {target.config.path}", _BY_URL
+        )
+    if request.dry_run:
+        _announce(job, "This would start the server twice, without the table and with it.", request)
         folder = Path(tempfile.gettempdir(), f"{_FOLDER}XXXXXXXX")
-        return _dry_run(job, own_server.setups_for(job.plan, starter, job.original, folder))
-    if not common.has_card:
+        return _dry_run(job, run.prepare_arms(target, command, job.original, folder))
+    if not job.plan.has_card:
         raise BadInput("bench runs the engine, so it takes neither --root nor --arch", "add --dry-run")
-    if users.is_root() and (owner := os.stat(config.path.local).st_uid):
-        raise Refused("as root, the server would leave root's files behind", f"run as user {owner}")
+    if users.is_root() and (owner := os.stat(target.config.path.local).st_uid):
+        raise BenchRefused("as root, the server would leave root's files behind", f"run as user {owner}")
     _require_ready(job, uses_table=True)
-    own_server.refuse_if_running(job.plan, job.original)
-    conditions, kept = conditions_of(job.plan), dict[Arm, KeptArm]()
-    with processes.interruptible(), tempfile.TemporaryDirectory(prefix=_FOLDER) as name:
-        setups = own_server.setups_for(job.plan, starter, job.original, Path(name))
+    server.refuse_if_running(target, job.original)
+    with interruptible(), tempfile.TemporaryDirectory(prefix=_FOLDER) as name:
+        plain_arm, table_arm = run.prepare_arms(target, command, job.original, Path(name))
         what = "This starts the server twice, without the table and with it, and takes about 5 to 15 minutes."
-        job.announce(what, order)
+        _announce(job, what, request)
         if not job.listener.confirm("Measure now?"):
-            return Benched(job.outcome())
-        for setup in setups:
-            own_server.refuse_if_running(job.plan, job.original)
-            wanted = kept["plain"].series if kept else order
-            measured = own_server.measure(job.plan, setup, wanted, partial(job.progress, setup.arm))
-            kept[setup.arm] = measured.kept(conditions)
-    return _concluded(job, kept, measured.start)
+            return _result(job, _info(job))
+        server.refuse_if_running(target, job.original)
+        plain, _ = run.measure_own_server(target, plain_arm, request, None, job.listener)
+        server.refuse_if_running(target, job.original)
+        table, start = run.measure_own_server(target, table_arm, request, plain.series, job.listener)
+    return _conclude(job, {"plain": plain, "table": table}, start)
 
 
-def _by_url(job: _Job, url: str) -> Benched:
+def _bench_running_server(job: _Job, url: str) -> Result[BenchItem]:
+    """Measure one arm on the user's server, and compare it with the other if that is stored."""
     arm, other = ARMS if job.request.arm == "plain" else ARMS[::-1]
-    address, common, order = address_of(url), job.today.common, job.request.order_for(job.plan)
-    if job.request.dry_run:
-        job.announce(f"This would measure the server at {address}, and start nothing.", order)
+    address, target, request = address_of(url), job.target, job.request.with_sizes_for(job.target)
+    if request.dry_run:
+        _announce(job, f"This would measure the server at {address}, and start nothing.", request)
         return _dry_run(job, [])
     _require_ready(job, uses_table=arm == "table")
-    server = running_server.connect(address, job.original, common.host.env)
-    conditions, findings = conditions_of(job.plan), []
-    earlier = common.benchmarks.arms.get(key(job.plan.facts.file), {}).get(other)
-    if earlier and earlier.conditions == conditions and job.request.can_repeat(earlier.series, server.health):
-        order = Order(earlier.series.script.asked, earlier.series.script.runs)
+    client, health = server.connect(address, job.original, target.shell)
+    findings = []
+    earlier = job.plan.benchmarks.arms.get(key(target.file), {}).get(other)
+    if earlier and earlier.conditions == target.conditions and job.request.can_repeat(earlier.series, health):
+        request = request._replace(tokens=earlier.series.script.asked, runs=earlier.series.script.runs)
     elif earlier:
-        message = f"The arm with {TITLES[other]} was measured under other conditions, and no longer counts."
-        earlier, findings = None, [note("bench-arm-lapsed", message)]
-    job.announce(f"This measures the server at {address} with {TITLES[arm]}, and takes a few minutes.", order)
+        earlier, findings = None, [messages.arm_lapsed(other)]
+    _announce(
+        job, f"This measures the server at {address} with {TITLES[arm]}, and takes a few minutes.", request
+    )
     if not job.listener.confirm("Measure now?"):
-        return Benched(job.outcome())
-    wanted, progress = earlier.series if earlier else order, partial(job.progress, arm, "measuring")
-    measured = running_server.measure(job.plan, job.config, server, arm, wanted, progress)
-    kept = {arm: measured.kept(conditions)}
+        return _result(job, _info(job))
+    other_arm = earlier.series if earlier else None
+    measured, start = run.measure_running_server(
+        target, arm, client, health, request, other_arm, job.listener
+    )
+    results = {arm: measured}
     if earlier:
-        kept[other] = earlier
+        results[other] = earlier
     else:
-        fix = f"{running_server.how_to_switch(job.plan, other)}; then run this command with --arm {other}"
-        findings.append(note("bench-waiting", f"This arm is kept for the one with {TITLES[other]}.", fix))
-    return _concluded(job, kept, measured.start if arm == "table" else None, findings)
+        findings.append(messages.waiting_for(target, other))
+    return _conclude(job, results, start if arm == "table" else None, findings)
 
 
-def _dry_run(job: _Job, setups: Sequence[Setup]) -> Benched:
-    starts = [
-        {"arm": each.arm, "command": each.command, "cwd": each.cwd, "changes": each.config.changes}
-        for each in setups
+def _announce(job: _Job, what: str, request: BenchRequest) -> None:
+    if config := job.target.config:
+        hint = " For another run config, give --config." if len(job.plan.targets) > 1 else ""
+        job.listener.say(f"Measuring {config.path}.{hint}")
+    timed = f"prompts of {', '.join(map(messages.label, request.tokens))} tokens, and decoding"
+    times = "once" if request.samples == 1 else f"{request.samples} times"
+    job.listener.say(f"{what} It times {timed}, each at least {times}.")
+
+
+def _dry_run(job: _Job, prepared: Sequence[PreparedArm]) -> Result[BenchItem]:
+    info, risk = _info(job), arms.risk_of_reset(job.target)
+    info["starts"] = [
+        StartInfo(arm=start.arm, command=start.command, cwd=start.cwd, changes=start.changes)
+        for start in prepared
     ]
-    risk = arms.risk_of_reset(job.plan)
-    findings = [of_failure(risk)._replace(level="warning")] if risk else []
-    return Benched(job.outcome(findings, starts=starts), setups=setups)
+    return _result(job, info, prepared, [of_failure(risk)._replace(level="warning")] if risk else [])
 
 
 def _require_ready(job: _Job, *, uses_table: bool) -> None:
-    """What would keep us from storing the result is better known before minutes of work."""
-    if uses_table and (risk := arms.risk_of_reset(job.plan)):
+    """Fail now, and not after minutes of work, if the table is unsafe or the result could not be stored."""
+    if uses_table and (risk := arms.risk_of_reset(job.target)):
         raise risk
-    read_benchmarks(job.today.common.state)
-    writing_as(job.today.common)
+    read_benchmarks(job.plan.state)
+    new_files_owner(job.plan)
 
 
-def _concluded(
-    job: _Job, kept: Mapping[Arm, KeptArm], table_start: Start | None, more: Iterable[Finding] = ()
-) -> Benched:
-    doubts = {arm: each.doubt for arm, each in kept.items() if each.doubt}
-    findings = [*map(_unproven, doubts, doubts.values()), *more]
-    findings += remarks.on_series(next(iter(kept.values())).series)
-    info: dict[str, object] = {"arms": {arm: results.arm_info(each) for arm, each in kept.items()}}
-    result, exit_code = None, Exit.OK
-    if len(kept) == len(ARMS):
-        result = results.result_of(kept["plain"], kept["table"])
-        findings += remarks.findings(
-            job.plan, result, kept["plain"].series, kept["table"].series, table_start
-        )
-        findings += remarks.not_in_use(job.config.plan, result)
-        info = results.result_info(result) | info
+def _conclude(
+    job: _Job, results: Mapping[Arm, ArmResult], table_start: Start | None, more: Iterable[Finding] = ()
+) -> Result[BenchItem]:
+    """Compare the arms if there are two, and store what was measured."""
+    doubts = [messages.unproven(arm, result.doubt) for arm, result in results.items() if result.doubt]
+    findings = [*doubts, *more, *messages.on_series(next(iter(results.values())).series)]
+    items: list[BenchItem] = [results[arm] for arm in ARMS if arm in results]
+    benchmark = None
+    if len(results) == len(ARMS):
+        plain, table = results["plain"], results["table"]
+        benchmark = statistics.compare_arms(plain, table)
+        items.append(benchmark)
+        findings += messages.on_result(job.target, benchmark, plain.series, table.series, table_start)
+        findings += messages.not_in_use(job.today, job.target, benchmark)
+    info = _info(job, benchmark)
+    info["arms"] = {arm: _arm_info(result) for arm, result in results.items()}
     try:
-        _store(job, None if doubts else result, kept if job.request.url else {})
+        written = _store(job, None if doubts else benchmark, results if job.request.url else {})
     except SetupError as failure:  # the figures are still worth showing
-        findings.append(of_failure(failure))
-        exit_code = Exit.FAILED
-    return Benched(job.outcome(findings, **info)._replace(exit_code=exit_code), result, kept)
+        return replace(_result(job, info, items, [*findings, of_failure(failure)]), exit_code=Exit.FAILED)
+    return _result(job, info, items, findings, written)
 
 
-def _unproven(arm: Arm, doubt: str) -> Finding:
-    message = f"Nothing proves that the server ran with {TITLES[arm]}: {doubt}."
-    return warning("bench-unproven", f"{message} So these figures do not count as `measured` evidence.")
+def _store(job: _Job, benchmark: Benchmark | None, results: Mapping[Arm, ArmResult]) -> list[HostPath]:
+    """Add a comparison, and the arms that a later run may need, to `bench.json`. Return what changed."""
+    state, name = job.plan.state, key(job.target.file)
+    with transaction(job.plan) as opened:
+        known = read_benchmarks(state)
+        if benchmark:
+            known = msgspec.structs.replace(known, results={**known.results, name: benchmark})
+        if results:
+            known = msgspec.structs.replace(known, arms={**known.arms, name: dict(results)})
+        written = opened.replace_all([stored(state.benchmarks, known)])
+        job.listener.wrote(written)
+    return written
 
 
-def _store(job: _Job, result: Benchmark | None, kept: Mapping[Arm, KeptArm]) -> None:
-    common, name = job.today.common, key(job.plan.facts.file)
-    with take_turn(common) as turn:
-        known = read_benchmarks(common.state)
-        if result:
-            known = replace(known, results={**known.results, name: result})
-        if kept:
-            known = replace(known, arms={**known.arms, name: dict(kept)})
-        job.listener.wrote(turn.replace_all([stored(common.state.benchmarks, known)]))
+def _result(
+    job: _Job,
+    info: BenchInfo,
+    items: Sequence[BenchItem] = (),
+    findings: Iterable[Finding] = (),
+    written: Sequence[HostPath] = (),
+) -> Result[BenchItem]:
+    plan = plan_again(job.plan) if written else job.plan
+    return Result(plan, for_user(plan, findings), written=written, items=items, keys={"bench": info})
+
+
+def _info(job: _Job, benchmark: Benchmark | None = None) -> BenchInfo:
+    """Return the keys that the JSON's `bench` always has."""
+    return BenchInfo(
+        config=str(job.target.config.path) if job.target.config else None,
+        prompt=msgspec.to_builtins(benchmark.prompt) if benchmark else [],
+        decode=msgspec.to_builtins(benchmark.decode) if benchmark else None,
+    )
+
+
+def _arm_info(result: ArmResult) -> ArmInfo:
+    series = result.series
+    return ArmInfo(
+        measured=result.measured,
+        proven=not result.doubt,
+        engine_version=series.engine_version,
+        expert_slots=series.expert_slots,
+        discarded=series.discarded,
+        speeds=[
+            SpeedInfo(
+                tokens=tokens,
+                median=speed.median,
+                samples=speed.samples,
+                requests=speed.requests or len(speed.samples),
+            )
+            for tokens, speed in statistics.summaries(series)
+        ],
+    )

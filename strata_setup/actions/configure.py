@@ -1,60 +1,86 @@
-"""Showing what a host needs, and writing it."""
+"""Showing what a host needs, writing it, and taking a write back."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from strata_setup.actions.listener import Listener
-from strata_setup.actions.outcome import Outcome, for_user
-from strata_setup.actions.planning import plan_for, planned_again
+from strata_setup.actions.result import Result, for_user
+from strata_setup.errors import SetupError
+from strata_setup.facts.host import gather_host, open_host
 from strata_setup.findings import Finding, warning
-from strata_setup.fixes import WRITE
+from strata_setup.listener import Listener
 from strata_setup.options import Options
-from strata_setup.planner.plan import Plan
+from strata_setup.planner import messages
+from strata_setup.planner.messages.settings import on_dead_paths
+from strata_setup.planner.messages.tables import on_replaced
+from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.writer.apply import apply
 from strata_setup.writer.changes import Change, changes
+from strata_setup.writer.transaction import transaction
+from strata_setup.writer.undo import take_back
 
-_REASONS = ("table-misfit", "table-sibling", "table-v2")
 
-
-def preview(plan: Plan, *, strict: bool = False, more: Iterable[Finding] = ()) -> Outcome:
+def preview(plan: Plan, *, strict: bool = False, more: Iterable[Finding] = ()) -> Result[None]:
+    """Say what a write would change."""
     pending = changes(plan)
-    findings = for_user(plan.common, [*plan.findings, *more, *_replaced_text(pending, "would replace")])
-    return Outcome(plan, findings, pending, exit_code=plan.exit_code(strict=strict))
+    findings = [
+        *plan.findings,
+        *messages.on_rounding(plan.targets),
+        *more,
+        *_backups(pending, "would replace"),
+    ]
+    return Result(plan, for_user(plan, findings), plan.exit_code(strict=strict), pending=pending)
 
 
 def plan_to_write(options: Options, listener: Listener) -> Plan:
-    """Whatever a killed run left is finished first, so that the plan starts from whole files."""
+    """Finish whatever a killed run left, so that the plan starts from whole files, and then plan."""
     plan = plan_for(options)
-    if not plan.common.unfinished:
+    if not plan.unfinished:
         return plan
-    from strata_setup.writer.turn import take_turn
-
-    with take_turn(plan.common, [config.plan.facts.file for config in plan.configs]) as turn:
-        listener.wrote(turn.finished)
-    return planned_again(plan)
+    with transaction(plan, [target.file for target in plan.targets]) as opened:
+        listener.wrote(opened.finished)
+    return plan_again(plan)
 
 
-def write(plan: Plan, listener: Listener, *, strict: bool = False, more: Iterable[Finding] = ()) -> Outcome:
-    """The outcome's plan is made anew, so that it tells of the files and not of our intentions."""
-    from strata_setup.writer.apply import apply
+def write(
+    plan: Plan, listener: Listener, *, strict: bool = False, more: Iterable[Finding] = ()
+) -> Result[None]:
+    """Write a plan.
 
-    if not plan.verdicts:
+    The result's plan is made anew, so that it tells of the files and not of our intentions.
+    """
+    if not plan.cards:
         return preview(plan, strict=strict, more=more)
-    done, findings = apply(plan, listener.wrote)
-    after = planned_again(plan, after_write=True)
-    # Why we took a table out of the config is still worth knowing once it is out.
-    reasons = [
-        each._replace(fix=None) for each in plan.findings if each.code in _REASONS and each.fix == WRITE
+    done, troubles = apply(plan, listener)
+    after = plan_again(plan, after_write=True)
+    findings = [*after.findings, *messages.on_rounding(after.targets)]
+    findings += [
+        finding for target in plan.targets for finding in messages.about(target, on_replaced(target))
     ]
-    findings = [*after.findings, *reasons, *more, *findings, *_replaced_text(done, "has replaced")]
-    return Outcome(
-        plan=after,
-        findings=for_user(after.common, findings),
-        written=listener.written,
-        exit_code=after.exit_code(strict=strict),
-        done=done,
+    findings += [*more, *troubles, *_backups(done, "has replaced")]
+    return Result(
+        after, for_user(after, findings), after.exit_code(strict=strict), done=done, written=listener.written
     )
 
 
-def _replaced_text(found: Sequence[Change], verb: str) -> Iterator[Finding]:
+def undo(options: Options, listener: Listener) -> Result[None]:
+    """Take the last write back, and say what the engine then gets."""
+    host = open_host(options)
+    # A config that cannot be read stands in the way only if the write was to it, or it is the one meant.
+    plan = Plan(**vars(gather_host(host, options, tolerant=not options.config)), host=host)
+    if plan.broken and options.engine and not plan.discovered[0].config:
+        raise plan.broken[0]
+    done, findings = take_back(plan, listener)
+    findings += [warning("undo-skipped", f"{error}. It stays as it is.", error.cure) for error in plan.broken]
+    pending: list[Change] = []
+    with contextlib.suppress(SetupError):  # the undo has worked, whatever else is wrong with the host
+        plan = plan_again(plan)
+        pending = changes(plan)
+    for target in plan.targets if done else ():
+        findings += messages.about(target, on_dead_paths(target))
+    return Result(plan, for_user(plan, findings), pending=pending, done=done, written=listener.written)
+
+
+def _backups(found: Sequence[Change], verb: str) -> Iterator[Finding]:
     for change in (change for change in found if change.backup):
         message = f"The write {verb} all that is in {change.file.path}, and saves that as {change.backup}."
         yield warning(

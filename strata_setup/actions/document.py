@@ -1,61 +1,253 @@
-"""An outcome as JSON."""
+"""The JSON that the commands print and the Python API returns.
 
-from typing import Any, cast
+These types are its one definition: `scripts/write_schema.py` makes `data/output.schema.json` from them.
+"""
 
-from strata_setup.actions.document_types import (
-    Document,
-    FindingInfo,
-    GpuInfo,
-    InstallInfo,
-    LibraryInfo,
-    TableInfo,
-    TargetInfo,
-)
-from strata_setup.actions.outcome import Outcome
+from collections.abc import Sequence
+from typing import Literal, TypedDict, cast
+
+from strata_setup.actions import preview
+from strata_setup.actions.result import Result
 from strata_setup.blas import BOTH
-from strata_setup.engine.log import Start
-from strata_setup.findings import Finding
+from strata_setup.catalog.files import Origin, Provenance
+from strata_setup.catalog.ids import Ids
+from strata_setup.errors import Exit
+from strata_setup.findings import Finding, Level
 from strata_setup.host.paths import HostPath
-from strata_setup.host.versions import Library
-from strata_setup.planner import preview
-from strata_setup.planner.config_plan import ConfigPlan
-from strata_setup.planner.evidence import DOUBTS
-from strata_setup.planner.plan import Judged
-from strata_setup.planner.verdicts import Verdict
+from strata_setup.host.versions import Library, Source
+from strata_setup.planner.messages.status import doubt_on
+from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.status import Evidence, State, Status
+from strata_setup.state.results import Arm, SpeedVerdict
 
 
-def document(outcome: Outcome) -> Document:
-    """With no plan, as after a failure, every key is still there."""
-    configs = outcome.plan.configs if outcome.plan else []
-    first = configs[0] if configs else None
-    shared = {
-        "schema": 1,
-        "gpus": _gpus(first.plan) if first else [],
-        "installs": _installs(first.plan) if first else [],
-        **(_target(first) if first else _no_target()),
-        "findings": [_finding(each) for each in outcome.findings],
+class GpuInfo(TypedDict):
+    index: int | None
+    arch: str | None
+    physical_arch: str | None
+    name: str | None
+    vram_bytes: int | None
+    pci: str | None
+    integrated: bool
+    selected: bool
+
+
+class LibraryInfo(TypedDict):
+    version: int | str | None
+    path: str | None
+    source: Source | None
+
+
+class InstallInfo(TypedDict):
+    root: str
+    lib_dirs: list[str]
+    origin: str
+    release: str | None
+    wins: bool
+
+
+class TableInfo(TypedDict):
+    arch: str
+    library: str
+    status: Status
+    state: State
+    path: str | None
+    rows: int | None
+    ids: Ids
+    active: bool
+    evidence: Evidence | None
+    provenance: Provenance | None
+    id: str | None
+    uncertain: str | None  # why the card may not run its table
+
+
+class FindingInfo(TypedDict):
+    code: str
+    level: Level
+    message: str
+    fix: str | None
+    configs: list[str]  # the run configs that it holds for
+
+
+class TargetInfo(TypedDict):
+    engine: str | None
+    libraries: dict[str, LibraryInfo]
+    lib_dirs: list[str]
+    tables: list[TableInfo]
+    env: dict[str, str]
+
+
+class ConfigInfo(TargetInfo):
+    path: str
+
+
+class EnabledInfo(TypedDict):
+    library: str
+    arch: str
+    version: int | str | None
+    rows: int
+
+
+class RefusalInfo(TypedDict):
+    library: str
+    reason: str
+
+
+class ShapeInfo(TypedDict):
+    dtype: str
+    n: int
+    k: int
+    ldy: int
+
+
+class LogInfo(TypedDict):
+    enabled: list[EnabledInfo]
+    refused: list[RefusalInfo]
+    uncovered: list[ShapeInfo]
+    fallbacks: int | None
+    launches: int | None
+
+
+class _OnceMeasured(TypedDict, total=False):
+    verdict: Literal["won", "lost", "none", "skipped"]
+    solution: int | None
+    default_ms: float | None
+    best_ms: float | None
+    gain: float | None
+    kernel: str | None
+    note: str | None
+
+
+class CaseInfo(ShapeInfo, _OnceMeasured):
+    t: int
+
+
+class TuningInfo(TypedDict):
+    arch: str
+    library: str
+    tuner: str
+    table: str | None
+    cases: list[CaseInfo]
+
+
+class _OneOfTwo(TypedDict, total=False):
+    serves: bool
+    valid: bool  # for `tables check`
+
+
+class FileInfo(_OneOfTwo):
+    id: str | None
+    path: str
+    origin: Origin
+    provenance: Provenance
+    when: str | None
+    arch: str | None
+    library: str | None
+    version: int | str | None
+    rows: int | None
+    shapes: int | None
+    engine_shapes: int | None
+    ids: Ids
+    reason: str
+
+
+class _OfAPrompt(TypedDict, total=False):
+    tokens: int | None
+
+
+class SpeedInfo(_OfAPrompt):
+    median: float
+    samples: list[float]
+    requests: int
+
+
+class ComparisonInfo(_OfAPrompt):
+    plain: SpeedInfo
+    table: SpeedInfo
+    gain: float
+    verdict: SpeedVerdict
+
+
+class ArmInfo(TypedDict):
+    measured: str
+    proven: bool
+    engine_version: str | None
+    expert_slots: int | None
+    discarded: int
+    speeds: list[SpeedInfo]
+
+
+class StartInfo(TypedDict):
+    arm: Arm
+    command: list[str]
+    cwd: str
+    changes: list[str]
+
+
+class _OfSomeBenches(TypedDict, total=False):
+    arms: dict[Arm, ArmInfo]
+    starts: list[StartInfo]  # of a dry run
+
+
+class BenchInfo(_OfSomeBenches):
+    config: str | None
+    prompt: list[ComparisonInfo]
+    decode: ComparisonInfo | None
+
+
+class _OfSomeCommands(TypedDict, total=False):
+    log: LogInfo
+    tuning: list[TuningInfo]
+    files: list[FileInfo]
+    bench: BenchInfo
+
+
+class Document(TargetInfo, _OfSomeCommands):
+    """What `--json` prints. Later releases may add keys."""
+
+    schema: Literal[1]
+    gpus: list[GpuInfo]
+    installs: list[InstallInfo]
+    findings: list[FindingInfo]
+    configs: list[ConfigInfo]
+    changes: list[str]  # the files that a write would change
+    written: list[str]
+    exit_code: int
+
+
+def document(result: Result[object]) -> Document:
+    """Return a job's result as JSON. The keys at the top are those of the first target."""
+    targets = result.plan.targets
+    of_plan: dict[str, object] = {
         "configs": [
-            {"path": str(config.path), **_target(each)}
-            for each in configs
-            if (config := each.plan.facts.config)
+            {"path": str(target.config.path), **_target(target)} for target in targets if target.config
         ],
-        "changes": [str(change.file.path) for change in outcome.pending],
-        "written": [str(path) for path in outcome.written],
-        "exit_code": int(outcome.exit_code),
+        "changes": [str(change.file.path) for change in result.pending],
     }
-    return cast(Document, {**shared, **outcome.more})
+    if targets:
+        of_plan |= {"gpus": _gpus(targets[0]), "installs": _installs(targets[0]), **_target(targets[0])}
+    return cast(
+        Document,
+        {**bare_document(result.findings, result.written, result.exit_code), **of_plan, **result.keys},
+    )
 
 
-def log_info(start: Start) -> dict[str, Any]:
+def bare_document(findings: Sequence[Finding], written: Sequence[HostPath], exit_code: Exit) -> Document:
+    """Return the JSON of a run without a plan, as after a failure. Every key is still there."""
     return {
-        "enabled": [
-            {"library": blas.name, "arch": arch, "version": blas.json_version(version), "rows": rows}
-            for blas, arch, version, rows in start.enabled
-        ],
-        "refused": [{"library": each.blas.name, "reason": each.reason} for each in start.refused],
-        "uncovered": [geometry._asdict() for geometry in start.uncovered],
-        "fallbacks": start.fallbacks,
-        "launches": start.launches,
+        "schema": 1,
+        "gpus": [],
+        "installs": [],
+        "engine": None,
+        "libraries": {blas.name: _library(Library(blas)) for blas in BOTH},
+        "lib_dirs": [],
+        "tables": [],
+        "env": {},
+        "findings": [_finding(finding) for finding in findings],
+        "configs": [],
+        "changes": [],
+        "written": [str(path) for path in written],
+        "exit_code": int(exit_code),
     }
 
 
@@ -64,54 +256,48 @@ def _finding(finding: Finding) -> FindingInfo:
         "code": finding.code,
         "level": finding.level,
         "message": finding.message,
-        "fix": str(finding.fix) if finding.fix else None,
+        "fix": _text(finding.fix),
         "configs": list(finding.configs),
     }
 
 
-def _gpus(plan: ConfigPlan) -> list[GpuInfo]:
+def _gpus(target: TargetPlan) -> list[GpuInfo]:
     return [
         {
-            "index": card.number,
-            "arch": card.arch,
-            "physical_arch": card.physical_arch,
-            "name": card.gpu.name,
-            "vram_bytes": card.gpu.vram_bytes,
-            "pci": card.gpu.pci,
-            "integrated": card.gpu.integrated,
-            "selected": card in plan.facts.cards.selected,
+            "index": device.number,
+            "arch": device.arch,
+            "physical_arch": device.physical_arch,
+            "name": device.gpu.name,
+            "vram_bytes": device.gpu.vram_bytes,
+            "pci": device.gpu.pci,
+            "integrated": device.gpu.integrated,
+            "selected": device in target.devices.selected,
         }
-        for card in plan.facts.cards.all
+        for device in target.devices.all
     ]
 
 
-def _installs(plan: ConfigPlan) -> list[InstallInfo]:
+def _installs(target: TargetPlan) -> list[InstallInfo]:
     return [
         {
             "root": str(install.root),
             "lib_dirs": [str(folder) for folder in install.lib_dirs],
             "origin": install.origin,
             "release": install.release,
-            "wins": install == plan.winner,
+            "wins": install == target.winner,
         }
-        for install in plan.facts.installs
+        for install in target.installs
     ]
 
 
-def _target(config: Judged) -> TargetInfo:
-    plan, order = config.plan, config.plan.scenario.order
+def _target(target: TargetPlan) -> TargetInfo:
     return {
-        "engine": str(plan.facts.engine.home) if plan.facts.engine else None,
-        "libraries": {blas.name: _library(library) for blas, library in order.libraries.items()},
-        "lib_dirs": list(order.lib_dirs),
-        "tables": [_table(config, verdict) for verdict in plan.verdicts],
-        "env": preview.settings_now(plan) if plan.verdicts else {},
+        "engine": str(target.engine.home) if target.engine else None,
+        "libraries": {blas.name: _library(library) for blas, library in target.after.libraries.items()},
+        "lib_dirs": list(target.after.lib_dirs),
+        "tables": [_table(target, card) for card in target.cards],
+        "env": preview.variables_now(target) if target.cards else {},
     }
-
-
-def _no_target() -> TargetInfo:
-    libraries = {blas.name: _library(Library(blas)) for blas in BOTH}
-    return {"engine": None, "libraries": libraries, "lib_dirs": [], "tables": [], "env": {}}
 
 
 def _library(library: Library) -> LibraryInfo:
@@ -119,22 +305,23 @@ def _library(library: Library) -> LibraryInfo:
     return {"version": version, "path": _text(library.path), "source": library.source}
 
 
-def _table(config: Judged, verdict: Verdict) -> TableInfo:
-    offer, evidence = verdict.offer, config.evidence[verdict.arch]
+def _table(target: TargetPlan, card: CardPlan) -> TableInfo:
+    file, logged_rows = card.table, card.logged.rows if card.logged else None
     return {
-        "arch": verdict.arch,
-        "library": verdict.match.library.blas.name,
-        "state": verdict.state,
-        "path": _text(preview.table_path(config.plan, verdict)),
-        "rows": len(offer.file.table.rows) if offer and offer.file.table else None,
-        "ids": verdict.ids,
-        "active": verdict.active,
-        "evidence": evidence.level,
-        "provenance": offer.provenance if offer else None,
-        "id": offer.file.id if offer else None,
-        "uncertain": DOUBTS[evidence.doubt] if evidence.doubt else None,
+        "arch": card.arch,
+        "library": card.library.blas.name,
+        "status": card.status,
+        "state": card.state,
+        "path": _text(preview.table_path(target, card)),
+        "rows": len(file.rows) if file and file.table else logged_rows,
+        "ids": card.ids,
+        "active": card.active,
+        "evidence": card.evidence,
+        "provenance": file.provenance if file else None,
+        "id": file.id if file else None,
+        "uncertain": doubt_on(card),
     }
 
 
-def _text(path: HostPath | None) -> str | None:
-    return str(path) if path else None
+def _text(value: object) -> str | None:
+    return str(value) if value else None

@@ -1,119 +1,128 @@
-"""Making a table for each card that needs one."""
+"""Making a table for each card that needs one: as a job of its own, or before a write."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import cast
 
 from msgspec.structs import asdict
 
 from strata_setup.actions import configure
-from strata_setup.actions.check import given_log
-from strata_setup.actions.listener import Listener
-from strata_setup.actions.outcome import Outcome, for_user
-from strata_setup.actions.planning import plan_for, planned_again
-from strata_setup.catalog.table import Case, Measurement
-from strata_setup.errors import BadInput, Exit, Interrupted, SetupError
-from strata_setup.findings import note
-from strata_setup.fixes import WRITE
+from strata_setup.actions.check import read_given_log
+from strata_setup.actions.document import CaseInfo, TuningInfo
+from strata_setup.actions.result import Result, for_user
+from strata_setup.engine.model import Cause
+from strata_setup.errors import WRITE, BadInput, Exit, Interrupted, SetupError
+from strata_setup.findings import Finding, note
+from strata_setup.listener import Listener
 from strata_setup.options import Options
-from strata_setup.planner.plan import Plan
-from strata_setup.tuner import summary
-from strata_setup.tuner.publish import Result
-from strata_setup.tuner.request import Request
+from strata_setup.planner.messages.engine import on_kernels
+from strata_setup.planner.messages.tables import why_missing
+from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.tuner import messages
+from strata_setup.tuner.publish import Tuning
 from strata_setup.tuner.run import run
 from strata_setup.tuner.shapes_file import read_shapes
-from strata_setup.tuner.tasks import Task, Wanted, tasks
+from strata_setup.tuner.tasks import Task, TuneRequest, find_tasks
 
 
-class TuningListener(Listener):
-    def announce(self, task: Task) -> None:
-        pass
-
-    def begin(self, task: Task, resumed: Iterable[Case]) -> None:
-        """The tuner starts. It is another than was announced, if that one did not compile."""
-
-    def measured(self, measurement: Measurement) -> None:
-        """For each case, and again whenever a faster kernel is found for it."""
-
-    def ended(self, result: Result | None) -> None:
-        """Also after a failure, with None."""
-
-
-class Tuned(NamedTuple):
-    outcome: Outcome
-    results: Sequence[Result]  # in a dry run, without measurements
-
-
-def tune(options: Options, request: Request, listener: TuningListener) -> Tuned:
+def tune(
+    options: Options, request: TuneRequest, listener: Listener, *, strict: bool = False
+) -> Result[Tuning]:
+    """Tune what the request asks for. In a dry run the items have no measurements."""
     request.validate()
     plan = plan_for(options) if request.dry_run else configure.plan_to_write(options, listener)
+    if not request.dry_run:
+        _require_card(plan)
+    shapes = read_shapes(plan.host.locate(request.shapes)) if request.shapes else ()
+    log = read_given_log(plan.host, request.from_log, for_shapes=True) if request.from_log else None
+    tasks = find_tasks(plan, request, shapes, log.start if log else None)
     if request.dry_run:
-        results = [Result(task) for task in tasks_for(plan, request)]
+        tunings = [Tuning(task) for task in tasks]
     else:
-        results = run_tasks(plan, request, listener)
-        plan = planned_again(plan) if results else plan
-    findings = [each for result in results for each in summary.findings(result)]
-    if plan.verdicts and not results:
-        findings.append(summary.nothing_to_do(request))
+        _require_kernels(plan, tasks)
+        tunings = [_run(plan, task, listener, with_outlook=True) for task in tasks]
+        plan = plan_again(plan) if tunings else plan
+    findings = [finding for tuning in tunings for finding in messages.on_tuning(tuning)]
+    if plan.cards and not tunings:
+        findings.append(messages.nothing_to_do(request))
     if request.write_env and not request.dry_run:
-        outcome = configure.write(plan, listener, strict=True, more=findings)
+        result = configure.write(plan, listener, more=findings)
     else:
-        outcome = configure.preview(plan, strict=True, more=findings)
-    if outcome.pending and not request.dry_run:
-        pending = note("change-pending", "The engine is not set up for this result yet.", WRITE)
-        outcome = outcome._replace(findings=[*outcome.findings, *for_user(plan.common, [pending])])
-    if any(each.level == "error" for each in findings):
-        outcome = outcome._replace(exit_code=Exit.FAILED)
-    more = {"tuning": [_info(result) for result in results]}
-    return Tuned(outcome._replace(written=listener.written, more=more), results)
+        result = configure.preview(plan, more=findings)
+    pending = [note("change-pending", "The engine is not set up for this result yet.", WRITE)]
+    a_row_failed = request.verify and any(
+        row.verdict == "none" for one in tunings for row in one.measurements
+    )
+    return Result(
+        result.plan,
+        [*result.findings, *for_user(plan, pending if result.pending and not request.dry_run else [])],
+        Exit.FAILED if a_row_failed else result.plan.exit_code(strict=strict, judges=True),
+        pending=result.pending,
+        done=result.done,
+        written=listener.written,
+        items=tunings,
+        keys={"tuning": [_info(tuning) for tuning in tunings]},
+    )
 
 
-def tasks_for(plan: Plan, request: Request, *, only_missing: bool = False) -> list[Task]:
-    """`only_missing` passes over cards whose table could merely be bettered, such as a carried one."""
-    host = plan.common.host
-    shapes = read_shapes(host.locate(request.shapes)) if request.shapes else ()
-    log = given_log(host, request.from_log, for_shapes=True).start if request.from_log else None
-    found = tasks(plan, Wanted(request, shapes, log))
-    return [task for task in found if task.verdict.state == "missing" or not only_missing]
+def tune_before_write(
+    plan: Plan, tuner: str | None, listener: Listener, *, ask: bool
+) -> tuple[Plan, list[Finding]]:
+    """Tune the cards that have no table at all, and return the plan with their tables."""
+    if all(card.state != "missing" for card in plan.cards):
+        return plan, []
+    _require_card(plan)
+    tasks = [task for task in find_tasks(plan, TuneRequest(tuner=tuner)) if task.card.state == "missing"]
+    for task in tasks if ask else ():
+        listener.say()
+        listener.say(
+            f"No table fits {task.device} with {task.card.library}. {why_missing(task.target, task.card)}"
+        )
+        listener.say(f"Tuning makes one, while Strata is stopped. {messages.outlook(task)}")
+    if ask and not listener.confirm("Tune now?"):
+        return plan, []
+    tunings = [_run(plan, task, listener, with_outlook=not ask) for task in tasks]
+    return plan_again(plan), [finding for tuning in tunings for finding in messages.on_tuning(tuning)]
 
 
-def run_tasks(
-    plan: Plan, request: Request, listener: TuningListener, *, only_missing: bool = False
-) -> list[Result]:
-    if not plan.common.has_card:
+def _require_card(plan: Plan) -> None:
+    if not plan.has_card:
         raise BadInput(
             "tuning runs on a card, and there is none under --root or --arch", "only --dry-run works"
         )
-    to_do = tasks_for(plan, request, only_missing=only_missing)
-    lacking = [each for each in plan.findings if each.code == "no-kernels"]
-    if not to_do and lacking and any(verdict.planned.broken == "no-kernels" for verdict in plan.verdicts):
-        raise SetupError(f"there is nothing to tune yet. {lacking[0].message}", lacking[0].fix)
-    return [_run(task, listener) for task in to_do]
 
 
-def _run(task: Task, listener: TuningListener) -> Result:
-    listener.announce(task)
-    result = None
+def _require_kernels(plan: Plan, tasks: Sequence[Task]) -> None:
+    """Raise if there is nothing to tune because a library has no kernels for a card."""
+    for target in plan.targets if not tasks else ():
+        for card in target.cards:
+            if card.planned.cause is Cause.NO_KERNELS and (lack := on_kernels(target, card)):
+                raise SetupError(f"there is nothing to tune yet. {lack.message}", lack.fix)
+
+
+def _run(plan: Plan, task: Task, listener: Listener, *, with_outlook: bool) -> Tuning:
+    messages.announce(listener, task, "Verifying" if task.job.verify else "Tuning")
+    if with_outlook and not task.job.verify:
+        listener.say(messages.outlook(task), label="  ")
     try:
-        result = run(task, listener)
+        tuning = run(plan, task, listener)
     except KeyboardInterrupt:
         raise Interrupted("tuning was interrupted", "run it again: finished cases are kept") from None
-    finally:
-        listener.ended(result)
-    if result.was_cut_short:
+    messages.show_measurements(listener, tuning)
+    if tuning.was_cut_short:
         raise Interrupted("the search was interrupted, and its best result so far is kept", WRITE)
-    return result
+    return tuning
 
 
-def _info(result: Result) -> dict[str, Any]:
-    job, measured = result.task.job, {each.case: each for each in result.measurements}
-    cases = []
-    for case in job.cases:
-        found = {**asdict(measured[case]), "gain": measured[case].gain} if case in measured else {}
-        cases.append(case._asdict() | {key: value for key, value in found.items() if key != "case"})
+def _info(tuning: Tuning) -> TuningInfo:
+    job = tuning.task.job
+    measured = {result.case: {**asdict(result), "gain": result.gain} for result in tuning.measurements}
+    cases = [case._asdict() | measured.get(case, {}) for case in job.cases]
     return {
         "arch": job.arch,
         "library": job.library.name,
-        "tuner": str(result.task.tool),
-        "table": str(result.table.path) if result.table else None,
-        "cases": cases,
+        "tuner": str(tuning.task.program),
+        "table": str(tuning.table.path) if tuning.table else None,
+        "cases": [
+            cast(CaseInfo, {key: value for key, value in case.items() if key != "case"}) for case in cases
+        ],
     }

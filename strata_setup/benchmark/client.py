@@ -1,6 +1,5 @@
-"""Requests to the server. `http.client` knows no proxies and no redirects, so a key goes nowhere else."""
+"""Requests to Strata's server. `http.client` knows no proxies or redirects, so a key goes nowhere else."""
 
-import http.client
 import ipaddress
 import socket
 import threading
@@ -12,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from strata_setup.benchmark.failures import ServerFailed
+from strata_setup.benchmark.errors import ServerFailed
 from strata_setup.errors import BadInput
 
 T = TypeVar("T")
@@ -28,6 +27,8 @@ class NoAnswer(ServerFailed):
 
 
 class Address(NamedTuple):
+    """Where a server listens."""
+
     host: str
     port: int
     is_https: bool = False
@@ -46,6 +47,8 @@ class Address(NamedTuple):
 
 
 class Health(msgspec.Struct):
+    """The server's reply to `/health`."""
+
     status: str
     loaded: bool = True  # early servers answer only once they are
     max_context: _Count | None = None
@@ -53,7 +56,7 @@ class Health(msgspec.Struct):
 
 
 class Timings(msgspec.Struct):
-    """By the engine's own clock."""
+    """How long a request took, by the engine's own clock."""
 
     prompt_n: _Count  # tokens read now
     prompt_ms: _Milliseconds
@@ -71,7 +74,7 @@ class _Reply(msgspec.Struct):
 
 
 def address_of(url: str) -> Address:
-    """It may end in `/v1`, as the server prints it. Errors never repeat the URL, which may hold a key."""
+    """Parse a server's URL, which may end in `/v1`. Errors never repeat it, since it may hold a key."""
     expected = BadInput("--url is not an address such as http://127.0.0.1:8080")
     try:
         parts = urlsplit(url.strip())
@@ -90,13 +93,14 @@ def address_of(url: str) -> Address:
 
 
 def free_address() -> Address:
+    """Find a port on loopback that nothing listens on."""
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
         return Address(LOOPBACK, probe.getsockname()[1])
 
 
 class Client:
-    """`watch` is called a few times a second while a reply is awaited, and raises to give up."""
+    """A client of one server. While it waits, it keeps calling `watch`, which raises to give up."""
 
     def __init__(
         self, address: Address, key: str | None = None, watch: Callable[[], None] = lambda: None
@@ -112,6 +116,7 @@ class Client:
         return self._ask("/health", None, Health, HEALTH_SECONDS)
 
     def chat(self, model: str | None, text: str, new_tokens: int, seconds: float) -> Timings:
+        """Send one prompt, and return how long the engine took."""
         request = {
             "model": model or "strata",
             "messages": [{"role": "user", "content": text}],
@@ -127,7 +132,7 @@ class Client:
         return reply.timings
 
     def _ask(self, route: str, body: bytes | None, kind: type[T], seconds: float) -> T:
-        status, data = self._awaited(route, body, seconds)
+        status, data = self._await_reply(route, body, seconds)
         if status in (401, 403):
             fix = "put its key into the variable STRATA_API_KEY"
             raise ServerFailed(f"the server at {self._address} wants another key (status {status})", fix)
@@ -142,8 +147,11 @@ class Client:
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise ServerFailed(f"the server's reply to {route} is not as Strata's: {error}") from None
 
-    def _awaited(self, route: str, body: bytes | None, seconds: float) -> tuple[int, bytes]:
-        """In a thread: a socket's timeout lets a reply trickle for ever, and Windows keeps Ctrl-C out."""
+    def _await_reply(self, route: str, body: bytes | None, seconds: float) -> tuple[int, bytes]:
+        """Send a request from a thread, and wait for its status and body.
+
+        A socket's own timeout lets a reply trickle for ever, and on Windows keeps Ctrl-C out.
+        """
         reply: Future[tuple[int, bytes]] = Future()
 
         def exchange() -> None:
@@ -158,13 +166,11 @@ class Client:
             self._watch()
             if time.monotonic() > deadline:
                 raise NoAnswer(f"the server gave no reply to {route} within {seconds:.0f} seconds")
-        try:
-            return reply.result()
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise NoAnswer(f"no reply from {self._address}{route}: {cause}") from None
+        return reply.result()
 
     def _exchange(self, route: str, body: bytes | None, seconds: float) -> tuple[int, bytes]:
+        import http.client  # with TLS it takes 2.5 MB, which `check` does without
+
         kind = http.client.HTTPSConnection if self._address.is_https else http.client.HTTPConnection
         connection = kind(self._address.host, self._address.port, timeout=seconds)
         try:
@@ -172,5 +178,8 @@ class Client:
             connection.request(method, self._address.prefix + route, body, headers)
             with connection.getresponse() as response:
                 return response.status, response.read(_MAX_REPLY)
+        except (OSError, http.client.HTTPException) as error:
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            raise NoAnswer(f"no reply from {self._address}{route}: {cause}") from None
         finally:
             connection.close()

@@ -1,4 +1,4 @@
-"""Follows the engine's log during an arm: which requests were spoiled, and is it this server's at all?"""
+"""Following the engine's log during an arm: which requests were spoiled, and is it this server's at all?"""
 
 import os
 import re
@@ -6,26 +6,22 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from strata_setup.benchmark.failures import ServerFailed
-from strata_setup.engine.log import STARTED
+from strata_setup.benchmark.errors import ServerFailed
+from strata_setup.engine.log import EXPERT_SLOTS, PAUSE, REQUEST, SESSION_UP, STARTED
 
 TRAILING_SECONDS = 2.5  # by which a request's line may follow its reply
-_SESSION = "strata generate: session is up"  # older servers do not mark a start, but their engines say this
-_PROMPT = r"strata serve: prompt ([0-9]{1,9}) tokens = "
-_PAUSE = r"the graphics driver paused the GPU for ([0-9]{1,9}) ms during"
-_VERSION = r"session is up \(engine ([0-9][\w.]{0,30})\)"
-_SLOTS = r"strata generate: expert cache ([0-9]{1,9}) slots"
+_START_MARKS = (STARTED, SESSION_UP)
 _MAX_LINE, _LOOK_BACK = 1 << 12, 1 << 20
 
 
 class LogWatch:
-    """Requests are numbered from 0, in the order in which they were sent."""
+    """A reader of a growing log. It numbers our requests from 0, in the order in which they were sent."""
 
     def __init__(self, path: str | None, *, is_new: bool) -> None:
-        """A log that is not new has seen its start already, and only what is added from now on counts."""
+        """Begin to follow a log. One that is not new has seen its start, and only what is added counts."""
         self._path, self._is_new = path, is_new
         self._position = 0 if is_new else max(0, _size(path) - _LOOK_BACK)
-        self._starts = Counter(dict.fromkeys((STARTED, _SESSION), 0 if is_new else 1))
+        self._starts = Counter(dict.fromkeys(_START_MARKS, 0 if is_new else 1))
         self._sent: list[int] = []  # the tokens of each request's prompt
         self._passed = 0  # requests up to the last one whose line has come
         self._logged = 0  # requests whose line has come
@@ -33,14 +29,15 @@ class LogWatch:
         self.engine_version: str | None = None
         self.expert_slots: int | None = None
         for line in () if is_new else self._new_lines():
-            self._hear_start(line)
+            self._read_start_line(line)
 
     @property
     def tells_of_our_requests(self) -> bool:
+        """Whether most of our requests show in it, so that it is this server's log."""
         return self._logged * 2 > len(self._sent)
 
     def replied(self, prompt_tokens: int) -> int:
-        """Call after each reply. Returns the request's number."""
+        """Note that a request was answered, and return its number."""
         self._sent.append(prompt_tokens)
         self.read()
         return len(self._sent) - 1
@@ -55,36 +52,36 @@ class LogWatch:
             self.read()
 
     def read(self) -> None:
+        """Take in the new lines. Raises `ServerFailed` if they show a second start."""
         for line in self._new_lines():
-            self._starts.update(mark for mark in (STARTED, _SESSION) if mark in line)
-            if found := re.search(_PROMPT, line):
-                self._hear_prompt(int(found[1]))
-            elif found := re.search(_PAUSE, line):
+            self._starts.update(mark for mark in _START_MARKS if re.search(mark, line))
+            if found := re.search(REQUEST, line):
+                self._match_request(int(found[1]))
+            elif (found := re.search(PAUSE, line)) and found[2] == "during":
                 # This line may come before its request's or after, so both neighbours count.
                 last = self._passed - 1 if self._logged else len(self._sent) - 2
                 self.pauses.update(dict.fromkeys((last, last + 1), int(found[1])))
             else:
-                self._hear_start(line)
+                self._read_start_line(line)
         if max(self._starts.values()) > 1:
             fix = "find out from the engine's log why it ended, and measure again"
             raise ServerFailed("the server had to start its engine again, which spoils the figures", fix)
 
-    def _hear_start(self, line: str) -> None:
-        if found := re.search(_VERSION, line):
+    def _read_start_line(self, line: str) -> None:
+        if (found := re.search(SESSION_UP, line)) and found[1]:
             self.engine_version = found[1]
-        elif found := re.search(_SLOTS, line):
+        elif found := re.search(EXPERT_SLOTS, line):
             self.expert_slots = int(found[1])
 
-    def _hear_prompt(self, tokens: int) -> None:
-        """A line that fits none of our requests is another client's."""
+    def _match_request(self, tokens: int) -> None:
+        """Match a request's line to one of our requests. A line that fits none is another client's."""
         if tokens in self._sent[self._passed :]:
             self._passed = self._sent.index(tokens, self._passed) + 1
             self._logged += 1
 
     def _new_lines(self) -> Iterator[str]:
-        if _size(self._path) <= self._position:
+        if not self._path or _size(self._path) <= self._position:
             return
-        assert self._path
         with open(self._path, "rb") as log:
             log.seek(self._position)
             while (line := log.readline(_MAX_LINE)).endswith(b"\n") or len(line) == _MAX_LINE:
@@ -93,7 +90,7 @@ class LogWatch:
 
 
 def last_lines(path: str | None, count: int = 3) -> list[str]:
-    """But for the engine's command, which may hold a key."""
+    """Return a file's last lines, without the engine's command, which may hold a key."""
     if not path or not (size := _size(path)):
         return []
     with open(path, "rb") as log:
@@ -103,5 +100,5 @@ def last_lines(path: str | None, count: int = 3) -> list[str]:
 
 
 def _size(path: str | None) -> int:
-    """0 for what is no readable file."""
+    """Return a file's size, or 0 for what is no readable file."""
     return os.path.getsize(path) if path and os.path.isfile(path) and os.access(path, os.R_OK) else 0

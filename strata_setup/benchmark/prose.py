@@ -59,7 +59,7 @@ _REQUEST = "Continue this story at length."
 
 
 def prompt(tag: str, seed: str, words: int) -> str:
-    """The tag comes first, since the engine reuses whatever beginning it has read before."""
+    """Write a prompt of this many words. The tag comes first: the engine reuses a beginning that it knows."""
     chance = random.Random(seed)
     text: list[str] = []
     while len(text) < words:

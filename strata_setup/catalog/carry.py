@@ -8,8 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from strata_setup.catalog.index import KernelIndex
-from strata_setup.catalog.shards import Doubt
+from strata_setup.catalog.index import IndexUnknown, KernelIndex
 from strata_setup.catalog.table import Table
 
 _SEPARATOR = "_SN_"  # before it stand the shard's kind and the tile; behind it, the parameters
@@ -26,11 +25,11 @@ class Names(NamedTuple):
 
 
 class NotCarried(Exception):
-    """Why a table cannot be carried."""
+    """A table cannot be carried, for the reason given."""
 
 
 def names_in(index: KernelIndex, table: Table) -> Names:
-    """For a table that fits this index."""
+    """Read the names of a table's kernels from an index that it fits."""
     known = _all_names(index, table)
     everything = {number: name for names in known.values() for number, name in names.items()}
     ids = sorted({row.solution for row in table.rows if row.solution is not None})
@@ -40,7 +39,10 @@ def names_in(index: KernelIndex, table: Table) -> Names:
 
 
 def carry(table: Table, names: Names, index: KernelIndex, version: str) -> Table:
-    """One kernel that is lost or ambiguous stops it: without its row, a neighbour would take its calls."""
+    """Give a table the ids that its kernels have in another build.
+
+    One kernel that is lost or ambiguous stops it: without its row, a neighbour would take its calls.
+    """
     if any(row.solution not in names.kernels for row in table.rows):
         raise NotCarried("the names of its kernels are not known")
     installed = _all_names(index, table)
@@ -63,7 +65,10 @@ def carry(table: Table, names: Names, index: KernelIndex, version: str) -> Table
 
 
 def has_moved(table: Table, names: Names, index: KernelIndex) -> bool:
-    """Whether one of its ids now names another kernel. That may well be of the right kind, and so fit."""
+    """Tell whether one of a table's ids now names another kernel.
+
+    That may well be of the right kind, and so fit.
+    """
     installed = _all_names(index, table)
     shared = _shared_words(names, installed)
     named = {(row.case.dtype, row.solution) for row in table.rows if row.solution in names.kernels}
@@ -77,8 +82,8 @@ def has_moved(table: Table, names: Names, index: KernelIndex) -> bool:
 def _all_names(index: KernelIndex, table: Table) -> dict[str, dict[int, str]]:
     try:
         return {dtype: index.names(dtype) for dtype in {row.case.dtype for row in table.rows}}
-    except Doubt as doubt:
-        raise NotCarried(str(doubt)) from None
+    except IndexUnknown as cause:
+        raise NotCarried(str(cause)) from None
 
 
 def _matches(name: str, kernels: Mapping[int, str], shared: set[str]) -> dict[int, str]:
@@ -94,7 +99,10 @@ def _matches(name: str, kernels: Mapping[int, str], shared: set[str]) -> dict[in
 
 
 def _spelled_by_both(name: str, shared: set[str]) -> list[str]:
-    """A word can stand twice, and then the order of its values counts. No other order does."""
+    """List the parameters that both builds spell.
+
+    A word can stand twice, and then the order of its values counts. No other order does.
+    """
     parameters = _BETWEEN_PARAMETERS.split(_tail(name))
     return sorted((parameter for parameter in parameters if _word(parameter) in shared), key=_word)
 

@@ -1,22 +1,73 @@
-"""Table files, as they lie on disk."""
+"""Table files: what is in one, where it came from, and the published ones that come with strata-setup."""
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Literal
 
-from strata_setup.catalog.table import NewerFormat, Refusal, Table, parse
-from strata_setup.host.paths import HostPath, digest
+import msgspec
+
+from strata_setup import resources
+from strata_setup.catalog import shapes
+from strata_setup.catalog.table import BadTable, Case, Measurement, NewerFormat, Row, Table, file_names, parse
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath, Tree, digest
+from strata_setup.host.versions import Library
 
 Origin = Literal["option", "config", "state", "engine", "shipped"]  # where a file was found
+Provenance = Literal["shipped", "engine", "tuned", "added", "carried", "option", "config"]  # who made it
 ID_LENGTH = 8
+OTHER_BUILDS = "other-builds"  # shipped tables whose name is taken by the one that Strata lists
 
 
-class TableFile(NamedTuple):
+class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a table in the user's library came from, as its `record.json` says."""
+
+    rows: int  # 0: tuning found nothing faster than the default
+    sha256: str | None
+    arch: str | None = None
+    library: str | None = None
+    library_version: str | None = None
+    provenance: Provenance = "tuned"
+    tuned: str | None = None  # when
+    chosen: str | None = None  # when the user last added it
+    source: str | None = None  # the table that it was carried from, in words
+    source_id: str | None = None  # and by its id
+    card: str | None = None
+    tuner: str | None = None
+    library_path: str | None = None
+    identity: str | None = None  # of the library's build
+    replaces: list[str] = []  # the digests of the tables that were in use when it was tuned
+    own_shapes: bool = False  # it is for another model, and serves only the configs that have chosen it
+    borrowed: Provenance | None = None  # of the table from which it has rows that were not tuned here
+    measurements: list[Measurement] = []
+    kernels: dict[str, str] = {}  # the name of each id's kernel
+    words: list[str] = []  # that the names in its build use
+
+    def cases(self, *verdicts: str) -> list[Case]:
+        return [measured.case for measured in self.measurements if measured.verdict in verdicts]
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A file that should be a table, and all that we know of it."""
+
     path: HostPath
+    name: str  # that it is picked by
     data: bytes | None = None  # None: it cannot be read
     table: Table | None = None
     problem: str | None = None  # why it is no table
     newer: bool = False  # its format is newer than any that we know
+    origin: Origin = "option"
+    provenance: Provenance = "option"
+    is_new: bool = False  # it has just been carried, and is not on disk yet
+    is_in_state: bool = False  # it lies in the state folder
+    # The rest is known of a table in the user's library, and of a copy of one.
+    when: float | None = None  # it was tuned or last added
+    record: TableRecord | None = None  # None for a file that was put there by hand
+    record_file: HostPath | None = None
+    retired: bool = False  # it serves only if the user chooses it
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         return digest(self.data or b"")
 
@@ -25,26 +76,96 @@ class TableFile(NamedTuple):
         """What users call a table by. It follows from the content, so a copy has the same."""
         return self.sha256[:ID_LENGTH]
 
+    @property
+    def parsed(self) -> Table:
+        """The table of a file that is known to be one."""
+        if not self.table:
+            raise BadTable(self.problem)
+        return self.table
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        return self.table.rows if self.table else ()
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether it is in the user's library, or is a copy of one that is."""
+        return self.when is not None
+
+    @property
+    def is_users_work(self) -> bool:
+        """Whether the user tuned it or added it. Other kept tables are there to be carried later."""
+        is_own = self.provenance in ("tuned", "added") or bool(self.record and self.record.chosen)
+        return self.is_kept and is_own and not self.retired
+
+    @property
+    def is_for_another_model(self) -> bool:
+        return bool(self.record and self.record.own_shapes)
+
+    @property
+    def is_unmeasured(self) -> bool:
+        """Whether it was carried, or has rows for the engine's shapes that were, and were not tuned since."""
+        if not (self.record and self.table and self.record.borrowed == "carried"):
+            return self.provenance == "carried"
+        return not shapes.covered(self.table) <= {
+            measured.case.shape for measured in self.record.measurements
+        }
+
+    @property
+    def may_be_picked(self) -> bool:
+        """Whether it may be given unasked: every engine reads it, and it is for the usual model."""
+        is_v2 = self.table and self.table.revision != 1
+        return not (self.retired or is_v2 or self.is_for_another_model)
+
+    def is_named_for(self, arch: str, library: Library) -> bool:
+        return bool(library.version) and self.name in file_names(arch, library.blas, library.version or "")
+
+    def is_for_another_build(self, library: Library) -> bool:
+        """Tell whether it was tuned or carried on another build of the library than this one."""
+        is_made_here = self.provenance in ("tuned", "carried")
+        return bool(
+            self.record and is_made_here and library.path and self.record.identity != library.identity
+        )
+
+    @property
+    def found_nothing(self) -> bool:
+        """Whether it stands for a tuning run in which nothing beat the default."""
+        return bool(self.record and not self.record.rows)
+
 
 def load(path: HostPath) -> TableFile:
     try:
         return from_bytes(path, path.read())
     except OSError as error:
-        return TableFile(path, problem=error.strerror)
+        return TableFile(path, path.name, problem=error.strerror)
+
+
+_parse = lru_cache(maxsize=128)(parse)  # a run plans again after each write, from mostly the same tables
 
 
 def from_bytes(path: HostPath, data: bytes) -> TableFile:
     try:
-        return TableFile(path, data, parse(data))
-    except Refusal as cause:
-        return TableFile(path, data, problem=str(cause), newer=isinstance(cause, NewerFormat))
+        return TableFile(path, path.name, data, _parse(data))
+    except BadTable as cause:
+        return TableFile(path, path.name, data, problem=str(cause), newer=isinstance(cause, NewerFormat))
 
 
-def tables_in(folder: HostPath, pattern: str = "*.txt") -> list[TableFile]:
-    """The files that are tables, or are named as if they were."""
-    files = map(load, folder.glob(pattern))
-    return [file for file in files if file.table or _looks_named(file.path.name)]
+def tables_in(folder: HostPath, origin: Origin, pattern: str = "*.txt") -> list[TableFile]:
+    """Load the files that are tables, or are named as if they were."""
+    provenance: Provenance = "added" if origin == "state" else origin
+    return [
+        replace(file, origin=origin, provenance=provenance, is_in_state=origin == "state")
+        for file in map(load, folder.glob(pattern))
+        if file.table or "-hipblaslt-" in file.name or "-rocblas-" in file.name
+    ]
 
 
-def _looks_named(name: str) -> bool:
-    return "-hipblaslt-" in name or "-rocblas-" in name
+def shipped_tables(host: Host) -> list[TableFile]:
+    """Load our own tables, which are on the running machine even under `--root`."""
+    folder = HostPath(Tree(None, host.here.windows), resources.TABLES)
+    return [*tables_in(folder, "shipped"), *tables_in(folder / OTHER_BUILDS, "shipped")]
+
+
+def names_file(table: HostPath) -> HostPath:
+    """Return the file with the names of a shipped table's kernels, which exists where they are known."""
+    return table.parent / "kernels" / (table.name.removesuffix(".txt") + ".json")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from strata_setup.blas import BOTH
-from strata_setup.host import hardware, rocm
+from strata_setup.host import chips, rocm
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.host.versions import Library
@@ -23,7 +23,7 @@ _LAST_KNOWN_HIPBLASLT = 100202  # of which we know that it looks in no folder be
 
 
 class Kernels(NamedTuple):
-    """With neither a folder nor a lack, nothing is known."""
+    """Where a library keeps its kernels for a card. With neither a folder nor a lack, nothing is known."""
 
     folder: HostPath | None = None
     lack: Lack | None = None
@@ -31,7 +31,10 @@ class Kernels(NamedTuple):
 
     @property
     def surely_lacks(self) -> bool:
-        """A folder that is simply absent proves too little of a library whose tables are not in question."""
+        """Whether the lack is proven.
+
+        A folder that is simply absent proves too little of a library whose tables are not in question.
+        """
         return self.lack == "variable" or bool(self.lack and self.targets)
 
 
@@ -51,11 +54,11 @@ def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]
 
     def look() -> tuple[Lack | None, list[str]]:
         targets = _targets(folder, folders_too=not moved) if folder else []
-        if any(hardware.serves(target, arch) for target in targets):
+        if any(chips.serves(target, arch) for target in targets):
             return None, targets
-        return _lack(host, library, arch, folder, bool(moved)), targets
+        return _lack(library, arch, folder, bool(moved)), targets
 
-    lack, targets = host.observe(f"kernels {library.path} {arch} {moved}", look)
+    lack, targets = host.observe("kernels", library.path, arch, moved, look=look)
     return Kernels(folder, lack, tuple(targets))
 
 
@@ -71,13 +74,16 @@ def _own_folder(library: HostPath, name: str) -> HostPath | None:
 
 
 def _arch_folder(top: HostPath, arch: str) -> HostPath | None:
-    """Newer builds have a folder for each target, such as `gfx1100`, `gfx90a-xnack-` or `gfx11-generic`."""
-    folders = [path for path in top.glob("gfx*") if hardware.serves(path.name, arch) and path.is_dir()]
+    """Find a card's own folder in a newer build, such as `gfx1100`, `gfx90a-xnack-` or `gfx11-generic`."""
+    folders = [path for path in top.glob("gfx*") if chips.serves(path.name, arch) and path.is_dir()]
     return min(folders, key=lambda path: not path.name.startswith(arch), default=None)
 
 
 def _targets(folder: HostPath, *, folders_too: bool) -> list[str]:
-    """Links count only if they lead somewhere: a wheel that is uninstalled leaves them behind."""
+    """List what a folder has kernels for.
+
+    Links count only if they lead somewhere: a wheel that is uninstalled leaves them behind.
+    """
     found: set[str] = set()
     for name in _indexes(folder, folders_too=folders_too):
         targets = set(_TARGET.findall(name))
@@ -91,12 +97,12 @@ def _indexes(folder: HostPath, *, folders_too: bool) -> list[str]:
     return [name for name in names if name.startswith("gfx") or re.search(r"\.(dat|co|yaml)\b", name)]
 
 
-def _lack(host: Host, library: Library, arch: str, folder: HostPath | None, moved: bool) -> Lack | None:
+def _lack(library: Library, arch: str, folder: HostPath | None, moved: bool) -> Lack | None:
     names = folder.names() if folder else []
     indexes = _indexes(folder, folders_too=True) if folder else []
     names_no_target = names and not any("gfx" in name for name in indexes)
-    if names_no_target or (host.captured and folder and folder.is_dir() and not names):
-        return None  # one index for all targets, or a report from before we kept the answer
+    if names_no_target:  # one index serves all targets
+        return None
     if moved:
         return "variable"
     assert library.path
@@ -109,7 +115,10 @@ def _lack(host: Host, library: Library, arch: str, folder: HostPath | None, move
 
 
 def _wheel_lack(library: Library, path: HostPath, arch: str, *, has_folder: bool) -> Lack | None:
-    """Multi-architecture wheels keep each card's kernels in a package of its own."""
+    """Say what a wheel install lacks.
+
+    Multi-architecture wheels keep each card's kernels in a package of its own.
+    """
     wheel = path.parent.parent
     if not wheel.name.startswith(rocm.WHEEL):
         return None
@@ -119,7 +128,7 @@ def _wheel_lack(library: Library, path: HostPath, arch: str, *, has_folder: bool
         if home != wheel
     )
     targets = [target for folder in elsewhere if folder for target in _targets(folder, folders_too=True)]
-    if wheel.parent.glob(f"rocm_sdk_device_{arch}*") or any(hardware.serves(each, arch) for each in targets):
+    if wheel.parent.glob(f"rocm_sdk_device_{arch}*") or any(chips.serves(target, arch) for target in targets):
         return "wheel-link" if wheel.name.endswith("devel") else "wheel-device"
     multi_arch = wheel.parent.glob(f"{rocm.WHEEL}libraries") or wheel.parent.glob("rocm_sdk_libraries-*")
     per_family = wheel.parent.glob(f"{rocm.WHEEL}libraries_*")

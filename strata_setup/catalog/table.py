@@ -20,7 +20,7 @@ _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
 
 
 class Shape(NamedTuple):
-    """What the engine looks a product up by. One row serves every token count of its geometry."""
+    """The sizes by which the engine looks a product up. One row serves every token count of its shape."""
 
     dtype: str
     n: int
@@ -32,7 +32,7 @@ class Shape(NamedTuple):
 
 
 class Case(NamedTuple):
-    """A geometry at one token count, in the column order of a table."""
+    """A shape at one token count, in the column order of a table."""
 
     dtype: str
     n: int
@@ -91,29 +91,29 @@ class Table(NamedTuple):
         return frozenset(row.case.shape for row in self.rows)
 
 
-class Refusal(ValueError):
-    """Why the engine's loader would refuse a table."""
+class BadTable(ValueError):
+    """The engine's loader would refuse this table."""
 
 
-class NewerFormat(Refusal):
-    """An engine that is newer than this tool may well read it."""
+class NewerFormat(BadTable):
+    """Its format is newer than we know. An engine that is newer than this tool may well read it."""
 
 
 def table_name(arch: str, blas: Blas, version: str) -> str:
-    """The name that the engine looks for in a folder. It drops the final dot of `5.2.0.`."""
+    """Return the name that the engine looks for in a folder. It drops the final dot of `5.2.0.`."""
     return f"{arch}-{blas}-{version.rstrip('.')}.txt"
 
 
 def file_names(arch: str, blas: Blas, version: str) -> tuple[str, str]:
-    """The names under which a table is picked: the engine's, and the one that keeps that dot."""
+    """Return the names under which a table is picked: the engine's, and the one that keeps that dot."""
     return table_name(arch, blas, version), f"{arch}-{blas}-{version}.txt"
 
 
 def parse(data: bytes) -> Table:
     if data.startswith(codecs.BOM_UTF8):
-        raise Refusal("line 1: it starts with a byte-order mark (BOM)")
+        raise BadTable("line 1: it starts with a byte-order mark (BOM)")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise Refusal("line 1: it is UTF-16; save it as UTF-8")
+        raise BadTable("line 1: it is UTF-16; save it as UTF-8")
     table: Table | None = None
     rows: dict[Case, Row] = {}
     for number, line in enumerate(data.split(b"\n"), 1):
@@ -123,19 +123,19 @@ def parse(data: bytes) -> Table:
             continue
         try:
             if not fields:
-                raise Refusal("a form feed or vertical tab, which the engine does not take for a blank line")
+                raise BadTable("a form feed or vertical tab, which the engine does not take for a blank line")
             if table is None:
                 table = _header(fields)
             elif (row := _row(fields, table)).case in rows:
-                raise Refusal(f"a second row for {row.case}")
+                raise BadTable(f"a second row for {row.case}")
             else:
                 rows[row.case] = row
             if comment and not table.blas.row_comments:
-                raise Refusal("a comment after the last field; hipBLASLt tables take only whole-line ones")
-        except Refusal as cause:
+                raise BadTable("a comment after the last field; hipBLASLt tables take only whole-line ones")
+        except BadTable as cause:
             raise type(cause)(f"line {number}: {cause}") from None
     if table is None:
-        raise Refusal("it has no header line (lines must end in LF or CRLF)")
+        raise BadTable("it has no header line (lines must end in LF or CRLF)")
     return table._replace(rows=tuple(rows.values()))
 
 
@@ -144,22 +144,25 @@ def mend(data: bytes) -> bytes:
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
         parse(data)
-    except Refusal:
+    except BadTable:
         lines = (line.partition(b"#")[0].rstrip() or line.strip() for line in data.splitlines())
         return b"".join(line + b"\n" for line in lines)
     return data
 
 
 def mend_would_help(data: bytes) -> bool:
-    """For a table that the engine refuses."""
+    """Tell whether `mend` makes a table of what the engine refuses."""
     try:
         return bool(parse(mend(data)).rows)
-    except Refusal:
+    except BadTable:
         return False
 
 
 def render(table: Table, provenance: str, notes: Iterable[str] = ()) -> bytes:
-    """The header stands on line 2, the last place where Strata's own setup looks for it."""
+    """Write a table out.
+
+    The header stands on line 2, the last place where Strata's own setup looks for it.
+    """
     word = f"STRATA_{table.blas.name.upper()}_TUNING_V{table.revision}"
     lines = [_comment(provenance), f"{word} {table.arch} {table.version}", *map(_comment, notes)]
     for row in table.rows:
@@ -172,9 +175,9 @@ def parse_case(fields: Sequence[str]) -> Case:
     dtype, n, k, ldy, t = fields
     case = Case(dtype, _integer(n, "N"), _integer(k, "K"), _integer(ldy, "ldy"), _integer(t, "T"))
     if min(case.n, case.k, case.t) < 1:
-        raise Refusal("N, K and T must be positive")
+        raise BadTable("N, K and T must be positive")
     if case.ldy < case.n:
-        raise Refusal("ldy is smaller than N")
+        raise BadTable("ldy is smaller than N")
     return case
 
 
@@ -183,9 +186,9 @@ def _header(fields: list[str]) -> Table:
         raise NewerFormat(f"{fields[0]} is a newer format than this strata-setup knows")
     if fields[0] not in _HEADERS:
         found = fields[0] if HEADER_WORD.fullmatch(fields[0]) else "no header"
-        raise Refusal(f"found {found}, expected STRATA_HIPBLASLT_TUNING_V1 or STRATA_ROCBLAS_TUNING_V1")
+        raise BadTable(f"found {found}, expected STRATA_HIPBLASLT_TUNING_V1 or STRATA_ROCBLAS_TUNING_V1")
     if len(fields) != 3:
-        raise Refusal(f"the header has {len(fields)} fields, expected 3: word, architecture, version")
+        raise BadTable(f"the header has {len(fields)} fields, expected 3: word, architecture, version")
     blas, revision = _HEADERS[fields[0]]
     version = str(_integer(fields[2], "the version")) if blas.numbered else fields[2]
     return Table(blas, fields[1], version, (), revision)
@@ -194,22 +197,22 @@ def _header(fields: list[str]) -> Table:
 def _row(fields: list[str], table: Table) -> Row:
     columns = ["type", "N", "K", "ldy", "T", "id", "kernel"][: 5 + table.revision]
     if len(fields) != len(columns):
-        raise Refusal(f"{len(fields)} fields, expected {len(columns)}: {' '.join(columns)}")
+        raise BadTable(f"{len(fields)} fields, expected {len(columns)}: {' '.join(columns)}")
     if fields[0] not in table.blas.dtypes:
-        raise Refusal(f"the type must be {' or '.join(table.blas.dtypes)}")
+        raise BadTable(f"the type must be {' or '.join(table.blas.dtypes)}")
     case = parse_case(fields[:5])
     if table.blas.default_rows and fields[5] == "default":
         return Row(case, None)
     solution = _integer(fields[5], "the id")
     if solution < 0 and not table.blas.signed_ids:
-        raise Refusal("a hipBLASLt id cannot be negative")
+        raise BadTable("a hipBLASLt id cannot be negative")
     return Row(case, solution, *fields[6:])
 
 
 def _integer(text: str, what: str) -> int:
     match = _INTEGER.fullmatch(text)
     if not match or not -(2**31) <= (value := int(match[1] + match[2])) < 2**31:
-        raise Refusal(f"{what} is not a decimal 32-bit integer")
+        raise BadTable(f"{what} is not a decimal 32-bit integer")
     return value
 
 

@@ -7,13 +7,16 @@ from collections.abc import Iterator
 
 import yaml
 
-from strata_setup.cli.settings import FALSE, SETTINGS, TRUE, Values
+from strata_setup.cli.options import SETTINGS, Values
 from strata_setup.errors import BadInput
 from strata_setup.host import users
 from strata_setup.host.machine import Host
+from strata_setup.writer.files import replacement
+from strata_setup.writer.transaction import replace_all
 
 VERSION = "1"
 MAX_SIZE = 1 << 16
+TRUE, FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 _NULL = ("", "~", "null")
 
 
@@ -38,16 +41,13 @@ def load(file: str) -> Values:
 
 
 def asks_for_json(file: str) -> bool:
-    """Even if something else in it is wrong: that failure is then told in JSON."""
+    """Tell whether a file asks for JSON, even if something else in it is wrong."""
     with contextlib.suppress(BadInput):
         return any(key.value == "json" and str(node.value).lower() in TRUE for key, node in _pairs(file))
     return False
 
 
 def save(file: str, values: Values) -> None:
-    from strata_setup.writer.files import replacement
-    from strata_setup.writer.transaction import replace_all
-
     here = Host()
     target = replacement(here.locate(file), None)
     if target.old and not _is_answers_file(file):
@@ -59,7 +59,7 @@ def save(file: str, values: Values) -> None:
 
 
 def with_whole_paths(values: Values) -> Values:
-    """So that they hold from any folder."""
+    """Spell every path in full, so that it holds from any folder."""
 
     def whole(path: str) -> str:
         return os.path.abspath(os.path.expanduser(path))
@@ -101,7 +101,7 @@ def _value(name: str, texts: list[str], is_list: bool, where: str) -> object:
 
 
 def _pairs(file: str) -> list[tuple[yaml.Node, yaml.Node]]:
-    """Nodes and not values: they know their lines, and an alias among them is never expanded."""
+    """Read a file as YAML nodes: they know their lines, and an alias among them is never expanded."""
     try:
         data = Host().locate(file).read()
         if len(data) > MAX_SIZE:

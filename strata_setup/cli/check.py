@@ -1,40 +1,82 @@
-"""`check`."""
+"""The commands that only look: `detect`, `check` and `report`."""
 
-from strata_setup.actions import check as action
-from strata_setup.cli import views
-from strata_setup.cli.session import Session
-from strata_setup.cli.verdicts import show_verdicts
-from strata_setup.engine.log import Start
+from typing import Annotated
+
+import typer
+
+from strata_setup.actions import check as check_job
+from strata_setup.actions import report as report_job
+from strata_setup.actions.configure import preview
+from strata_setup.cli.host_view import show_engines, show_host, show_statuses
+from strata_setup.cli.options import value
+from strata_setup.cli.screen import Screen
 from strata_setup.errors import Exit
 from strata_setup.findings import counted
+from strata_setup.planner.log import LogReview
+from strata_setup.planning import plan_for
+from strata_setup.writer.archive import TOP
 
 
-def check(session: Session, log: str | None) -> Exit:
-    outcome, logs, log_alone = action.check(session.options, log)
-    if session.json:
-        session.emit(outcome)
-        return outcome.exit_code
-    if outcome.plan:
-        views.show_engines(session, outcome.plan)
-    if outcome.plan and not log_alone:
-        show_verdicts(session, outcome.plan)
-    # On a host with cards of both kinds, each refuses the other's table, and that is as it should be.
-    refusals_matter = any(finding.code == "log-refused" for finding in outcome.findings)
-    for each in logs:
-        if each.start and (log or session.verbose):
-            session.heading(f"The last start in {each.path or 'standard input'}")
-            _show_start(session, each.start, with_refusals=refusals_matter)
-    views.show_findings(session, outcome)
-    return outcome.exit_code
+def detect(screen: Screen) -> Exit:
+    """Show the cards, ROCm, and each card's table."""
+    result = preview(plan_for(screen.options), strict=screen.strict)
+    if screen.json:
+        return screen.emit(result)
+    show_host(screen, result.plan)
+    show_statuses(screen, result.plan, devices_shown=True)
+    screen.show_findings(result)
+    return result.exit_code
 
 
-def _show_start(session: Session, start: Start, *, with_refusals: bool) -> None:
+def check(
+    screen: Screen,
+    log: Annotated[str | None, value("FILE|-", "Judge the engine's last start in this log.")] = None,
+) -> Exit:
+    """Is each card still tuned? Writes nothing."""
+    result = check_job.check(screen.options, log, strict=screen.strict)
+    if screen.json:
+        return screen.emit(result)
+    show_engines(screen, result.plan)
+    if not (log and check_job.has_no_setup(result.plan)):
+        show_statuses(screen, result.plan)
+    for path, review in {read.path: review for read, review in result.items if log or screen.verbose}.items():
+        screen.heading(f"The last start in {path or 'standard input'}")
+        _show_start(screen, review)
+    screen.show_findings(result)
+    return result.exit_code
+
+
+def report(
+    screen: Screen,
+    file: Annotated[str | None, typer.Option("--output", metavar="FILE", help="The archive's name.")] = None,
+) -> Exit:
+    """Pack a redacted copy of what was read, for a bug report."""
+    shown = report_job.report(screen.options, screen, file)
+    if screen.json:
+        screen.print_json(shown)
+        return Exit.OK
+    for engine in dict.fromkeys(
+        target["engine"] for target in (shown, *shown["configs"]) if target["engine"]
+    ):
+        screen.say(str(engine), label="Engine  ")
+    for config in shown["configs"]:
+        screen.say(config["path"], label="Config  ")
+    for finding in (finding for finding in shown["findings"] if finding["level"] == "error"):
+        screen.say(finding["message"], label="  error: ", colour="red")
+    screen.say(shown["written"][0], label="Report  ")
+    screen.say("It holds what was read here, less secrets and user names. Look inside before you share it.")
+    screen.say(f"Unpacked, `strata-setup detect --root {TOP}` shows the same plan on any machine.")
+    return Exit.OK
+
+
+def _show_start(screen: Screen, review: LogReview) -> None:
+    start = review.start
     for line in dict.fromkeys(start.enabled):
         text = f"{line.arch}: {counted(line.rows, 'row')} for {line.blas.label(line.version)}"
-        session.say(text, label="  loaded    ", colour="green")
-    for refusal in dict.fromkeys(start.refused) if with_refusals else ():
-        session.say(f"{refusal.blas.title}: {refusal.reason}", label="  refused   ")
+        screen.say(text, label="  loaded    ", colour="green")
+    for refusal in review.refusals:
+        screen.say(f"{refusal.blas.title}: {refusal.reason}", label="  refused   ")
     if not start.enabled and not start.refused:
-        session.say("no table was loaded", label="  untuned   ", colour="yellow")
+        screen.say("no table was loaded", label="  untuned   ", colour="yellow")
     if start.fallbacks is not None:
-        session.say(f"{start.launches} tuned, {start.fallbacks} fell back", label="  calls     ")
+        screen.say(f"{start.launches} tuned, {start.fallbacks} fell back", label="  calls     ")

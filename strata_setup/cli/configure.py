@@ -1,139 +1,177 @@
-"""`detect` and `configure`."""
+"""The commands that set a host up: `configure` and `tune-missing`."""
 
 import sys
+from typing import Annotated
 
-from strata_setup.actions import configure as action
-from strata_setup.actions.outcome import Outcome
-from strata_setup.actions.planning import plan_for
-from strata_setup.cli import views
-from strata_setup.cli.diffs import show_changes
-from strata_setup.cli.session import Session
-from strata_setup.cli.verdicts import show_verdicts
-from strata_setup.errors import BadInput, Exit
-from strata_setup.fixes import UNDO, WRITE, Command, Fix
-from strata_setup.options import completed
-from strata_setup.planner import preview
-from strata_setup.planner.plan import Plan
-from strata_setup.writer.changes import rendered
+from strata_setup.actions import configure as job
+from strata_setup.actions import preview
+from strata_setup.actions.result import Result, command_for
+from strata_setup.actions.tune import tune, tune_before_write
+from strata_setup.cli.changes_view import show_changes
+from strata_setup.cli.host_view import show_engines, show_host, show_statuses
+from strata_setup.cli.options import flag, value
+from strata_setup.cli.screen import Screen
+from strata_setup.errors import BENCH, UNDO, WRITE, BadInput, Exit
+from strata_setup.findings import Finding
+from strata_setup.planning import Plan, plan_for
+from strata_setup.tuner import messages
+from strata_setup.tuner.cases import given_case, given_tokens
+from strata_setup.tuner.tasks import BUDGET, MIN_GAIN, TuneRequest
+from strata_setup.writer.changes import render_env_file
 
-
-def detect(session: Session) -> Exit:
-    plan = plan_for(session.options)
-    outcome = action.preview(plan, strict=session.strict)
-    if session.json:
-        session.emit(outcome)
-    else:
-        views.show_host(session, plan)
-        show_verdicts(session, plan, cards_shown=True)
-        views.show_findings(session, outcome)
-    return outcome.exit_code
+WriteEnv = Annotated[bool, flag("--write-env", "Write the run configs, or else an env file.")]
 
 
-def configure(session: Session, *, write_env: bool = False, tune: bool = False) -> Exit:
-    options = session.options
+def configure(
+    screen: Screen,
+    write_env: WriteEnv = False,
+    tune: Annotated[bool, flag("--tune", "With --write-env: first tune what is missing.")] = False,
+    undo: Annotated[bool, flag("--undo", "Take back the last write.")] = False,
+    off: Annotated[bool, flag("--off", "Run the engine with no table, until --on.")] = False,
+    on: Annotated[bool, flag("--on", "Run it with its table again.")] = False,
+) -> Exit:
+    """Show what should change; with --write-env, change it."""
+    if undo and (tune or off or on):
+        raise BadInput("--undo does not go together with --tune, --off or --on")
+    if undo:
+        return _undo(screen)
+    screen.values |= {"off": off, "on": on}
+    options = screen.options
     if tune and not write_env:
         raise BadInput(
             "--tune goes with --write-env", "to tune without writing, run strata-setup tune-missing"
         )
-    if options.format and session.json and not options.output and not write_env:
+    if options.format and screen.json and not options.output and not write_env:
         raise BadInput("--format and --json both want stdout", "drop one, or add --write-env and --output")
-    session.stdout_taken = bool(options.format and not options.output and not session.json)
-    plan = action.plan_to_write(options, session) if write_env else plan_for(options)
-    if session.stdout_taken:
-        views.show_engines(session, plan)
-    elif not session.json:
-        views.show_host(session, plan)
+    screen.stdout_taken = bool(options.format and not options.output and not screen.json)
+    plan = job.plan_to_write(options, screen) if write_env else plan_for(options)
+    if not screen.json:
+        (show_engines if screen.stdout_taken else show_host)(screen, plan)
     if write_env:
-        outcome = action.write(tuned_first(session, plan, agreed=tune), session, strict=session.strict)
+        plan, findings = tune_first(screen, plan, agreed=tune)
+        result = job.write(plan, screen, strict=screen.strict, more=findings)
     else:
-        outcome = action.preview(plan, strict=session.strict)
-    if session.json:
-        session.emit(outcome)
-    elif session.stdout_taken:
-        return _print_variables(session, outcome)
-    elif write_env:
-        show_written(session, outcome, cards_shown=True)
+        result = job.preview(plan, strict=screen.strict)
+    if screen.json:
+        return screen.emit(result)
+    if screen.stdout_taken:
+        return _print_variables(screen, result)
+    if write_env:
+        _show_written(screen, result, devices_shown=True)
     else:
-        _show_preview(session, plan, outcome)
-    return outcome.exit_code
+        show_preview(screen, result, "What a write would do")
+    if result.pending:
+        screen.advise(command_for(plan, WRITE), "To do it: ")
+    return result.exit_code
 
 
-def undo(session: Session) -> Exit:
-    from strata_setup.actions.undo import undo
-
-    outcome = undo(session.options, session)
-    if session.json:
-        session.emit(outcome)
-        return outcome.exit_code
-    session.tell(outcome.findings)
-    if outcome.done:
-        show_changes(session, outcome.done, "Taken back")
-    if outcome.written:
-        if outcome.plan:
-            show_verdicts(session, outcome.plan)
-        session.say()
-        session.say("That holds from Strata's next start.")
-    return outcome.exit_code
-
-
-def tuned_first(session: Session, plan: Plan, *, agreed: bool) -> Plan:
-    """Tunes if the user has said so, or says so now."""
-    may_offer = session.may_ask and plan.common.has_card
-    if not (agreed or may_offer) or not any(verdict.state == "missing" for verdict in plan.verdicts):
-        return plan
-    from strata_setup.cli import tuning
-
-    return tuning.tune_what_is_missing(session, plan, ask=not agreed)
-
-
-def show_written(session: Session, outcome: Outcome, *, cards_shown: bool = False) -> None:
-    plan = outcome.plan
-    assert plan
-    if plan.verdicts:
-        show_changes(session, outcome.done, "Written")
-    show_verdicts(session, plan, cards_shown=cards_shown)
-    views.show_findings(session, outcome)
-    if outcome.done:
-        session.say()
-        show_next_step(session, plan)
-
-
-def show_next_step(session: Session, plan: Plan) -> None:
-    env_file = plan.common.env_file
-    if not env_file:
-        session.say("Restart Strata to apply it.")
-    elif plan.configs[0].plan.wishes.choices.format == "systemd":
-        session.say("To apply it, run `systemctl daemon-reload`, and restart Strata's unit.")
+def tune_missing(
+    screen: Screen,
+    dry_run: Annotated[bool, flag("--dry-run", "Only show what would be tuned.")] = False,
+    write_env: WriteEnv = False,
+    force: Annotated[bool, flag("--force", "Also tune a card that has a table.")] = False,
+    budget: Annotated[float, value("SECONDS", "How long the built-in tuner may search further.")] = BUDGET,
+    from_log: Annotated[str | None, value("FILE|-", "Add rows for what this log shows uncovered.")] = None,
+    shapes: Annotated[str | None, value("FILE", "Tune the shapes in this YAML file or table.")] = None,
+    verify: Annotated[bool, flag("--verify", "Run the rows of the table in use, and judge them.")] = False,
+    case: Annotated[list[str] | None, value("[TYPE,]T,N,K,LDY", "Tune this, and add it. Repeatable.")] = None,
+    tokens: Annotated[str | None, value("T,T", "The token counts to tune each shape at.")] = None,
+    min_gain: Annotated[float, value("RATIO", "What a rocBLAS kernel must gain to get a row.")] = MIN_GAIN,
+) -> Exit:
+    """Make a table for each card that has none."""
+    request = TuneRequest(
+        tuner=screen.values.get("tuner"),
+        dry_run=dry_run,
+        write_env=write_env,
+        force=force,
+        verify=verify,
+        from_log=from_log,
+        shapes=shapes,
+        cases=[given_case(text) for text in case or ()],
+        tokens=given_tokens(tokens) if tokens else (),
+        min_gain=min_gain,
+        budget=budget,
+    )
+    result = tune(screen.options, request, screen, strict=screen.strict)
+    if screen.json:
+        return screen.emit(result)
+    for tuning in result.items if dry_run else ():
+        messages.announce(screen, tuning.task, "Would tune")
+        screen.say(messages.outlook(tuning.task), label="  ")
+        messages.show_cases(screen, tuning.task.job.cases)
+    screen.say()
+    show_engines(screen, result.plan)
+    if write_env and not dry_run:
+        _show_written(screen, result)
     else:
-        session.say(
-            f"Nothing loads {env_file} by itself. Load it where Strata is started, and restart Strata."
+        show_statuses(screen, result.plan)
+        screen.show_findings(result)
+    if any(tuning.table for tuning in result.items):
+        screen.advise(command_for(result.plan, BENCH), "To measure prompt speed: ")
+    return result.exit_code
+
+
+def tune_first(screen: Screen, plan: Plan, *, agreed: bool) -> tuple[Plan, list[Finding]]:
+    """Tune the cards without a table, if the user has said so, or says so now."""
+    if agreed or (screen.may_ask and plan.has_card):
+        return tune_before_write(plan, screen.values.get("tuner"), screen, ask=not agreed)
+    return plan, []
+
+
+def show_preview(screen: Screen, result: Result[object], title: str) -> None:
+    show_statuses(screen, result.plan, devices_shown=True)
+    screen.show_findings(result, told_later=[command_for(result.plan, WRITE)] if result.pending else [])
+    if result.plan.cards:
+        show_changes(screen, result.pending, title)
+    if result.pending:
+        screen.say()
+
+
+def show_next_step(screen: Screen, plan: Plan) -> None:
+    if not plan.env_file:
+        screen.say("Restart Strata to apply it.")
+    elif plan.targets[0].choices.format == "systemd":
+        screen.say("To apply it, run `systemctl daemon-reload`, and restart Strata's unit.")
+    else:
+        screen.say(
+            f"Nothing loads {plan.env_file} by itself. Load it where Strata is started, and restart Strata."
         )
-    session.advise(command(plan, UNDO), "To take it back: ")
+    screen.advise(command_for(plan, UNDO), "To take it back: ")
 
 
-def command(plan: Plan, which: Command) -> Fix:
-    return completed(which, plan.common.options, has_card=plan.common.has_card)
+def _undo(screen: Screen) -> Exit:
+    result = job.undo(screen.options, screen)
+    if screen.json:
+        return screen.emit(result)
+    screen.tell(result.findings)
+    if result.done:
+        show_changes(screen, result.done, "Taken back")
+    if result.written:
+        show_statuses(screen, result.plan)
+        screen.say()
+        screen.say("That holds from Strata's next start.")
+    return result.exit_code
 
 
-def _show_preview(session: Session, plan: Plan, outcome: Outcome) -> None:
-    write = command(plan, WRITE)
-    show_verdicts(session, plan, cards_shown=True)
-    views.show_findings(session, outcome, told_later=[write] if outcome.pending else [])
-    if plan.verdicts:
-        show_changes(session, outcome.pending, "What a write would do")
-    if outcome.pending:
-        session.say()
-        session.advise(write, "To do it: ")
+def _show_written(screen: Screen, result: Result[object], *, devices_shown: bool = False) -> None:
+    if result.plan.cards:
+        show_changes(screen, result.done, "Written")
+    show_statuses(screen, result.plan, devices_shown=devices_shown)
+    screen.show_findings(result)
+    if result.done:
+        screen.say()
+        show_next_step(screen, result.plan)
 
 
-def _print_variables(session: Session, outcome: Outcome) -> Exit:
-    assert outcome.plan
-    plan = outcome.plan.configs[0].plan
-    session.tell(finding for finding in outcome.findings if finding.level != "note")
-    if needs_write := preview.needs_a_write(plan):
+def _print_variables(screen: Screen, result: Result[object]) -> Exit:
+    target = result.plan.targets[0]
+    screen.tell(finding for finding in result.findings if finding.level != "note")
+    if needs_write := preview.needs_a_write(target):
         message = "These variables serve every card only once its table is in place. Add --write-env."
-        session.say(message, label="warning: ", colour="yellow")
-    if plan.verdicts:
-        sys.stdout.buffer.write(rendered(plan, session.options.format or "sh", preview.settings_now(plan)))
+        screen.say(message, label="warning: ", colour="yellow")
+    if target.cards:
+        sys.stdout.buffer.write(
+            render_env_file(target, screen.options.format or "sh", preview.variables_now(target))
+        )
         sys.stdout.flush()
-    return Exit.UNTUNED if needs_write and session.strict else outcome.exit_code
+    return Exit.UNTUNED if needs_write and screen.strict else result.exit_code

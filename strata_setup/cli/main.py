@@ -1,23 +1,114 @@
-"""The entry point, and the one place where errors become messages and exit codes."""
+"""The entry point: the tree of commands, and the one place where errors become messages and exit codes."""
 
 import contextlib
-import gc
+import functools
+import inspect
 import io
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from strata_setup.cli.app import app, with_command
-from strata_setup.cli.session import Session
-from strata_setup.cli.settings import PREFIX, TRUE, variable
-from strata_setup.errors import BadInput, Exit, Interrupted, SetupError
+from strata_setup.actions.document import bare_document
+from strata_setup.cli import answers, bench, check, configure, tables, wizard
+from strata_setup.cli.options import PREFIX, SETTINGS, Setting, Version, parameter, values_in, variable
+from strata_setup.cli.screen import Screen
+from strata_setup.errors import PROGRAM, BadInput, Exit, Interrupted, SetupError
 from strata_setup.findings import of_failure
 from strata_setup.options import completed
+
+_WIZARD = "wizard"
+_STYLE: dict[str, Any] = {
+    "rich_markup_mode": None,
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+_HELP = """Strata reads prompts up to twice as fast on an AMD card with a tuning table that fits.
+This finds or makes one.
+
+\b
+For example, in Strata's folder:
+  strata-setup                        the wizard: start here
+  strata-setup configure --write-env  the same, for a script
+  strata-setup bench                  did it get faster?
+"""
+_EPILOG = (
+    "The wizard and all commands share options such as --engine DIR, --yes and --json. "
+    "`strata-setup detect --help` lists them."
+)
+
+
+class _CommandsFirst(TyperGroup):
+    """A page of help that lists the commands before the options."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        self.format_commands(ctx, formatter)
+        TyperCommand.format_options(self, ctx, formatter)  # type: ignore[arg-type]
+
+
+def _add(
+    group: typer.Typer, name: str, command: Callable[..., Exit], *, output_flag: str | None = None
+) -> None:
+    """Add a command, which gets a `Screen` that holds the shared options, in place of 19 parameters."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def with_screen(context: typer.Context, **given: Any) -> Exit:
+        screen: Screen = context.obj
+        screen.values = values_in(context)
+        try:
+            return command(screen, **{option.name: given[option.name] for option in own})
+        except KeyboardInterrupt:
+            raise Interrupted("interrupted") from None
+
+    answers_file = Setting("path", "FILE", "A YAML file of the options from --engine on.")
+    parameters = [
+        inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context),
+        *own,
+        *(
+            parameter(key, setting, output_flag if key == "output" else None)
+            for key, setting in SETTINGS.items()
+        ),
+        parameter("answers", answers_file, is_eager=True, callback=_load_answers),
+    ]
+    with_screen.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_screen.__annotations__ = {option.name: option.annotation for option in parameters}
+    group.command(name, hidden=name == _WIZARD)(with_screen)
+
+
+def _load_answers(context: typer.Context, file: str | None) -> None:
+    if file and not context.resilient_parsing:
+        context.default_map = {name.replace("-", "_"): value for name, value in answers.load(file).items()}
+
+
+app = typer.Typer(name=PROGRAM, cls=_CommandsFirst, **_STYLE)
+_add(app, _WIZARD, wizard.wizard)
+_add(app, "detect", check.detect)
+_add(app, "configure", configure.configure)
+_add(app, "tune-missing", configure.tune_missing)
+_add(app, "bench", bench.bench)
+_add(app, "check", check.check)
+_add(app, "report", check.report, output_flag="--env-file")  # its --output names the archive
+_tables = typer.Typer(cls=_CommandsFirst, help="List, check, add, choose, remove or export tables.", **_STYLE)
+_add(_tables, "list", tables.list_tables)
+_add(_tables, "check", tables.check_tables)
+_add(_tables, "add", tables.add_table)
+_add(_tables, "use", tables.use_table)
+_add(_tables, "remove", tables.remove_table)
+_add(_tables, "export", tables.export_table)
+app.add_typer(_tables, name="tables")
+
+
+@app.callback(help=_HELP, epilog=_EPILOG)
+def _top(version: Version = False) -> None:
+    pass
+
+
+_command = typer.main.get_command(app)
 
 
 def main() -> NoReturn:
@@ -29,7 +120,6 @@ def main() -> NoReturn:
     for name in ("SIGTERM", "SIGHUP"):  # clean up as after Ctrl-C, unless nohup says to ignore it
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    gc.set_threshold(200_000)  # a short run is mostly imports, whose objects all stay
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()
@@ -38,48 +128,51 @@ def main() -> NoReturn:
     except OSError:  # stdout is full or its reader has gone, so that not even the failure could be printed
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = Exit.FAILED
-    gc.freeze()  # and need no last collection either
     sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit code."""
     for name in (name for name in os.environ if name.startswith(PREFIX)):  # a blank one counts as unset
         os.environ[name] = os.environ[name].strip()
-    session = Session()
+    screen = Screen()
     try:
-        code = app(
-            args=with_command([*arguments]), prog_name="strata-setup", standalone_mode=False, obj=session
-        )
+        code = _command.main(_with_command([*arguments]), PROGRAM, standalone_mode=False, obj=screen)
         return int(code or Exit.OK)
     except Exception as error:
-        session.values.setdefault("json", _asks_for_json(arguments))
-        return _report(session, _explain(error))
+        screen.values.setdefault("json", _asks_for_json(arguments))
+        return _report(screen, _explain(error))
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    """Give options with no command before them to the wizard."""
+    of_the_top = ("-h", "--help", "--version", "--install-completion", "--show-completion")
+    is_wizards = not arguments or (arguments[0].startswith("-") and arguments[0] not in of_the_top)
+    return [_WIZARD, *arguments] if is_wizards else arguments
 
 
 def _asks_for_json(arguments: Sequence[str]) -> bool:
-    """A usage error comes before the options are settled, and must be JSON all the same."""
-    words = [word for argument in arguments for word in argument.split("=", 1)]
-    if flags := [word for word in words if word in ("--json", "--no-json")]:
-        return flags[-1] == "--json"
-    if value := os.environ.get(variable("json")):
-        return value.lower() in TRUE
-    file = (
-        words[words.index("--answers") + 1]
-        if "--answers" in words[:-1]
-        else os.environ.get(variable("answers"))
-    )
-    if not file:
-        return False
-    from strata_setup.cli import answers
+    """Read `--json` alone. A usage error comes before the options are settled, and must be JSON too."""
+    reader = typer.Typer(add_completion=False)
 
-    return answers.asks_for_json(file)
+    @reader.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+    def only_json(
+        json: Annotated[bool | None, typer.Option(envvar=variable("json"))] = None,
+        file: Annotated[str | None, typer.Option("--answers", envvar=variable("answers"))] = None,
+    ) -> None:
+        pass
+
+    given = typer.main.get_command(reader).make_context(PROGRAM, [*arguments], resilient_parsing=True).params
+    if given.get("json") is None and given.get("file"):
+        return answers.asks_for_json(given["file"])
+    return bool(given.get("json"))
 
 
 def _explain(error: Exception) -> SetupError:
     if isinstance(error, SetupError):
         return error
     if isinstance(error, typer.TyperException):
-        command = getattr(getattr(error, "ctx", None), "command_path", "strata-setup")
+        command = getattr(getattr(error, "ctx", None), "command_path", PROGRAM)
         return BadInput(error.format_message(), f"{command} --help")
     if isinstance(error, typer.Abort):
         return Interrupted("interrupted")
@@ -90,18 +183,16 @@ def _explain(error: Exception) -> SetupError:
     return SetupError(f"internal error: {fault}", "please report it, with the command that you ran")
 
 
-def _report(session: Session, failure: SetupError) -> int:
-    from strata_setup.actions.outcome import Outcome
-
+def _report(screen: Screen, failure: SetupError) -> int:
     finding = of_failure(failure)
     with contextlib.suppress(BadInput):  # the options themselves may be what is wrong
         if finding.fix:
-            options = session.options
+            options = screen.options
             finding = finding._replace(
                 fix=completed(finding.fix, options, has_card=not (options.root or options.arch))
             )
-    session.stdout_taken = True
-    session.tell([finding])
-    if session.json:
-        session.emit(Outcome(findings=[finding], written=session.written, exit_code=failure.exit_code))
+    screen.stdout_taken = True
+    screen.tell([finding])
+    if screen.json:
+        screen.print_json(bare_document([finding], screen.written, failure.exit_code))
     return int(failure.exit_code)

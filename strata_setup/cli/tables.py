@@ -1,137 +1,138 @@
 """The `tables` commands."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from strata_setup.actions.outcome import Outcome
-from strata_setup.actions.tables import adding, checking, exporting, listing, removing, using
-from strata_setup.actions.tables.review import Review, Reviewed, plans_with_card
+import typer
+
+from strata_setup.actions.result import Result, command_for
+from strata_setup.actions.tables import check, export, keep, remove, review
+from strata_setup.actions.tables.review import Review, cards_for
 from strata_setup.catalog import shapes
-from strata_setup.cli import views
-from strata_setup.cli.session import Session, plain
-from strata_setup.errors import Exit
+from strata_setup.cli.host_view import show_engines
+from strata_setup.cli.options import value
+from strata_setup.cli.screen import Screen, plain
+from strata_setup.errors import WRITE, Exit
 from strata_setup.findings import counted
-from strata_setup.fixes import WRITE
-from strata_setup.options import completed
-from strata_setup.planner.wording import day
+from strata_setup.planner.messages.wording import day
 
 _COLUMNS = "  {id:<8}  {name:<{width}}  {rows:>4}  {shapes:>6}  "
 _BELOW_NAME = " " * 12
 
 
-def list_tables(session: Session) -> Exit:
-    outcome, reviews = listing.list_tables(session.options)
-    if session.json:
-        return _emitted(session, outcome)
-    assert outcome.plan
-    views.show_engines(session, outcome.plan)
-    archs = {verdict.arch for verdict in outcome.plan.verdicts}
-    ordered = sorted(reviews, key=lambda each: (not each.passes, each.offer.origin == "shipped", _name(each)))
-    elsewhere = [each for each in ordered if (table := each.offer.file.table) and table.arch not in archs]
+def list_tables(screen: Screen) -> Exit:
+    """Show every table, and whether it serves this host."""
+    result = review.list_tables(screen.options)
+    if screen.json:
+        return screen.emit(result)
+    show_engines(screen, result.plan)
+    ordered = sorted(result.items, key=lambda one: (not one.passes, one.file.origin == "shipped", _name(one)))
+    elsewhere = [one for one in ordered if one.file.table and not cards_for(result.plan, one.file)]
     _show_list(
-        session, "For this host's cards", [each for each in ordered if each not in elsewhere], explained=True
+        screen, "For this host's cards", [one for one in ordered if one not in elsewhere], explained=True
     )
-    _show_list(session, "For other cards", elsewhere, explained=False)
-    return outcome.exit_code
+    _show_list(screen, "For other cards", elsewhere, explained=False)
+    return result.exit_code
 
 
-def check_tables(session: Session, files: Sequence[str]) -> Exit:
-    outcome, reviews = checking.check_tables(session.options, files)
-    if session.json:
-        return _emitted(session, outcome)
-    assert outcome.plan
-    views.show_engines(session, outcome.plan)
-    for review in reviews:
-        file = review.offer.file
-        facts = f": {counted(len(file.table.rows), 'row')}, ids {review.ids}" if file.table else ""
-        label, colour = ("  valid: ", "green") if review.passes else ("invalid: ", "red")
-        session.say(f"{file.path}{facts}", label=label, colour=colour)
-        session.tell(review.findings)
-    return outcome.exit_code
+def check_tables(screen: Screen, files: Annotated[list[str], typer.Argument(metavar="FILE...")]) -> Exit:
+    """Say whether the engine would take these, and gain."""
+    result = check.check_tables(screen.options, files)
+    if screen.json:
+        return screen.emit(result)
+    show_engines(screen, result.plan)
+    for checked in result.items:
+        facts = f": {counted(len(checked.file.rows), 'row')}, ids {checked.ids}" if checked.file.table else ""
+        label, colour = ("  valid: ", "green") if checked.passes else ("invalid: ", "red")
+        screen.say(f"{checked.file.path}{facts}", label=label, colour=colour)
+        screen.tell(checked.findings)
+    return result.exit_code
 
 
-def add_table(session: Session, file: str, from_rocm: str | None = None) -> Exit:
-    result = adding.add_table(session.options, session, file, from_rocm)
-    return _show_outlook(session, result, "Kept" if result.outcome.written else "Already kept")
+def add_table(
+    screen: Screen,
+    file: Annotated[str, typer.Argument(metavar="FILE")],
+    from_rocm: Annotated[
+        str | None, value("DIR", "Its ids are those of this ROCm: carry it to yours.")
+    ] = None,
+) -> Exit:
+    """Keep a table in your library."""
+    result = keep.add_table(screen.options, screen, file, from_rocm)
+    return _show_outlook(screen, result, "Kept" if result.written else "Already kept")
 
 
-def use_table(session: Session, id_or_file: str) -> Exit:
-    return _show_outlook(session, using.use_table(session.options, session, id_or_file), "Chosen")
+def use_table(screen: Screen, table: Annotated[str, typer.Argument(metavar="ID|FILE")]) -> Exit:
+    """Choose a table, from the next write on."""
+    return _show_outlook(screen, keep.use_table(screen.options, screen, table), "Chosen")
 
 
-def remove_table(session: Session, table_id: str) -> Exit:
-    outcome = removing.remove_table(session.options, session, table_id)
-    if session.json:
-        return _emitted(session, outcome)
-    for path in outcome.written:
-        session.say(f"Removed {path}")
-    return outcome.exit_code
+def remove_table(screen: Screen, table: Annotated[str, typer.Argument(metavar="ID")]) -> Exit:
+    """Drop a kept table that no config uses."""
+    result = remove.remove_table(screen.options, screen, table)
+    if screen.json:
+        return screen.emit(result)
+    for path in result.written:
+        screen.say(f"Removed {path}")
+    return result.exit_code
 
 
-def export_table(session: Session, folder: str) -> Exit:
-    outcome, files = exporting.export_table(session.options, session, folder)
-    if session.json:
-        return _emitted(session, outcome)
-    for path in files:
-        session.say(f"{'Wrote' if path in outcome.written else 'Unchanged:'} {path}")
-    session.tell(outcome.findings)
-    if files:
-        session.say("Read PR.md, and fill in what is not known. Nothing was sent anywhere.")
-    return outcome.exit_code
+def export_table(screen: Screen, folder: Annotated[str, typer.Argument(metavar="DIR")]) -> Exit:
+    """Prepare the table in use as a contribution to Strata."""
+    result = export.export_table(screen.options, screen, folder)
+    if screen.json:
+        return screen.emit(result)
+    for path in result.items:
+        screen.say(f"{'Wrote' if path in result.written else 'Unchanged:'} {path}")
+    screen.tell(result.findings)
+    if result.items:
+        screen.say("Read PR.md, and fill in what is not known. Nothing was sent anywhere.")
+    return result.exit_code
 
 
-def _emitted(session: Session, outcome: Outcome) -> Exit:
-    session.emit(outcome)
-    return outcome.exit_code
+def _show_outlook(screen: Screen, result: Result[Review], verb: str) -> Exit:
+    if screen.json:
+        return screen.emit(result)
+    plan = result.plan
+    show_engines(screen, plan)
+    for kept in result.items:
+        is_told_below = not kept.passes and cards_for(plan, kept.file)
+        outlook = "" if is_told_below else f" For this host: {kept.reason}."
+        screen.say(f"{verb}: {kept.file.id}, {_name(kept)}.{outlook}")
+    for path in result.written:
+        screen.say(str(path), label="  in ")
+    screen.tell(result.findings, configs=len(plan.targets))
+    if any(kept.passes for kept in result.items) and any(target.changes_tables for target in plan.targets):
+        screen.advise(command_for(plan, WRITE), "Next: ")
+    return result.exit_code
 
 
-def _show_outlook(session: Session, result: Reviewed, verb: str) -> Exit:
-    outcome, reviews = result
-    if session.json:
-        return _emitted(session, outcome)
-    assert outcome.plan
-    views.show_engines(session, outcome.plan)
-    for review in reviews:
-        is_told_below = not review.passes and plans_with_card(outcome.plan, review.offer.file.table)
-        outlook = "" if is_told_below else f" For this host: {review.reason}."
-        session.say(f"{verb}: {review.offer.file.id}, {_name(review)}.{outlook}")
-    for path in outcome.written:
-        session.say(str(path), label="  in ")
-    session.tell(outcome.findings, configs=len(outcome.plan.configs))
-    common = outcome.plan.common
-    if any(review.passes for review in reviews) and any(
-        each.plan.changes_tables for each in outcome.plan.configs
-    ):
-        session.advise(completed(WRITE, common.options, has_card=common.has_card), "Next: ")
-    return outcome.exit_code
-
-
-def _show_list(session: Session, title: str, reviews: Sequence[Review], *, explained: bool) -> None:
-    """The reason has a line of its own, so that nothing is cut at 80 columns."""
+def _show_list(screen: Screen, title: str, reviews: Sequence[Review], *, explained: bool) -> None:
+    """List tables. The reason has a line of its own, so that nothing is cut at 80 columns."""
     if not reviews:
         return
-    width = max(len(_name(review)) for review in reviews)
-    session.heading(title)
-    session.say(
+    width = max(map(len, map(_name, reviews)))
+    screen.heading(title)
+    screen.say(
         _COLUMNS.format(id="ID", name="Table", width=width, rows="Rows", shapes="Shapes") + "From", wrap=False
     )
-    for review in reviews:
-        offer, table = review.offer, review.offer.file.table
+    for listed in reviews:
+        file, table = listed.file, listed.file.table
         columns = _COLUMNS.format(
-            id="-" if offer.file.data is None else offer.file.id,
-            name=_name(review),
+            id="-" if file.data is None else file.id,
+            name=_name(listed),
             width=width,
             rows=len(table.rows) if table else "-",
             shapes=f"{len(shapes.covered(table))}/{len(shapes.engine_shapes(table.blas))}" if table else "-",
         )
-        session.say(columns + offer.provenance + (f" {day(review.when)}" if review.when else ""), wrap=False)
+        screen.say(columns + file.provenance + (f" {day(listed.when)}" if listed.when else ""), wrap=False)
         if explained:
-            session.say(review.reason, label=_BELOW_NAME)
-        if offer.record and offer.record.source:
-            session.say(f"from {offer.record.source}, unmeasured on this build", label=_BELOW_NAME)
-        if not table or offer.provenance in ("engine", "option", "config") or session.verbose:
-            session.say(str(offer.file.path), label=_BELOW_NAME)
+            screen.say(listed.reason, label=_BELOW_NAME)
+        if file.record and file.record.source:
+            screen.say(f"from {file.record.source}, unmeasured on this build", label=_BELOW_NAME)
+        if not table or file.provenance in ("engine", "option", "config") or screen.verbose:
+            screen.say(str(file.path), label=_BELOW_NAME)
 
 
-def _name(review: Review) -> str:
-    file = review.offer.file
+def _name(listed: Review) -> str:
+    file = listed.file
     return plain(file.table.name if file.table else file.path.name).removesuffix(".txt")

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 from strata_setup.blas import BY_NAME, HIPBLASLT, Blas
 from strata_setup.host import rocm
-from strata_setup.host.elf import end_of_constants, read_dynamic
+from strata_setup.host.loader import end_of_constants, read_dynamic
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
 
 class Abilities(NamedTuple):
-    """What its executable shows. Of one that is not `recognised`, an absent ability proves nothing."""
+    """What an engine's executable shows.
+
+    Of one that is not `recognised`, an absent ability proves nothing.
+    """
 
     readable: bool = False
     recognised: bool = False
@@ -25,7 +28,7 @@ class Abilities(NamedTuple):
     built_without_hipblaslt: bool = False
 
 
-_MARKS = {
+MARKS = {
     "hipblaslt": "hipBLASLt tuning enabled (",
     "rocblas": "rocBLAS tuning enabled (",
     "switch": "STRATA_HIPBLASLT_TABLE",
@@ -39,7 +42,7 @@ _CHUNK, _OVERLAP = 1 << 18, 64
 
 
 def read_abilities(host: Host, exe: HostPath, checkout: HostPath | None) -> Abilities:
-    found = host.observe(f"marks {exe}", lambda: _in_first_reports(host, exe) or _scan(exe))
+    found = host.observe("marks", exe, look=lambda: _scan(exe))
     marks = set(found or ())
     without_hipblaslt = _built_without_hipblaslt(host, exe, checkout, marks)
     loaders = {blas for name, blas in BY_NAME.items() if name in marks}
@@ -61,20 +64,20 @@ def read_abilities(host: Host, exe: HostPath, checkout: HostPath | None) -> Abil
 
 
 def _built_without_hipblaslt(host: Host, exe: HostPath, checkout: HostPath | None, marks: set[str]) -> bool:
-    """A source build leaves the loader out, in silence, where hipBLASLt's development files are absent."""
+    """Tell whether a source build left the loader out, as it does in silence without hipBLASLt's files."""
     dynamic = read_dynamic(host, exe)
     linked = set(filter(None, map(rocm.library_kind, dynamic.needed))) if dynamic else set()
     if HIPBLASLT.name in linked:
         return False
     cache = (checkout or exe.parent.parent) / "build-hip/CMakeCache.txt"
-    not_found = host.observe(f"cmake {cache}", lambda: "hipblaslt_DIR-NOTFOUND" in cache.peek())
+    not_found = host.observe("cmake", cache, look=lambda: "hipblaslt_DIR-NOTFOUND" in cache.peek())
     if "hipblaslt" in marks:  # a cache may be left over from an earlier build
         return not_found and bool(dynamic)
     return not_found or bool(linked) or "rocblas" in marks
 
 
 def _scan(exe: HostPath) -> list[str] | None:
-    """The names of the marks in a file; None where it cannot be read, or is empty."""
+    """Return the names of the marks in a file; None where it cannot be read, or is empty."""
     found: set[str] | None = None
     try:
         with exe.open() as file:
@@ -82,7 +85,7 @@ def _scan(exe: HostPath) -> list[str] | None:
         for number, window in enumerate(_windows(exe), 1):
             found = found or set()
             if b"STRATA_" in window or b" tuning enabled (" in window:
-                found |= {name for name, mark in _MARKS.items() if mark.encode() in window}
+                found |= {name for name, mark in MARKS.items() if mark.encode() in window}
             elif found and end and number * _CHUNK >= end:  # the rest is code, and far larger
                 break
         if found == set() and any(map(_VERSION.search, _windows(exe))):
@@ -98,11 +101,3 @@ def _windows(exe: HostPath) -> Iterator[bytes]:
         while chunk := file.read(_CHUNK):
             yield tail + chunk
             tail = chunk[-_OVERLAP:]
-
-
-def _in_first_reports(host: Host, exe: HostPath) -> list[str]:
-    """The first release kept three answers in one list, and the others one by one."""
-    answers = dict(zip(_MARKS, host.observations.get(f"abilities {exe}") or (), strict=False))
-    for name, mark in _MARKS.items():
-        answers.setdefault(name, any(host.observations.get(f"mentions {exe} {mark}") or ()))
-    return [name for name, found in answers.items() if found]

@@ -10,10 +10,13 @@ from strata_setup.host.paths import HostPath
 # All that we read of a config, but for `--prefill`. The rest may be secret, and is never shown.
 KEYS: tuple[str, ...] = ("exe", "cwd", "backend", "lib_dirs", "env", "hipblaslt_table", "log")
 KEYS += ("gpu", "hip_ordinal", "gpu_roles", "gpu_none")
+CONFIG_NAMES = "strata-*.json"
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
 class RunConfig(NamedTuple):
+    """The keys of a run config that bear on tables."""
+
     path: HostPath
     exe: str
     cwd: HostPath  # relative paths in the config start here
@@ -32,14 +35,13 @@ class RunConfig(NamedTuple):
         return self.exe.startswith("component:")
 
     def is_foreign(self, host: Host) -> bool:
-        """Whether it was written for Windows, and this is not, or the reverse."""
+        """Tell whether it was written for Windows, and this is not, or the reverse."""
         return self.exe.startswith("/") if host.windows else bool(_WINDOWS_PATH.match(self.exe))
 
 
 def config_files(folder: HostPath) -> list[HostPath]:
-    if folder.is_dir():
-        folder.require_folder("the engine's folder")
-    return [file for file in folder.glob("strata-*.json") if not file.name.endswith(".shared-settings.json")]
+    """List the files of a folder that are named as run configs."""
+    return [file for file in folder.glob(CONFIG_NAMES) if not file.name.endswith(".shared-settings.json")]
 
 
 def is_run_config(document: Any) -> bool:
@@ -51,7 +53,7 @@ def read_config(host: Host, path: HostPath) -> RunConfig | None:
 
 
 def parse_config(host: Host, path: HostPath, document: Any) -> RunConfig | None:
-    """None for JSON of another kind. Errors name a key and never its value."""
+    """Check a config's keys. Return None for JSON of another kind. Errors name a key and never its value."""
     if not is_run_config(document):
         return None
 
@@ -84,7 +86,7 @@ def parse_config(host: Host, path: HostPath, document: Any) -> RunConfig | None:
 
 
 def prefill_chunk(args: list[Any]) -> int | None:
-    """From `--prefill 16384`, `--prefill auto:32768` or `--prefill=...`. The last one counts."""
+    """Read `--prefill 16384`, `--prefill auto:32768` or `--prefill=...`. The last one counts."""
     chunks = re.findall(r"\0--prefill[=\0](?:auto:)?([1-9][0-9]{1,6})?", "\0" + "\0".join(map(str, args)))
     return int(chunks[-1]) if chunks and chunks[-1] else None
 
@@ -108,7 +110,7 @@ def _cards(path: HostPath, document: dict[str, Any], key: str) -> tuple[int, ...
 
 
 def _variables(path: HostPath, env: dict[str, Any]) -> dict[str, str]:
-    """The server passes each value through Python's `str`, so that `true` arrives as `True`."""
+    """Return the variables as the server passes them: through `str`, so that `true` arrives as `True`."""
     variables = {name: str(value) for name, value in env.items()}
     if any("\0" in name + value for name, value in variables.items()):
         raise BadInput(f'{path}: "env" holds a NUL character, which no variable can')

@@ -1,4 +1,4 @@
-"""Finds the last start in a log of any size, in constant memory."""
+"""Finding the last start in a log of any size, in constant memory."""
 
 import codecs
 import os
@@ -6,30 +6,17 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from strata_setup.engine.log import CUT_MARKS, STARTED, Start
+from strata_setup.engine.log import CUT_MARKS, LINE, MAX_LINE, OPENINGS, STARTED, Start
 from strata_setup.errors import BadInput
 from strata_setup.host.paths import HostPath
 
-_CHUNK, _MAX_LINE = 1 << 20, 2048
-_OPENINGS = (
-    rb"prefill gemm: |strata (?:generate|serve|prefill): |hipBLASLt tuning table: "
-    rb"|no hipBLASLt tuning table for |engine started:"
-    rb"|rocBLAS error: |rocblaslt error: |hipBLASLt error: |hipModuleLoad failed: |Hip error: "
-    rb"|error while loading shared libraries: |GPU work paused by the graphics driver: "
-)
-# A verbose log is mostly lines for calls that went well, which say nothing new.
-_LINE = rb"(%s)(?!Lt solution=|rocBLAS solution -?\d+ for)([^\n]{0,%d})" % (_OPENINGS, _MAX_LINE)
-_PACKED = {
-    b"\x1f\x8b": "zcat",
-    b"\xfd7zXZ": "xzcat",
-    b"\x28\xb5\x2f\xfd": "zstdcat",
-    b"BZh": "bzcat",
-    b"PK\x03\x04": "funzip",
-}
+_CHUNK = 1 << 20
 _CUT = "its lines are cut short, as by a pager"
 
 
 class NoStart(BadInput):
+    """A log shows no start, and so proves nothing either way."""
+
     def __init__(self, name: str, why: str, fix: str) -> None:
         super().__init__(f"no start of the engine was found in {name}: {why}", fix)
 
@@ -43,15 +30,15 @@ def read_log(path: HostPath, *, for_shapes: bool = False) -> Start:
 
 
 def last_start(stream: IO[bytes], name: str, *, for_shapes: bool = False) -> Start:
-    """Raises `NoStart` for a log that shows none, and so proves nothing either way.
+    """Read a log's last start. Raises `NoStart` if it shows none.
 
-    `for_shapes`: the lines on uncovered shapes are enough, as someone may have picked them out with grep.
+    With `for_shapes`, the lines on uncovered shapes are enough, as someone may have picked them out with
+    grep.
     """
     head = stream.read(_CHUNK)
-    _refuse_other_encodings(head, name)
     start, count = Start(), 0
     for block in _blocks(stream, head):
-        for match in re.finditer(_LINE, block):
+        for match in re.finditer(LINE, block):
             opening, message = match[1].decode(), match[2].decode(errors="replace").strip()
             # Older servers do not mark a start, but the engine names its first GPU once in each.
             if opening == STARTED or (message.startswith("GPU 0: ") and 0 in start.cards):
@@ -61,7 +48,7 @@ def last_start(stream: IO[bytes], name: str, *, for_shapes: bool = False) -> Sta
             if opening == STARTED:  # the rest of the line is the command, which may hold a key
                 start.happened, start.cut = True, message.endswith(CUT_MARKS)
             else:
-                start.hear(opening, message)
+                start.read_line(opening, message)
     if for_shapes and start.uncovered:
         return start
     is_cut = start.cut if start.happened else re.search(rb"(?m)\w>\r?$", head[:4096])
@@ -73,21 +60,11 @@ def last_start(stream: IO[bytes], name: str, *, for_shapes: bool = False) -> Sta
 
 
 def _next_start(last: Start, place: str, opening: str) -> Start:
-    """The engine measures the PCIe link just before it names its first GPU."""
+    """Begin a start. The engine measures the PCIe link just before it names its first GPU."""
     start = Start(place)
     if opening != STARTED and last.lines and "PCIe probe" in last.lines[-1]:
-        start.hear(opening, last.lines[-1].removeprefix(opening))
+        start.read_line(opening, last.lines[-1].removeprefix(opening))
     return start
-
-
-def _refuse_other_encodings(head: bytes, name: str) -> None:
-    for magic, program in _PACKED.items():
-        if head.startswith(magic):
-            why = "it is compressed (gzip or the like)"
-            raise NoStart(name, why, f"unpack it, or pipe it through {program} into --log -")
-    has_bom = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if has_bom or re.match(rb"\0?(?:[\t-~]\0){8}", head):
-        raise NoStart(name, "it is UTF-16, as PowerShell's > writes it", "save it as UTF-8")
 
 
 def _why_none(head: bytes) -> str:
@@ -97,25 +74,28 @@ def _why_none(head: bytes) -> str:
         return "the journal has no entries for that unit"
     if b"hipBLASLt tuning table: " in head:
         return "it is the server's own output, which only predicts the table"
-    if re.search(_OPENINGS, head):
+    if re.search(OPENINGS, head):
         return "it begins after the start"
-    return "it has none of the engine's lines"
+    return "it has none of the engine's lines in UTF-8. Is it compressed (gzip), or PowerShell's UTF-16?"
 
 
 def _blocks(stream: IO[bytes], chunk: bytes) -> Iterator[bytes]:
-    """Runs of whole lines. Of an endless line only the end is carried on."""
+    """Yield runs of whole lines. Of an endless line only the end is carried on."""
     rest = b""
     if len(chunk) == _CHUNK and stream.seekable() and _skip_to_last_start(stream):
         chunk = stream.read(_CHUNK)
     while chunk:
-        lines, _, rest = (rest[-_MAX_LINE:] + chunk).replace(b"\r", b"\n").rpartition(b"\n")
+        lines, _, rest = (rest[-MAX_LINE:] + chunk).replace(b"\r", b"\n").rpartition(b"\n")
         yield lines
         chunk = stream.read(_CHUNK)
     yield rest
 
 
 def _skip_to_last_start(stream: IO[bytes]) -> bool:
-    """The server appends start after start, and a pre-start hook should not pay for them all."""
+    """Seek to the last start.
+
+    The server appends start after start, and a pre-start hook should not pay for them all.
+    """
     here, end = stream.tell(), stream.seek(0, os.SEEK_END)
     for begin in reversed(range(here, end, _CHUNK)):
         stream.seek(begin)

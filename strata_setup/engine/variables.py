@@ -16,12 +16,13 @@ _OFF = ("off", "0", "no", "false", "none", "disable", "disabled")
 
 
 def switch(env: Mapping[str, str]) -> bool | None:
-    """None leaves it to the engine's default for the card."""
+    """Read the table switch. None leaves it to the engine's default for the card."""
     value = env.get(SWITCH, "").strip().lower()
     return value in _ON if value in (*_ON, *_OFF) else None
 
 
 def fp16_route(env: Mapping[str, str]) -> bool | None:
+    """Read the FP16 route's variable. None leaves it to the engine's default for the card."""
     return env[FP16_ROUTE].startswith("1") if FP16_ROUTE in env else None
 
 

@@ -1,22 +1,24 @@
 """The install command for this host's distro and release."""
 
 import os
-from typing import Literal
+from collections import ChainMap
+
+import distro
 
 from strata_setup import resources
 from strata_setup.host.machine import Host
 
+_HINTS: dict[str, dict[str, str]] = resources.load(resources.DATA, "distros.yaml")
 
-def install_hint(host: Host, what: Literal["rocm", "driver"]) -> str:
-    hints: dict[str, dict[str, str]] = resources.load(resources.DATA, "distros.yaml")
-    names = ["windows"] if host.windows else host.observe("distro", lambda: _names(host))
-    return next(hints[name][what] for name in [*names, "other"] if what in hints.get(name, ()))
+
+def install_hints(host: Host) -> dict[str, str]:
+    """Return how to install the "rocm" and the "driver" on this host."""
+    names = ["windows"] if host.windows else host.observe("distro", look=lambda: _names(host))
+    return dict(ChainMap(*(_HINTS.get(name, {}) for name in [*names, "other"])))
 
 
 def _names(host: Host) -> list[str]:
-    """The keys of `distros.yaml` to try, the most exact first."""
-    import distro
-
+    """Return the keys of `distros.yaml` to try, the most exact first."""
     releases = map(host.path, ("/etc/os-release", "/usr/lib/os-release"))
     release = next((file for file in releases if file.is_file()), None)
     if not release:

@@ -24,7 +24,7 @@ def read_topology(host: Host) -> Inventory:
     obstacles: list[Obstacle | None] = []
     counted = 0  # the runtime's node number: CPUs count, nodes that it cannot reach do not
     for node in sorted(nodes, key=lambda node: int(node.name)):
-        if cause := host.observe(f"unreadable {node}", partial(_unreadable, node)):
+        if cause := host.observe("unreadable", node, look=partial(_unreadable, node)):
             obstacles.append(Obstacle("node-unreadable", str(node), cause))
             continue
         properties = parse_properties((node / "properties").peek())
@@ -46,7 +46,10 @@ def parse_properties(text: str) -> dict[str, int]:
 
 
 def memory(host: Host, gpu: Gpu) -> tuple[int, int] | None:
-    """Total and free bytes, where the driver tells. An integrated card also draws on shared memory."""
+    """Return the total and free bytes, where the driver tells.
+
+    An integrated card also draws on shared memory.
+    """
     device = _device(host, gpu.render_minor)
     total = used = 0
     for pool in ("vram", "gtt") if gpu.integrated else ("vram",):
@@ -58,7 +61,7 @@ def memory(host: Host, gpu: Gpu) -> tuple[int, int] | None:
 
 
 def default_gtt_limit(host: Host, gpu: Gpu) -> tuple[int, int] | None:
-    """The shared memory that an integrated card may use, and the RAM, if the limit is Linux's own half."""
+    """Return an integrated card's limit of shared memory, and the RAM, if the limit is Linux's own half."""
     limit = _number(_device(host, gpu.render_minor) / "mem_info_gtt_total") if gpu.integrated else None
     ram = re.search(r"MemTotal:\s*([0-9]{1,15}) kB", host.path("/proc/meminfo").peek()) if limit else None
     if not (limit and ram) or re.search(r"ttm\.pages_limit=|amdgpu\.gttsize=", _boot_line(host)):
@@ -68,31 +71,34 @@ def default_gtt_limit(host: Host, gpu: Gpu) -> tuple[int, int] | None:
 
 
 def cwsr_is_on(host: Host) -> bool:
-    """Whether the driver may suspend a running kernel, which is its default."""
+    """Tell whether the driver may suspend a running kernel, which is its default."""
     parameter = host.path("/sys/module/amdgpu/parameters/cwsr_enable").peek()
     return not host.windows and parameter != "0" and "amdgpu.cwsr_enable=0" not in _boot_line(host).split()
 
 
 def _boot_line(host: Host) -> str:
-    """The kernel's parameters that concern the driver. The others name disks, and stay out of a report."""
+    """Return the kernel's parameters that concern the driver.
+
+    The others name disks, and stay out of a report.
+    """
 
     def read() -> str:
         words = host.path("/proc/cmdline").peek().split()
         return " ".join(word for word in words if word.startswith(("amdgpu.", "ttm.", "amdttm.")))
 
-    return host.observe("boot line", read)
+    return host.observe("boot line", look=read)
 
 
 def _gpu(host: Host, node: HostPath, properties: dict[str, int], names: str) -> Gpu:
     device_id, target = properties.get("device_id", 0), properties.get("gfx_target_version")
     if target:
-        arch: str | None = hardware.arch_name(target // 10000, target // 100 % 100, target % 100)
+        arch: str | None = chips.arch_name(target // 10000, target // 100 % 100, target % 100)
     else:
-        arch = hardware.arch_of_device(device_id)
+        arch = chips.arch_of_device(device_id)
     minor = properties.get("drm_render_minor")
     device = _device(host, minor)
     revision = _number(device / "revision", 16)
-    name = None if revision is None else hardware.marketing_name(device_id, revision, names)
+    name = None if revision is None else chips.marketing_name(device_id, revision, names)
     location, unique = properties.get("location_id"), properties.get("unique_id")
     if location and (device / "current_compute_partition").exists():
         location &= ~7  # a partition's number stands where the PCI function would
@@ -109,7 +115,7 @@ def _gpu(host: Host, node: HostPath, properties: dict[str, int], names: str) -> 
 
 
 def _is_legacy(arch: str | None, capability: int | None) -> bool:
-    """ROCm 7 goes by the doorbell type, in bits 12 and 13."""
+    """Tell whether ROCm 7 refuses a card. It goes by the doorbell type, in bits 12 and 13."""
     if not capability:
         return arch in chips.LEGACY
     return capability >> 12 & 3 != 2
@@ -140,7 +146,10 @@ def _unreadable(node: HostPath) -> str | None:
 
 
 def _access(host: Host, device: str) -> Obstacle | None:
-    """Like the runtime, we do without a device that is absent or denied (EPERM), but not one with EACCES."""
+    """Try to open a device.
+
+    Like the runtime, we do without one that is absent or denied (EPERM), but not one with EACCES.
+    """
 
     def attempt() -> Obstacle | None:
         local = host.path(device).local
@@ -152,5 +161,5 @@ def _access(host: Host, device: str) -> Obstacle | None:
             return Obstacle("device-not-passed", device, error.strerror or "")
         return None
 
-    found = host.probe(f"access {device}", attempt)
+    found = host.probe("access", device, ask=attempt)
     return Obstacle(*found) if found else None

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from strata_setup.errors import BadInput
 from strata_setup.host.paths import HostPath, Tree
@@ -14,6 +14,34 @@ from strata_setup.options import StrPath
 
 T = TypeVar("T")
 CAPTURE, CAPTURE_VERSION = "strata-setup-capture.json", 1
+
+# A report cannot hold large files, and cannot run anything. It keeps our answers instead, each under its kind
+# and its subjects, joined by spaces. Changing a kind or its subjects changes the format of reports.
+Observation = Literal[
+    "access",  # device: what keeps us from opening it
+    "adapters",  # Windows' display adapters
+    "ask",  # library or program, HSA overrides: its answer
+    "boot line",  # the kernel's parameters for the driver
+    "carry",  # digest of a table's rows, architecture, kernel folder: its ids in that build
+    "cmake",  # CMakeCache.txt: whether it lacked hipBLASLt
+    "distro",  # its names in distros.yaml
+    "elf",  # file: its dynamic segment
+    "folder",  # a folder below the user's home: where it is
+    "homeless",  # whether the user has no home of their own
+    "identity",  # file: what tells its build from others
+    "ids",  # as for "carry": the id check's answer
+    "kernels",  # library, architecture, value of its kernel variable: what it lacks, and its targets
+    "ld.so.cache",  # the ROCm libraries in it
+    "marks",  # executable: the names of the strings found in it
+    "moved",  # as for "carry": whether its ids name other kernels than they did
+    "nearby",  # folders that look like Strata's
+    "options",  # those of the run that made the report
+    "ours",  # file: whether it is as we left it
+    "outdated",  # run config, or its log: whether that log is older than its settings, or than its binaries
+    "python",  # the prefix of the Python that ran us
+    "unreadable",  # KFD node: why
+    "writable",  # folder: whether it is
+]
 
 
 class Host:
@@ -45,7 +73,7 @@ class Host:
         self._outside = [str(path) for path in named if path.tree is self.here]
 
     def anew(self) -> "Host":
-        """The same host once we have written to it: its files are read again, but nothing is run twice."""
+        """Return the same host after a write: its files are read again, but nothing is run twice."""
         host = copy.copy(self)
         host.here = Tree(None, self.here.windows)
         host.tree = host.here if self.tree is self.here else Tree(self.root, self.windows)
@@ -53,7 +81,7 @@ class Host:
         return host
 
     def path(self, text: str, base: HostPath | None = None) -> HostPath:
-        """A path from one of the target's files. A relative one is taken from `base`."""
+        """Make a path of text in one of the target's files. A relative one is taken from `base`."""
         if base and not self.tree.syntax.isabs(text):
             return base / text
         # A folder that the command line names outside the root is still itself when a config names it.
@@ -62,7 +90,7 @@ class Host:
         return HostPath(self.tree, "/") / text
 
     def locate(self, path: StrPath) -> HostPath:
-        """A path of the running machine, as the target sees it if it lies inside the root."""
+        """Make a path of the running machine, as the target sees it if it lies inside the root."""
         full = os.path.abspath(os.path.join(self.cwd or "", os.path.expanduser(path)))
         folder, names = full, list[str]()
         while self.root and folder != os.path.dirname(folder):
@@ -74,33 +102,40 @@ class Host:
         return HostPath(self.tree if self.root == os.sep else self.here, full)
 
     def path_from_env(self, text: str) -> HostPath:
-        """A path from a variable, which under a root may be spelled either way."""
+        """Make a path of a variable's value, which under a root may be spelled either way."""
         if self.captured:
             return self.path(text)
         located = self.locate(text)
         return located if located.tree is self.tree else self.path(text)
 
-    def search_path(self, value: str) -> list[HostPath]:
-        """The folders of a PATH-like value, less those that mean the current folder or lie below it."""
-        entries = re.split(";" if self.windows else "[:;]", value)
-        return [self.path_from_env(entry) for entry in entries if self.tree.syntax.isabs(entry)]
+    def search_path(self, value: str, cwd: HostPath | None = None) -> list[HostPath]:
+        """Return the folders of a PATH-like value. Relative ones count only where `cwd` is known."""
+        folders = []
+        for entry in re.split(";" if self.windows else "[:;]", value):
+            if self.tree.syntax.isabs(entry):
+                folders.append(self.path_from_env(entry))
+            elif cwd and entry not in ("", "."):  # a shell's profile leaves these, never meant for ROCm
+                folders.append(cwd / entry)
+        return folders
 
     def program(self, name: str, folders: Iterable[HostPath]) -> HostPath | None:
         candidates = (folder / (name + ".exe" * self.windows) for folder in folders)
         found = (path for path in candidates if path.is_file())
         return next((path for path in found if not self.live or os.access(path.local, os.X_OK)), None)
 
-    def observe(self, key: str, look: Callable[[], T]) -> T:
-        """Look once, and keep the answer, which must be JSON, for a report: it cannot hold large files."""
+    def observe(self, kind: Observation, *subjects: object, look: Callable[[], T]) -> T:
+        """Look once, and keep the answer, which must be JSON, for a report."""
+        key = observation_key(kind, *subjects)
         if key not in self.observations:
             self.observations[key] = look()
         return cast(T, self.observations[key])
 
-    def probe(self, key: str, ask: Callable[[], T]) -> T | None:
-        """As `observe`, for what takes running something. Under a root, only a capture can answer."""
+    def probe(self, kind: Observation, *subjects: object, ask: Callable[[], T]) -> T | None:
+        """Observe something that takes running a program. Under a root, only a report can answer."""
+        key = observation_key(kind, *subjects)
         if not self.live and key not in self.observations:
             return None
-        self.probed[key] = self.observe(key, ask)
+        self.probed[key] = self.observe(kind, *subjects, look=ask)
         return cast(T, self.probed[key])
 
     def _capture(self) -> dict[str, Any]:
@@ -111,3 +146,7 @@ class Host:
         if not isinstance(capture, dict) or capture.get("version") != CAPTURE_VERSION:
             raise BadInput(f"{file} is not a version {CAPTURE_VERSION} capture", "upgrade strata-setup")
         return capture
+
+
+def observation_key(kind: Observation, *subjects: object) -> str:
+    return " ".join(map(str, (kind, *subjects)))

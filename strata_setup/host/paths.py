@@ -2,6 +2,7 @@
 
 import errno
 import fnmatch
+import hashlib
 import json
 import ntpath
 import os
@@ -37,7 +38,7 @@ class Tree:
         self._real: dict[str, str] = {}
 
     def on_disk(self, text: str) -> str:
-        """Where a path without links lies on the running machine. Under a root, `C:\\x` is `C/x`."""
+        """Return where a path without links lies on the running machine. Under a root, `C:\\x` is `C/x`."""
         if self.root is None:
             return text
         return os.sep.join([self.root.rstrip(os.sep), *self.parts(text)]) or os.sep
@@ -106,6 +107,11 @@ class HostPath:
     def local(self) -> str:
         return self._text if self.tree.root is None else self.tree.on_disk(self.tree.real(self._text))
 
+    @property
+    def argument(self) -> str:
+        """The path as our command line takes it. Unlike `local`, it follows no link, and reads nothing."""
+        return self.tree.on_disk(self._text)
+
     def resolve(self) -> "HostPath":
         try:
             real = self.tree.real(self._text)
@@ -135,14 +141,14 @@ class HostPath:
         return mode
 
     def names(self) -> list[str]:
-        """What a folder holds; nothing where we cannot look."""
+        """List a folder. Return nothing where we cannot look."""
         try:
             return os.listdir(self.local)
         except (OSError, ValueError):
             return []
 
     def glob(self, pattern: str) -> "list[HostPath]":
-        """The sorted matches of a pattern whose parts are joined by `/`; none where we cannot look."""
+        """Return the sorted matches of a pattern whose parts are joined by `/`; none where we cannot look."""
         first, _, rest = pattern.partition("/")
         names = sorted(fnmatch.filter(self.names(), first))
         matches = [HostPath(self.tree, self.tree.syntax.join(self._text, name)) for name in names]
@@ -153,7 +159,7 @@ class HostPath:
         return matches
 
     def require_folder(self, what: str) -> None:
-        """For a folder that counts: one that cannot be listed must not pass for an empty one."""
+        """Raise `BadInput` unless it can be listed: it must not pass for an empty folder."""
         try:
             os.scandir(self.local).close()
         except PermissionError as error:
@@ -162,7 +168,7 @@ class HostPath:
             raise BadInput(f"{what} {self} is not a folder") from None
 
     def modified(self) -> float:
-        """The time of its last change; 0 for no file."""
+        """Return the time of its last change; 0 for no file."""
         return os.stat(self.local).st_mtime if self.exists() else 0
 
     def open(self) -> IO[bytes]:
@@ -183,14 +189,14 @@ class HostPath:
         return data
 
     def peek(self) -> str:
-        """The text of a system file that may well be absent or unreadable: then, nothing."""
+        """Read a system file that may well be absent or unreadable, and then return nothing."""
         try:
             return self.read().decode("utf-8-sig", "replace").strip()
         except OSError:
             return ""
 
     def read_text(self) -> str:
-        """The text of a file that the user keeps, with its BOM if it has one. Raises `BadInput`."""
+        """Read a file that the user keeps, with its BOM if it has one. Raises `BadInput`."""
         try:
             return self.read().decode()
         except OSError as error:
@@ -203,7 +209,7 @@ class HostPath:
         return parse_json(self.read_text(), self)
 
     def peek_json(self) -> dict[str, Any]:
-        """The object in an optional file of the engine's; empty where there is none to be had."""
+        """Read the object in an optional file of the engine's. It is empty where there is none to be had."""
         try:
             document = self.read_json()
         except BadInput:
@@ -212,8 +218,6 @@ class HostPath:
 
 
 def digest(data: bytes) -> str:
-    import hashlib
-
     return hashlib.sha256(data).hexdigest()
 
 

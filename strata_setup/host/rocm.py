@@ -3,14 +3,13 @@
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from packaging.version import InvalidVersion, Version
 
 from strata_setup.blas import BY_NAME
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
-
-if TYPE_CHECKING:
-    from packaging.version import Version
 
 BLAS = tuple(BY_NAME)
 LIBRARIES = (*BLAS, "hipblas", "amdhip64")
@@ -20,34 +19,32 @@ WHEEL = "_rocm_sdk_"
 
 
 class Install(NamedTuple):
+    """One ROCm."""
+
     root: HostPath
     lib_dirs: tuple[HostPath, ...]
     origin: str  # how we came by it, such as "ROCM_PATH" or "distro"
+    libraries: tuple[HostPath, ...] = ()  # its library files; of each kind, the newest soname is first
+    release: str | None = (
+        None  # ROCm's own number, such as 7.2.4. It does not predict the libraries' versions
+    )
 
-    @property
-    def release(self) -> str | None:
-        """ROCm's own number, such as 7.2.4. It does not predict the libraries' versions."""
-        homes = [self.root, *(prefix_of(folder.resolve()) for folder in self.lib_dirs)]
-        return next(filter(None, ((home / ".info/version").peek()[:40] for home in homes)), None)
+    def has(self, soname: str) -> bool:
+        return any(file.name == soname for file in self.libraries)
 
-    def holds(self, file: HostPath) -> bool:
-        return any(folder.same(file.parent) for folder in self.lib_dirs)
+    def library(self, kind: str) -> HostPath | None:
+        return next((file for file in self.libraries if library_kind(file.name) == kind), None)
 
 
 def library_kind(file_name: str) -> str | None:
-    """`librocblas.so.5` and `rocblas.dll` are "rocblas"; `amdhip64_7.dll` is "amdhip64"."""
+    """Name a library by its file: `librocblas.so.5` and `rocblas.dll` are "rocblas"."""
     match = re.fullmatch(r"(?:lib)?([a-z]+(?:64)?)(?:\.so[.0-9]*|(?:_\d+)?\.dll)", file_name.lower())
     return match[1] if match and match[1] in LIBRARIES else None
 
 
 def library_in(folder: HostPath, kind: str) -> HostPath | None:
-    """The folder's copy of a library: under its newest soname, if it has one."""
-
-    def rank(file: HostPath) -> tuple[bool, list[int], int]:
-        numbers = [int(number) for number in re.findall(r"(?<=[._])\d+", file.name)]
-        return len(numbers) == 1, numbers[:1], -len(numbers)
-
-    return max(_libraries(folder, [kind]), key=rank, default=None)
+    """Find a folder's copy of a library: under its newest soname, if it has one."""
+    return next(_libraries(folder, [kind]), None)
 
 
 def has_library(folder: HostPath, kinds: Collection[str] = LIBRARIES) -> bool:
@@ -55,8 +52,14 @@ def has_library(folder: HostPath, kinds: Collection[str] = LIBRARIES) -> bool:
 
 
 def _libraries(folder: HostPath, kinds: Collection[str]) -> Iterator[HostPath]:
-    names = sorted(name for name in folder.names() if "hip" in name.lower() or "roc" in name.lower())
-    files = (folder / name for name in names if library_kind(name) in kinds)
+    """Yield a folder's libraries of these kinds, sonames first, and of those the newest."""
+
+    def rank(name: str) -> tuple[bool, list[int], int]:
+        numbers = [int(number) for number in re.findall(r"(?<=[._])\d+", name)]
+        return len(numbers) == 1, numbers[:1], -len(numbers)
+
+    names = sorted(name for name in folder.names() if library_kind(name) in kinds)
+    files = (folder / name for name in sorted(names, key=rank, reverse=True))
     return (file for file in files if file.is_file())
 
 
@@ -65,7 +68,7 @@ def is_system_dir(folder: HostPath) -> bool:
 
 
 def is_rocm_dir(folder: HostPath) -> bool:
-    """A library folder of a ROCm other than the distro's."""
+    """Tell whether it is a library folder of a ROCm other than the distro's."""
     return not is_system_dir(folder) and has_library(folder)
 
 
@@ -74,7 +77,7 @@ def prefix_of(lib_dir: HostPath) -> HostPath:
 
 
 def wheel_siblings(root: HostPath) -> list[HostPath]:
-    """A wheel install is split over several folders. The development one, which has the headers, is first."""
+    """List the folders that a wheel install is split over. The one with the headers is first."""
     if not root.name.startswith(WHEEL):
         return [root]
     return [path for part in ("devel", "libraries*", "core") for path in root.parent.glob(WHEEL + part)]
@@ -87,15 +90,19 @@ def install_at(host: Host, root: HostPath, origin: str) -> Install | None:
 
 
 def install_of(folders: Iterable[HostPath], origin: str, root: HostPath | None = None) -> Install | None:
-    """The install that these library folders make up, if they hold a BLAS library."""
+    """Return the install that these library folders make up, if they hold a BLAS library."""
     held = list({folder.resolve(): folder for folder in reversed([*folders]) if has_library(folder)}.values())
     if not any(has_library(folder, BLAS) for folder in held):
         return None
-    return Install(root or prefix_of(held[-1]), tuple(reversed(held)), origin)
+    root, lib_dirs = root or prefix_of(held[-1]), tuple(reversed(held))
+    homes = [root, *(prefix_of(folder.resolve()) for folder in lib_dirs)]
+    releases = ((home / ".info/version").peek()[:40] for home in homes)
+    libraries = tuple(file for folder in lib_dirs for file in _libraries(folder, LIBRARIES))
+    return Install(root, lib_dirs, origin, libraries, next(filter(None, releases), None))
 
 
 def host_installs(host: Host, env: Mapping[str, str], checkout: HostPath | None) -> list[Install]:
-    """The installs that any program could use, best first."""
+    """Find the installs that any program could use, in the order of search."""
     variables = ("ROCM_PATH", "HIP_PATH") if host.windows else ("ROCM_PATH",)
     roots = [(host.path_from_env(env[name]), name) for name in variables if env.get(name)]
     if host.windows:
@@ -109,17 +116,15 @@ def host_installs(host: Host, env: Mapping[str, str], checkout: HostPath | None)
             (root, "distro") for root in (host.path("/usr"), *host.path("/usr/lib64").glob("rocm/rocm-*"))
         ]
     venvs = [checkout / ".venv"] if checkout else []
-    venvs += [host.path(venv) for venv in host.probe("python", lambda: [sys.prefix]) or ()]
+    venvs += [host.path(venv) for venv in host.probe("python", ask=lambda: [sys.prefix]) or ()]
     venvs += [host.path_from_env(env["VIRTUAL_ENV"])] if env.get("VIRTUAL_ENV") else []
     packages = "Lib/site-packages" if host.windows else "lib/python*/site-packages"
     roots += [(root, "wheel") for venv in venvs for root in venv.glob(f"{packages}/{WHEEL}*")[:1]]
     return list(filter(None, (install_at(host, root, origin) for root, origin in roots if root.is_dir())))
 
 
-def sortable(version: str) -> "Version":
-    """10.0 is newer than 7.14, and what is no version is older than any."""
-    from packaging.version import InvalidVersion, Version
-
+def sortable(version: str) -> Version:
+    """Make a version comparable: 10.0 is newer than 7.14, and what is no version is older than any."""
     try:
         return Version(version)
     except InvalidVersion:
@@ -127,6 +132,4 @@ def sortable(version: str) -> "Version":
 
 
 def _newest_first(roots: list[HostPath]) -> list[HostPath]:
-    if len(roots) < 2:  # as on most hosts, which then need not import `packaging`
-        return roots
     return sorted(roots, key=lambda root: sortable(re.sub(r"^(rocm|core)-", "", root.name)), reverse=True)

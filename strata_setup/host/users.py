@@ -5,9 +5,14 @@ import stat
 import sys
 from typing import NamedTuple
 
+import platformdirs
+
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.options import SYSTEM_STATE
+
+if sys.platform != "win32":
+    import pwd
 
 
 class Owner(NamedTuple):
@@ -26,7 +31,7 @@ _SETTINGS = _UserFolder(".config", "XDG_CONFIG_HOME", "APPDATA")
 
 
 def owner_of_new_files(host: Host, config: HostPath | None = None) -> Owner | None:
-    """The config's owner, else whoever called sudo. Only root can give files away."""
+    """Return the config's owner, else whoever called sudo. Only root can give files away."""
     if not is_root():
         return None
     if config and (status := os.stat(config.local)).st_uid != 0:
@@ -40,7 +45,7 @@ def is_root() -> bool:
 
 
 def barrier(owner: Owner, file: HostPath) -> HostPath | None:
-    """The file or folder whose mode keeps a user from reading a file, as far as they exist yet."""
+    """Find the file or folder whose mode keeps a user from reading a file, as far as they exist yet."""
     groups = _groups(owner)
     path = file.resolve()
     while path != path.parent:
@@ -58,10 +63,13 @@ def barrier(owner: Owner, file: HostPath) -> HostPath | None:
 
 
 def state_dir(host: Host, config: HostPath | None) -> HostPath:
-    """Ours. An account without a home of its own, as services have, gets a system folder."""
+    """Return our state folder.
+
+    An account without a home of its own, as services have, gets a system folder.
+    """
     owner = owner_of_new_files(host, config)
     usual = _user_dir(host, "strata-setup", _DATA, owner)
-    homeless = host.probe("homeless", lambda: not usual.exists() and _is_homeless(host, owner))
+    homeless = host.probe("homeless", ask=lambda: not usual.exists() and _is_homeless(host, owner))
     return host.path("/" + SYSTEM_STATE) if homeless else usual
 
 
@@ -80,8 +88,6 @@ def home_dir(host: Host) -> HostPath | None:
 
 def _user_dir(host: Host, name: str, folder: _UserFolder, owner: Owner | None) -> HostPath:
     def find() -> str:
-        import platformdirs
-
         if host.windows and host.env.get(folder.windows_variable):  # Strata goes by it; platformdirs does not
             return f"{host.env[folder.windows_variable]}/{name}"
         if host.live and not host.env.get(folder.xdg_variable) and (home := _home(owner)):
@@ -92,7 +98,7 @@ def _user_dir(host: Host, name: str, folder: _UserFolder, owner: Owner | None) -
         except RuntimeError:  # a container's user may have no home at all, and reading needs none
             return f"/nonexistent/{name}"
 
-    return host.path(host.observe(f"folder {folder.below_home}/{name.lower()}", find))
+    return host.path(host.observe("folder", f"{folder.below_home}/{name.lower()}", look=find))
 
 
 def _is_homeless(host: Host, owner: Owner | None) -> bool:
@@ -110,8 +116,6 @@ def _is_homeless(host: Host, owner: Owner | None) -> bool:
 def _home(owner: Owner | None) -> str | None:
     if sys.platform == "win32" or owner is None:
         return None
-    import pwd
-
     try:
         return pwd.getpwuid(owner.uid).pw_dir
     except KeyError:
@@ -121,8 +125,6 @@ def _home(owner: Owner | None) -> str | None:
 def _groups(owner: Owner) -> list[int]:
     if sys.platform == "win32":
         return []
-    import pwd
-
     try:
         return os.getgrouplist(pwd.getpwuid(owner.uid).pw_name, owner.gid)
     except KeyError:

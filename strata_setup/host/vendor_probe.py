@@ -24,7 +24,7 @@ def rocblas(library: ctypes.CDLL) -> str:
 
 
 def amdhip64(library: ctypes.CDLL) -> list[tuple[str, str, int, int, int]]:
-    """Architecture, name, memory, PCI domain and PCI location of each device."""
+    """List the architecture, name, memory, PCI domain and PCI location of each device."""
     count, devices = ctypes.c_int(), []
     if (status := library.hipGetDeviceCount(ctypes.byref(count))) != 100:  # 100: no device
         check(status)

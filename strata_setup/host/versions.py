@@ -1,16 +1,18 @@
 """Library versions, in the spelling of a table's header: `100202` and `5.6.0.8d1ae90e`."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from strata_setup.blas import Blas
 from strata_setup.host import rocm
 from strata_setup.host.machine import Host
-from strata_setup.host.paths import HostPath, digest
+from strata_setup.host.paths import HostPath
 from strata_setup.host.probes import ask_library
 
+Source = Literal["option", "library", "manifest", "header", "log"]
 _VERSION = re.compile(r"[\w.+-]{1,100}", re.ASCII)  # it becomes part of file names
 
 
@@ -20,9 +22,10 @@ class Library(NamedTuple):
     blas: Blas
     path: HostPath | None = None
     version: str | None = None
-    source: str | None = None  # "option", "library", "manifest" or "header"
+    source: Source | None = None  # of the version
     header: str | None = None  # the version in its header
     load_error: str | None = None
+    identity: str | None = None  # tells its build from others of the same version
 
     def __str__(self) -> str:
         return self.blas.label(self.version)
@@ -54,27 +57,35 @@ def read_library(
     given: str | None = None,
     manifest: str | None = None,
 ) -> Library:
-    """The version that the user gave, else the library's own word, else the manifest's or the header's."""
+    """Find a library's version: the user's word, else its own, else the manifest's or the header's."""
     header = asked = error = None
     if path:
         header = header_version(blas, rocm.prefix_of(path.resolve().parent), rocm.prefix_of(path.parent))
     if path and not given:
         asked, error = ask_library(host, blas.name, path, env)
-    sources = {"option": given, "library": asked, "manifest": manifest, "header": header}
+    sources: dict[Source, str | None] = {
+        "option": given,
+        "library": asked,
+        "manifest": manifest,
+        "header": header,
+    }
     source = next((name for name, version in sources.items() if _VERSION.fullmatch(version or "")), None)
-    return Library(blas, path, sources[source] if source else None, source, header, error)
+    return Library(
+        blas, path, sources[source] if source else None, source, header, error, build_identity(host, path)
+    )
 
 
 def build_identity(host: Host, path: HostPath | None) -> str | None:
-    """Tells two builds of one version apart, from the file's size and its ends, where the build id lies."""
+    """Digest a binary's size and its ends, where the build id lies, to tell two builds apart."""
 
     def read(binary: HostPath) -> str | None:
         try:
             with binary.open() as file:
-                size, head = os.fstat(file.fileno()).st_size, file.read(1 << 20)
+                size, ends = os.fstat(file.fileno()).st_size, hashlib.sha256(file.read(1 << 20))
                 file.seek(max(0, size - (1 << 20)))
-                return f"{size}:{digest(head + file.read())[:32]}" if size else None
+                ends.update(file.read())
+                return f"{size}:{ends.hexdigest()[:32]}" if size else None
         except OSError:
             return None
 
-    return host.observe(f"identity {path}", lambda: read(path)) if path else None
+    return host.observe("identity", path, look=lambda: read(path)) if path else None

@@ -1,1 +1,4 @@
-"""Every decision about a host, from gathered facts. Nothing here runs a program or writes a file."""
+"""Every decision about a host, from gathered facts.
+
+Nothing here reads or writes a file, or runs a program.
+"""

@@ -1,92 +1,267 @@
-"""The plan for a host: one for each run config, and all that there is to say about them."""
+"""The plan for one target: its settings, and the status of each of its cards."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from strata_setup.errors import Exit
-from strata_setup.facts.common import CommonFacts
-from strata_setup.facts.config import ConfigFacts
-from strata_setup.facts.logs import Log
-from strata_setup.facts.offers import Offer
-from strata_setup.findings import Finding, merged
-from strata_setup.host.paths import HostPath
-from strata_setup.planner import evidence
-from strata_setup.planner.config_plan import ConfigPlan, plan_config
-from strata_setup.planner.evidence import Evidence
-from strata_setup.planner.findings import advice, cards, common, engine, libraries, logs, settings, tables
-from strata_setup.planner.verdicts import Verdict
-
-
-class Judged(NamedTuple):
-    """One config's plan, held against its log and its benchmark."""
-
-    plan: ConfigPlan
-    log: Log | None
-    evidence: Mapping[str, Evidence]  # by architecture
+from strata_setup.blas import HIPBLASLT, ROCBLAS
+from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.ids import Fit, Ids
+from strata_setup.catalog.table import Row, Shape
+from strata_setup.engine.log import Start
+from strata_setup.engine.model import Cause, Doubt, EngineInputs, Prediction, at_best, expected_line, predict
+from strata_setup.facts.target import Log
+from strata_setup.host import chips, hardware
+from strata_setup.host.rocm import Install
+from strata_setup.planner.draft import Draft
+from strata_setup.planner.libraries import is_worse
+from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
+from strata_setup.planner.status import Signs, Verdict, decide_status
+from strata_setup.planner.tables import Match, without_table
+from strata_setup.state.results import Benchmark, Conditions
 
 
-class Plan(NamedTuple):
-    common: CommonFacts
-    configs: Sequence[Judged]
-    findings: Sequence[Finding]  # but for those on logs, which only `check` tells
+@dataclass(frozen=True, kw_only=True)
+class CardPlan(Match, Verdict):
+    """The plan for the cards of one architecture."""
+
+    today: Prediction
+    planned: Prediction
+    table: TableFile | None  # that the card gets, or would get
+    fit: Fit  # of that table
+    benchmark: Benchmark | None  # that holds for it
 
     @property
-    def verdicts(self) -> list[Verdict]:
-        return [verdict for config in self.configs for verdict in config.plan.verdicts]
+    def ids(self) -> Ids:
+        """The id check's answer. With no table, `misfit` says that one was refused for its ids."""
+        is_refused = not self.table and any(cause is Cause.MISFIT for _, cause in self.rejected)
+        return "misfit" if is_refused else self.fit.ids
 
-    def exit_code(self, *, strict: bool) -> Exit:
-        if not self.verdicts:
-            return Exit.NO_GPU
-        is_untuned = any(verdict.is_untuned for verdict in self.verdicts)
-        return Exit.UNTUNED if strict and is_untuned else Exit.OK
+    @property
+    def other_build(self) -> bool:
+        """Whether its table was tuned on another build of the library."""
+        return bool(self.table and self.table.is_for_another_build(self.library))
 
+    @property
+    def rows(self) -> Sequence[Row]:
+        """The rows that a new table can build on: not a sibling's, V2's or another build's."""
+        table = self.table.table if self.table and not self.other_build else None
+        return table.rows if table and table.name == self.name and table.revision == 1 else ()
 
-def make_plan(facts: CommonFacts, all_configs: Sequence[ConfigFacts], asked_log: Log | None = None) -> Plan:
-    # Where --gpu names only the cards of some configs, it is not meant for the others.
-    configs = [each for each in all_configs if not each.cards.are_elsewhere] or all_configs
-    plans: list[ConfigPlan] = []
-    claimed: dict[HostPath, Offer] = {}
-    for config in configs:
-        plans.append(plan_config(config, dict(claimed)))
-        claimed |= {parcel.place: parcel.offer for parcel in plans[-1].delivery.parcels}
-    writer_of_log = _writer_of(asked_log, plans) if asked_log else None
-    judged = [_judged(plan, asked_log if plan is writer_of_log else plan.facts.log) for plan in plans]
-    passed_over = [each.file for each in all_configs if not any(each is config for config in configs)]
-    found = [*common.findings(facts, passed_over), *(each for config in judged for each in _findings(config))]
-    return Plan(facts, judged, merged(found))
-
-
-def about(plan: ConfigPlan, findings: Iterable[Finding]) -> Iterator[Finding]:
-    """The same findings, each naming its run config."""
-    config = plan.facts.config
-    return (each._replace(configs=(str(config.path),) if config else ()) for each in findings)
+    @property
+    def settled_shapes(self) -> set[Shape]:
+        """The shapes with a row, as rocBLAS's `default` rows are logged as none, and those tuned in vain."""
+        tried = self.table or self.found_nothing
+        in_vain = tried.record.cases("lost", "none") if tried and tried.record else ()
+        return {case.shape for case in (*(row.case for row in self.rows), *in_vain)}
 
 
-def _writer_of(log: Log, plans: Sequence[ConfigPlan]) -> ConfigPlan:
-    """The config that names this log, else the one that it agrees with best."""
+@dataclass(frozen=True, kw_only=True)
+class TargetPlan(Draft, Settings):
+    """The plan for a run config or the env file."""
 
-    def doubts(plan: ConfigPlan) -> tuple[bool, int]:
-        return not log.is_same_file(plan.facts.log), sum(
-            each.code in logs.UNTUNED for each in logs.findings(plan, log)
+    after: EngineInputs  # once it is written
+    cards: Sequence[CardPlan]  # one for each selected architecture
+    spared: Sequence[str]  # the architectures for whose sake the settings stay as they are
+    conditions: Conditions  # under which a benchmark of its tables holds
+    judged_log: Log | None  # that the cards' statuses rest on: its own, or the one that `check` was given
+
+    def card(self, arch: str) -> CardPlan | None:
+        return next((card for card in self.cards if card.arch == arch), None)
+
+    def is_in_place(self, placement: Placement) -> bool:
+        there = self.places.get(placement.place)
+        return not placement.is_copy or bool(there and there.data == placement.table.data)
+
+    @property
+    def changes_tables(self) -> bool:
+        """Whether a write would change which tables the engine gets."""
+        return self.variables != self.written or not all(map(self.is_in_place, self.placements))
+
+    @property
+    def changes_something(self) -> bool:
+        return bool(self.cards) and (self.changes_tables or self.after.folders != self.before.folders)
+
+    @property
+    def keeps_other_rocm(self) -> bool:
+        """Whether the first install stays behind, since a card is better off with today's libraries."""
+        return self.after.libraries != self.reordered.libraries
+
+    @property
+    def winner(self) -> Install | None:
+        """The install whose libraries the engine is to load."""
+        homes = [found.home for blas in self.after.libraries if (found := self.after.loaded.get(blas.name))]
+        installs = (
+            install for install in self.installs if not self.keeps_other_rocm or install.root in homes
         )
-
-    return min(plans, key=doubts)
-
-
-def _judged(plan: ConfigPlan, log: Log | None) -> Judged:
-    own = plan.facts.log
-    if log and own and log.is_same_file(own):
-        log = log._replace(outdated=own.outdated)
-    by_arch = {verdict.arch: evidence.evidence_for(plan, verdict, log) for verdict in plan.verdicts}
-    return Judged(plan, log, by_arch)
+        return next(installs, None)
 
 
-def _findings(config: Judged) -> Iterator[Finding]:
-    plan = config.plan
-    found = list(cards.findings(plan.facts))
-    if plan.verdicts:
-        found += [*libraries.findings(plan), *settings.findings(plan), *advice.on_host(plan.facts)]
-    for verdict in plan.verdicts:
-        found += engine.findings(plan, verdict, config.evidence[verdict.arch])
-        found += tables.findings(plan, verdict)
-    return about(plan, found)
+def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> TargetPlan:
+    """Plan a target, from one match for each architecture that it serves."""
+    settings, spared = _harmless_settings(draft, matches)
+    conditions = _conditions(draft, settings)
+    benchmark = draft.last_benchmark
+    if benchmark and benchmark.conditions != conditions:
+        benchmark = None
+    if benchmark and benchmark.shows_a_loss:
+        matches = [
+            without_table(draft, match) if match.arch in benchmark.archs else match for match in matches
+        ]
+        settings, spared = _harmless_settings(draft, matches)
+    after, start = inputs_with(draft, settings), log.current_start if log else None
+    by_arch = {match.arch: match for match in matches}
+    cards = [_plan_card(draft, by_arch[arch], settings, after, start, benchmark) for arch in draft.selected]
+    return TargetPlan(
+        **vars(draft),
+        **vars(settings),
+        after=after,
+        cards=cards,
+        spared=spared,
+        conditions=conditions,
+        judged_log=log,
+    )
+
+
+def confirms(draft: Draft, start: Start, inputs: EngineInputs, arch: str) -> bool:
+    """Tell whether a start ran the table that the model expects of these inputs."""
+    expected = expected_line(inputs, arch)
+    if not expected:
+        return False
+    lines = {line for line in start.enabled if (line.arch, line.blas) == (arch, expected.blas)}
+    # Of two like cards, one may load the table while the other fails to.
+    is_refused = len(draft.affected) == 1 and any(line.blas is expected.blas for line in start.refused)
+    return lines == {expected} and start.shows_working(expected) and not is_refused
+
+
+def tells_of(draft: Draft, start: Start, arch: str) -> bool:
+    """Tell whether a start was on this card.
+
+    Where a config names no card, the engine may leave some unused.
+    """
+    devices = draft.devices
+    is_required = len(devices.named) > 1 and any(device.arch == arch for device in devices.used)
+    return arch in start.archs or is_required or not start.archs & set(draft.affected)
+
+
+def _harmless_settings(draft: Draft, matches: Sequence[Match]) -> tuple[Settings, list[str]]:
+    """Return the settings for these matches, or today's and the cards that the others would harm."""
+    settings = make_settings(draft, matches)
+    before = at_best(draft.before._replace(env=draft.base.env))
+    after = at_best(inputs_with(draft, settings))
+    content = [match.arch for match in matches if match.is_better_without]
+    losers = [arch for arch in draft.affected if arch not in content and is_worse(before, after, arch)]
+    if losers and not _is_loss_asked_for(draft):
+        return Settings(variables=draft.base_settings), losers
+    return settings, []
+
+
+def _is_loss_asked_for(draft: Draft) -> bool:
+    """Tell whether the user has traded a card's table away, as only they may."""
+    narrowed_to_arch = bool(draft.options.arch) and not draft.config
+    wants_fewer = draft.choices.off or draft.choices.table_mode == "single"
+    moves_rocm = bool(draft.rocm_path) and draft.reordered.libraries != draft.before.libraries
+    return wants_fewer or narrowed_to_arch or moves_rocm
+
+
+def _conditions(draft: Draft, settings: Settings) -> Conditions:
+    after = inputs_with(draft, settings)
+    tuned = [card for arch in draft.selected if (card := predict(after, arch)).tuned]
+    libraries = [after.libraries[card.blas] for card in tuned]
+    return Conditions(
+        tables={card.arch: card.file.sha256 for card in tuned if card.file},
+        libraries={str(library): library.identity for library in libraries},
+        engine=draft.engine.identity if draft.engine else None,
+        cards=[f"{device.arch} {device.gpu.name} {device.gpu.pci}" for device in draft.devices.selected],
+    )
+
+
+def _plan_card(
+    draft: Draft,
+    match: Match,
+    settings: Settings,
+    after: EngineInputs,
+    start: Start | None,
+    benchmark: Benchmark | None,
+) -> CardPlan:
+    arch = match.arch
+    today, planned = predict(draft.before, arch), predict(after, arch)
+    is_from_elsewhere = bool(match.logged and not match.best)
+    table = None if is_from_elsewhere else _table_for(match, settings, today, planned)
+    measured = table or match.slower
+    if benchmark and not (arch in benchmark.archs and measured and _is_of(benchmark, arch, measured)):
+        benchmark = None
+    runs_today: Literal["this", "another", "none"] = "none"
+    if today.tuned:
+        runs_today = "this" if today.file and table and today.file.data == table.data else "another"
+    signs = Signs(
+        cause=planned.cause,
+        doubt=_doubt(draft, match, after, planned),
+        runs_today=runs_today,
+        has_table=bool(match.best),
+        switched_off=match.switched_off,
+        found_nothing=bool(match.found_nothing),
+        can_be_rebuilt=after.abilities.built_without_hipblaslt and planned.blas is HIPBLASLT,
+        is_used=not draft.devices.leaves_out(arch),
+        starts_today=draft.before.starts,
+        starts=after.starts or bool(match.logged),
+        dies=after.kernels[ROCBLAS, arch].surely_lacks,
+        by_env_file=bool(draft.env_file),
+    )
+    if is_from_elsewhere:
+        signs = signs._replace(log="shows-another")
+    elif start and confirms(draft, start, draft.before, arch):
+        signs = signs._replace(log="confirms")
+    elif start and tells_of(draft, start, arch):
+        signs = signs._replace(log="contradicts")
+    if benchmark:
+        signs = signs._replace(bench="slower" if benchmark.shows_a_loss else "measured")
+    return CardPlan(
+        **vars(match),
+        **vars(decide_status(signs)),
+        today=today,
+        planned=planned,
+        table=table,
+        fit=after.fit(table, arch) if table else Fit("unchecked"),
+        benchmark=benchmark,
+    )
+
+
+def _is_of(benchmark: Benchmark, arch: str, table: TableFile) -> bool:
+    return benchmark.conditions.tables.get(arch) == table.sha256
+
+
+def _table_for(match: Match, settings: Settings, today: Prediction, planned: Prediction) -> TableFile | None:
+    """Return the table that a card's status is about."""
+    if match.slower and today.tuned and today.file and today.file.data == match.slower.data:
+        return today.file
+    given = [placed.table for placed in settings.placements if placed.arch == match.arch]
+    # One of the user's that we see no use in, and leave in place all the same.
+    doubted = [file for file, cause in match.rejected if cause in (Cause.SHAPES, Cause.SIBLING)]
+    table = next(filter(None, [*given, match.best, *(doubted if match.hands_off else ())]), None)
+    is_beaten = planned.tuned and planned.file and not (table and table.data == planned.file.data)
+    return planned.file if is_beaten else table
+
+
+def _doubt(draft: Draft, match: Match, after: EngineInputs, planned: Prediction) -> Doubt | None:
+    """Say what may stop a card's table, and cannot be seen."""
+    library = match.library
+    if after.kernels[ROCBLAS, match.arch].surely_lacks:
+        return Doubt.DIES
+    if match.logged and not match.best:
+        return None if match.logged.version == library.version else Doubt.OTHER_LIBRARY
+    if _may_not_start(draft, after):
+        return Doubt.START
+    # An env file may be for an engine that is yet to be built, and most of those will take a table.
+    is_unbuilt = not draft.config and match.arch not in chips.STOCK_BUILD_TAKES_NO_TABLE
+    if planned.doubt and not (planned.doubt is Doubt.NO_EXECUTABLE and is_unbuilt):
+        return planned.doubt
+    has_kernel_files = after.kernels[library.blas, match.arch].folder
+    return Doubt.NO_KERNEL_FILES if library.source == "library" and not has_kernel_files else None
+
+
+def _may_not_start(draft: Draft, inputs: EngineInputs) -> bool:
+    devices = draft.devices.all
+    overrides = filter(None, (hardware.override_variable(device.gpu, inputs.env) for device in devices))
+    is_malformed = not all(hardware.overridden_arch(inputs.env[name]) for name in overrides)
+    return is_malformed or any(device.refused for device in devices) or inputs.is_rocm7 is False

@@ -1,15 +1,20 @@
-"""The ledger: for each file that we wrote, what in it is ours and what the user chose. It has no cap."""
+"""Our records of what we wrote.
 
+The ledger says what is ours in each file now, and what the user chose; it has no cap. The journal says what
+each write did, for undo. The intent log says what a write is about to do, so that the next run can finish it.
+"""
+
+import json
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Meta
+from msgspec import Meta, field
 
-from strata_setup.engine.variables import OFF
-from strata_setup.host.paths import HostPath
+from strata_setup.catalog.files import Provenance
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath, digest
 from strata_setup.options import FORMATS, TABLE_MODES
-from strata_setup.state.kept import Provenance
-from strata_setup.state.stored import Stored
+from strata_setup.state.folder import Stored
 
 Kind = Literal["config", "env", "copy"]
 Format = Annotated[str, Meta(pattern=f"^({'|'.join(FORMATS)})$")]
@@ -26,7 +31,9 @@ class Choices(Stored, frozen=True):
     set_aside: dict[str, str] = {}  # the variables as they were before `--off`
 
 
-class Line(Stored, frozen=True):
+class FileRecord(Stored, frozen=True):
+    """What is ours in one file."""
+
     kind: Kind
     sha256: str | None = None  # of a file that is wholly ours, as we left it
     variables: dict[str, str] = {}  # that we set
@@ -36,24 +43,97 @@ class Line(Stored, frozen=True):
     outdated_start: str | None = None  # the engine's last start when we swapped its table for another
     provenance: Provenance | None = None  # of the table in a copy
 
-    @property
-    def written(self) -> dict[str, str]:
-        """The variables in an env file. While tables are off, `variables` waits for `--on`."""
-        return self.variables | OFF if self.choices.off else self.variables
-
 
 class Ledger(Stored, frozen=True):
-    files: dict[str, Line] = {}  # by `key`
+    """A record for each file that we wrote."""
 
-    def line(self, file: HostPath) -> Line | None:
+    files: dict[str, FileRecord] = {}  # by `key`
+
+    def record(self, file: HostPath) -> FileRecord | None:
         return self.files.get(key(file))
 
-    def updated(self, lines: Mapping[str, Line | None]) -> "Ledger":
-        """None takes a file out."""
-        merged = {**self.files, **lines}
-        return Ledger(files={name: line for name, line in merged.items() if line})
+    def owns(self, file: HostPath, data: bytes | None) -> bool:
+        """Tell whether a file with this content is wholly ours: we wrote it, and nobody has changed it."""
+        record = self.record(file)
+        return bool(record and data is not None and digest(data) == record.sha256)
+
+    def updated(self, records: Mapping[str, FileRecord | None]) -> "Ledger":
+        """Return the ledger with these records. None takes a file out."""
+        merged = {**self.files, **records}
+        return Ledger(files={name: record for name, record in merged.items() if record})
 
 
 def key(file: HostPath) -> str:
-    """One file has one line, through whichever link it is reached."""
+    """Name a file in the ledger. One file has one record, through whichever link it is reached."""
     return str(file.resolve())
+
+
+WRITES_KEPT = 100
+
+
+class Member(NamedTuple):
+    """A JSON member's value as the text spells it, and its place among its siblings."""
+
+    raw: str
+    position: int
+
+
+class Edit(Stored, frozen=True):
+    """One changed key of a run config."""
+
+    keys: list[str]  # ["lib_dirs"], or ["env", NAME]
+    before: Member | None
+    after: Any  # None: removed
+
+    def __post_init__(self) -> None:
+        is_env = self.keys[:1] == ["env"] and len(self.keys) <= 2
+        are_lists = all(isinstance(value, list | None) for value in (self.old, self.after))
+        if not (is_env or (self.keys == ["lib_dirs"] and are_lists)):
+            raise ValueError("this is no edit that we would make")
+
+    @property
+    def old(self) -> Any:
+        return json.loads(self.before.raw) if self.before else None
+
+
+class JournalEntry(Stored, frozen=True, omit_defaults=False):
+    """What one write did to one file."""
+
+    path: str
+    kind: Kind
+    outside_root: bool
+    edits: list[Edit] = []  # in a run config
+    sha256: str | None = None  # of a whole file that we wrote
+    before: str | None = None  # its earlier text, if that was ours too
+    backup: str | None = None  # else the name of the file beside it that keeps that text
+    record_before: FileRecord | None = field(default=None, name="line_before")
+    record_after: FileRecord | None = field(default=None, name="line_after")
+
+    def file(self, host: Host) -> HostPath:
+        return HostPath(host.here if self.outside_root else host.tree, self.path)
+
+
+class Journal(Stored, frozen=True):
+    """The last writes."""
+
+    writes: list[list[JournalEntry]]  # oldest first
+
+
+class Step(Stored, frozen=True):
+    """One file of a write under way. Its content may be secret, and waits in a draft beside the file."""
+
+    path: str
+    outside_root: bool = False
+    old_sha256: str | None = None  # None: there was no such file
+    remove: bool = False
+
+    def file(self, host: Host) -> HostPath:
+        return HostPath(host.here if self.outside_root else host.tree, self.path)
+
+
+class IntentLog(Stored, frozen=True):
+    """A write that is under way."""
+
+    steps: list[Step]
+    is_undo: bool = False
+    committed: bool = False  # every draft is whole; until then, no file has been touched

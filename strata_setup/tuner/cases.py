@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from strata_setup.blas import BOTH, ROCBLAS
-from strata_setup.catalog.table import Case, Refusal, Shape, parse_case
+from strata_setup.catalog.table import BadTable, Case, Shape, parse_case
 from strata_setup.errors import BadInput
 from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
@@ -13,7 +13,7 @@ _LOG_BUCKETS = 4
 
 
 def at_counts(cases: Sequence[Case], tokens: Sequence[int], chunk: int | None) -> list[Case]:
-    """At the counts of `--tokens`. Else as they are, and those of the usual chunk also up to a larger one."""
+    """Return cases at the counts of `--tokens`; else as they are, and up to a chunk larger than the usual."""
     if tokens:
         return [case._replace(t=count) for case in cases for count in tokens]
     larger, count = [], USUAL_CHUNK
@@ -24,7 +24,7 @@ def at_counts(cases: Sequence[Case], tokens: Sequence[int], chunk: int | None) -
 
 
 def given_case(text: str) -> Case:
-    """A `--case`, as the engine's tuners spell it: `dtype,T,N,K,ldy`, or `T,N,K,ldy` for rocBLAS."""
+    """Read a `--case`, as the engine's tuners spell it: `dtype,T,N,K,ldy`, or `T,N,K,ldy` for rocBLAS."""
     fields = [field.strip() for field in text.split(",")]
     if len(fields) == 4:
         fields.insert(0, ROCBLAS.dtypes[0])
@@ -33,7 +33,7 @@ def given_case(text: str) -> Case:
     dtype, t, n, k, ldy = fields
     try:
         return parse_case([dtype, n, k, ldy, t])
-    except Refusal as cause:
+    except BadTable as cause:
         raise BadInput(f"--case {text}: {cause}") from None
 
 
@@ -48,22 +48,25 @@ def case_argument(case: Case) -> str:
 
 
 def logged_cases(uncovered: Mapping[Shape, Collection[int]], tokens: Sequence[int] = ()) -> list[Case]:
-    """A few token counts for each geometry, spread over what the engine met, and their neighbours."""
+    """Return a few token counts for each shape, spread over what the engine met, and their neighbours."""
     cases = []
-    for geometry, met in uncovered.items():
+    for shape, met in uncovered.items():
         counts = sorted({*met, max(1, min(met) // 4), max(*met, min(2 * max(met), USUAL_CHUNK))})
         spread = {
             counts[round(step * (len(counts) - 1) / (_LOG_BUCKETS - 1))] for step in range(_LOG_BUCKETS)
         }
-        cases += [Case(*geometry, count) for count in tokens or spread]
+        cases += [Case(*shape, count) for count in tokens or spread]
     return cases
 
 
 def heaviest_first(cases: Iterable[Case]) -> tuple[Case, ...]:
-    """The first case is timed while the clocks still ramp up, which a heavy one suffers least from."""
+    """Order cases by their work.
+
+    The first is timed while the clocks ramp up, which harms a heavy one least.
+    """
     return tuple(sorted(set(cases), key=lambda case: (-case.n * case.k * case.t, case)))
 
 
 def vram_needed(case: Case) -> int:
-    """Two 16-bit inputs, and room for the result twice: the default's and a candidate's."""
+    """Count the bytes of two 16-bit inputs, and of the result twice: the default's and a candidate's."""
     return 2 * case.k * (case.n + case.t) + 8 * case.ldy * case.t + WORKSPACE + HEADROOM

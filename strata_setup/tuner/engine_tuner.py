@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from strata_setup.catalog.table import Case, Measurement, Refusal, Row, parse, parse_case
+from strata_setup.catalog.table import BadTable, Case, Measurement, Row, parse, parse_case
 from strata_setup.errors import SetupError
 from strata_setup.host.paths import MAX_FILE
 from strata_setup.host.process import Child, ChildFailed
@@ -27,7 +27,7 @@ Fields = Mapping[str, Any]
 
 
 def measure(program: str, job: Job) -> Iterator[Measurement]:
-    """With the program's path, a `Tuner`."""
+    """Run one of the engine's tuners, and yield each case as it ends."""
     with tempfile.TemporaryDirectory(prefix="strata-setup-") as folder:
         output = os.path.join(folder, "table.txt")
         argv = [program, "--tuning-out", output]
@@ -56,7 +56,7 @@ class _Candidate(NamedTuple):
 
 @dataclass
 class _Heard:
-    """Of one case."""
+    """What the tuner has said of one case."""
 
     default_ms: float | None = None
     candidates: list[_Candidate] = field(default_factory=list)  # that were timed, and not rejected
@@ -73,7 +73,7 @@ class Transcript:
         self._heard: dict[Case, _Heard] = defaultdict(_Heard)
 
     def hear(self, line: str) -> Measurement | None:
-        """A measurement, if this line ends a case on the right card and library, or adds to its result."""
+        """Return a measurement if this line ends a case on the right card and library, or adds to one."""
         word, fields = _split(line)
         if word == "meta":
             version = fields.get(f"{self._job.library}_version", "an unnamed version")
@@ -81,7 +81,7 @@ class Transcript:
             self._confirmed = True
         try:
             case = parse_case([str(fields[key]) for key in ("dtype", "N", "K", "ldy", "T")])
-        except (KeyError, Refusal):
+        except (KeyError, BadTable):
             return None
         if case not in self._job.cases:
             return None
@@ -89,14 +89,17 @@ class Transcript:
         return self._news(case) if ends_the_case and self._confirmed else None
 
     def correct(self, case: Case, row: Row | None) -> Measurement | None:
-        """The table that the tuner wrote has the last word. A measurement, if that changes anything."""
+        """Give the table that the tuner wrote the last word.
+
+        Return a measurement if that changes anything.
+        """
         heard = self._heard[case]
         chosen = heard.best.solution if heard.best else None
         if row is None:
             if chosen is not None:
                 heard.best = None
         elif heard.best is None or chosen != row.solution:
-            timed = [each for each in heard.candidates if each.solution == row.solution]
+            timed = [tried for tried in heard.candidates if tried.solution == row.solution]
             heard.best = timed[0] if timed else _Candidate(row.solution, ms=None, kernel=None)
         return self._news(case)
 
@@ -112,7 +115,7 @@ class Transcript:
             rejected = candidate.solution
             if rejected is None and heard.candidates:  # it may be the one that was just timed
                 rejected = heard.candidates[-1].solution
-            heard.candidates = [each for each in heard.candidates if each.solution != rejected]
+            heard.candidates = [tried for tried in heard.candidates if tried.solution != rejected]
         elif word in ("best", "lt_best", "best_json", "keep_default"):
             heard.best = candidate
             return True
@@ -143,7 +146,7 @@ class Transcript:
 
         best, won = heard.best, True
         if best.ms:
-            favoured = [each for each in heard.candidates if self._has_a_bonus(case, each)]
+            favoured = [tried for tried in heard.candidates if self._has_a_bonus(case, tried)]
             best = min([best, *favoured], key=ms_in_the_engine)
             won = not default_ms or default_ms >= NOISE_GAIN * ms_in_the_engine(best)
         return Measurement(case, "won" if won else "lost", best.solution, default_ms, best.ms, best.kernel)
@@ -195,7 +198,7 @@ def _written_rows(output: str, job: Job) -> dict[Case, Row]:
             table = parse(file.read(MAX_FILE))
     except OSError as error:
         raise SetupError(f"cannot read the tuner's table: {error.strerror}", _TRY_BUILTIN) from None
-    except Refusal as cause:
+    except BadTable as cause:
         raise WrongTarget(f"the engine would refuse the tuner's table: {cause}", _TRY_BUILTIN) from None
     if table.blas is not job.library:
         raise WrongTarget(f"the tuner made a {table.blas} table, but {job.arch} needs one for {job.library}")

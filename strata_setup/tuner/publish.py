@@ -1,141 +1,144 @@
 """From measurements to a kept table and its record."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from strata_setup import __version__
 from strata_setup.blas import Blas
 from strata_setup.catalog import shapes
-from strata_setup.catalog.files import TableFile, from_bytes
+from strata_setup.catalog.files import Provenance, TableFile, TableRecord, from_bytes
 from strata_setup.catalog.table import Measurement, Row, Shape, Table, render
 from strata_setup.errors import SetupError
-from strata_setup.host.paths import HostPath
-from strata_setup.state.kept import Provenance, Record, place_of
+from strata_setup.listener import Listener
+from strata_setup.planning import Plan
 from strata_setup.tuner.job import WrongTarget
 from strata_setup.tuner.tasks import Task
-from strata_setup.writer.keep import keeping, now, with_kernel_names
-from strata_setup.writer.library import Pin, pinning
-from strata_setup.writer.turn import take_turn
+from strata_setup.writer import library
+from strata_setup.writer.library import Pin
 
 
-class Result(NamedTuple):
+class Tuning(NamedTuple):
+    """A task, and what came of it."""
+
     task: Task
     measurements: Sequence[Measurement] = ()
-    table: TableFile | None = None  # none after --verify, or where nothing beat the default
+    table: TableFile | None = None  # None after --verify, or where nothing beat the default
     was_cut_short: bool = False  # by Ctrl-C, once every case had a result
 
 
-def publish(
-    task: Task, measurements: Sequence[Measurement], wrote: Callable[[Sequence[HostPath]], None]
-) -> Result:
-    """A run that found nothing faster is kept too, as a table without rows, so that it is not repeated."""
-    job, common = task.job, task.plan.facts.common
+def publish(plan: Plan, task: Task, measurements: Sequence[Measurement], listener: Listener) -> Tuning:
+    """Keep a run's table.
+
+    One that found nothing faster is kept too, without rows, so that it is not repeated.
+    """
+    job = task.job
     inherited = _inherited_rows(task, measurements)
     measured = _rows(job.library, measurements, {row.case.shape for row in inherited})
     if not measured:
         _require_true_loss(task, measurements)
-        if task.partial and not task.verdict.offer:  # a few shapes cannot show that no table pays
-            return Result(task, measurements)
+        if task.partial and not task.card.table:  # a few shapes cannot show that no table pays
+            return Tuning(task, measurements)
     rows = {row.case: row for row in (*inherited, *measured)} if measured or task.partial else {}
     table = Table(job.library, job.arch, job.version, tuple(sorted(rows.values())))
-    card, when = (task.card and task.card.gpu.name) or job.arch, now()
+    card, when = (task.device and task.device.gpu.name) or job.arch, library.now()
     notes = [f"{len(inherited)} rows are those of an earlier table."] if inherited and rows else []
-    file = from_bytes(
-        common.state.kept, render(table, f"Tuned by strata-setup {__version__} on {card}, {when}.", notes)
+    data = render(table, f"Tuned by strata-setup {__version__} on {card}, {when}.", notes)
+    file = from_bytes(plan.state.library, data)
+    file = replace(file, path=plan.state.place_of(file))
+    borrowed = _borrowed_from(task.card.table) if notes and task.card.table else None
+    record = structs.replace(
+        _record(plan, task, file, measurements), card=card, tuned=when, borrowed=borrowed
     )
-    file = file._replace(path=place_of(common.state, file))
-    borrowed = _borrowed_from(task) if inherited and rows else None
-    record = replace(_record(task, file, measurements), card=card, tuned=when, borrowed=borrowed)
-    pins = list(_pins(task, table, file.id))
-    with take_turn(common) as turn:
-        turn.replace_all([*keeping(common.state, file, record), *pinning(common, pins)])
-        wrote([file.path])
-    return Result(task, measurements, file if rows else None)
+    listener.wrote(library.store(plan, [(file, record)], list(_pins(plan, task, file))))
+    return Tuning(task, measurements, file if rows else None)
 
 
 def _inherited_rows(task: Task, measurements: Sequence[Measurement]) -> list[Row]:
-    """Those of the table in use that this run says nothing about."""
-    measured = {each.case for each in measurements if each.verdict != "skipped"}
-    skipped = {each.case for each in measurements} - measured
+    """Return the rows of the table in use that this run says nothing about."""
+    measured = {result.case for result in measurements if result.verdict != "skipped"}
+    skipped = {result.case for result in measurements} - measured
     replaced_shapes = set() if task.partial else {case.shape for case in task.job.cases}
     return [
         row
-        for row in task.verdict.rows
+        for row in task.card.rows
         if row.case in skipped or (row.case not in measured and row.case.shape not in replaced_shapes)
     ]
 
 
 def _rows(blas: Blas, measurements: Sequence[Measurement], with_rows: set[Shape]) -> list[Row]:
-    """A shape that never beats the default gets no row. Any other gets one at each count that was measured.
+    """Make rows: none for a shape that never beats the default, and else one at each count that was measured.
 
     The engine takes the nearest row, so a hole would run another count's kernel, unmeasured there.
     """
-    kept_shapes = with_rows | {each.case.shape for each in measurements if each.verdict == "won"}
+    kept_shapes = with_rows | {result.case.shape for result in measurements if result.verdict == "won"}
     rows = []
-    for each in measurements:
-        if each.case.shape not in kept_shapes or each.verdict == "skipped":
+    for result in measurements:
+        if result.case.shape not in kept_shapes or result.verdict == "skipped":
             continue
-        if blas.default_rows and each.verdict != "won":
-            rows.append(Row(each.case, None))
-        elif each.solution is not None:
-            rows.append(Row(each.case, each.solution))
+        if blas.default_rows and result.verdict != "won":
+            rows.append(Row(result.case, None))
+        elif result.solution is not None:
+            rows.append(Row(result.case, result.solution))
     return rows
 
 
 def _require_true_loss(task: Task, measurements: Sequence[Measurement]) -> None:
-    """No rows may mean that the default is best, or that tuning did not work."""
-    if skipped := [each for each in measurements if each.verdict == "skipped"]:
+    """Raise unless a lack of rows means that the default is best, and not that tuning did not work."""
+    if skipped := [result for result in measurements if result.verdict == "skipped"]:
         raise SetupError(f"tuning {task.job.arch} gave no rows, and cases were skipped: {skipped[0].note}")
-    adds_to_a_table = task.partial and task.verdict.rows
-    if not adds_to_a_table and not any(each.verdict == "lost" for each in measurements):
+    adds_to_a_table = task.partial and task.card.rows
+    if not adds_to_a_table and not any(result.verdict == "lost" for result in measurements):
         raise WrongTarget(
             f"the tuner found no valid solution for {task.job.arch} in any case, so there is no table"
         )
 
 
-def _record(task: Task, file: TableFile, measurements: Sequence[Measurement]) -> Record:
-    offer = task.verdict.offer or task.verdict.match.found_nothing
-    earlier = offer.record if offer else None
+def _record(plan: Plan, task: Task, file: TableFile, measurements: Sequence[Measurement]) -> TableRecord:
+    job, program = task.job, task.program
+    before = task.card.table or task.card.found_nothing
+    earlier = before.record if before else None
     has_own_shapes = task.own_shapes or (task.partial and earlier and earlier.own_shapes)
-    record = Record(
-        rows=len(file.table.rows) if file.table else 0,
+    record = TableRecord(
+        rows=len(file.rows),
         sha256=file.sha256,
-        tuner="built-in" if not task.tool.program else (task.tool.source or task.tool.program).name,
-        library_path=task.job.libraries.get(task.job.library.name),
-        identity=task.build.identity,
-        replaces=sorted({*(earlier.replaces if earlier else ()), *([offer.file.sha256] if offer else ())}),
-        own_shapes=bool(
-            has_own_shapes and file.table and shapes.are_few(file.table.shapes, task.job.library)
-        ),
+        tuner=(program.source or program.path).name if program.path else "built-in",
+        library_path=job.libraries.get(job.library.name),
+        identity=task.card.library.identity,
+        replaces=sorted({*(earlier.replaces if earlier else ()), *([before.sha256] if before else ())}),
+        own_shapes=bool(has_own_shapes and shapes.are_few(file.parsed.shapes, job.library)),
     )
-    record = with_kernel_names(record, file, task.build)
-    named = (
-        replace(each, kernel=record.kernels.get(str(each.solution), each.kernel)) for each in measurements
+    record = library.with_kernel_names(record, file, plan.build(task.target, job.library, job.arch))
+    named = [
+        structs.replace(result, kernel=record.kernels.get(str(result.solution), result.kernel))
+        for result in measurements
+    ]
+    still_true = earlier.measurements if earlier and task.partial and task.card.rows else []
+    return structs.replace(
+        record, measurements=[*(old for old in still_true if old.case not in job.cases), *named]
     )
-    still_true = earlier.measurements if earlier and task.partial and task.verdict.rows else []
-    timings = [each for each in still_true if each.case not in task.job.cases]
-    return replace(record, measurements=[*timings, *named])
 
 
-def _borrowed_from(task: Task) -> Provenance | None:
-    offer = task.verdict.offer
-    assert offer
-    return offer.record.borrowed if offer.record and offer.provenance == "tuned" else offer.provenance
+def _borrowed_from(table: TableFile) -> Provenance | None:
+    return table.record.borrowed if table.record and table.provenance == "tuned" else table.provenance
 
 
-def _pins(task: Task, table: Table, table_id: str) -> Iterator[Pin]:
-    """Whoever tunes wants the result, and no longer the table that they chose with `tables use`.
+def _pins(plan: Plan, task: Task, file: TableFile) -> Iterator[Pin]:
+    """Yield the choices that a new table ends or takes over: whoever tunes wants the result.
 
     A table for the user's own shapes becomes the choice of these configs, and so stays away from all others.
     """
-    settled = table.shapes | {case.shape for case in task.job.cases}
-    for plan, verdict in task.serves:
-        present = verdict.offer.file.table if verdict.offer else None
-        if present and verdict is not task.verdict and not present.shapes <= settled:
+    arch, settled = task.job.arch, file.parsed.shapes | {case.shape for case in task.job.cases}
+    for target in plan.targets:
+        card = target.card(arch)
+        if not card or card.name != task.card.name:
+            continue
+        present = card.table.table if card.table else None
+        if present and card is not task.card and not present.shapes <= settled:
             continue  # that config would lose shapes
-        had_choice = table.arch in plan.facts.line.choices.tables
-        is_chosen = table.rows and (task.own_shapes or (task.partial and had_choice))
+        had_choice = arch in target.record.choices.tables
+        is_chosen = file.rows and (task.own_shapes or (task.partial and had_choice))
         if is_chosen or had_choice:
-            yield Pin(plan.facts.file, plan.facts.line, table.arch, table_id if is_chosen else None)
+            yield Pin(target, arch, file.id if is_chosen else None)

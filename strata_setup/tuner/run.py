@@ -2,85 +2,98 @@
 
 import contextlib
 import tempfile
-from collections.abc import Generator, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Generator
 
 from strata_setup.catalog.table import Case, Measurement
+from strata_setup.errors import SetupError
+from strata_setup.host import kfd
 from strata_setup.host.paths import HostPath
 from strata_setup.host.process import ChildFailed
-from strata_setup.state.checkpoints import Checkpoint, Terms, checkpoint_file, finished_cases
+from strata_setup.listener import Listener
+from strata_setup.planning import Plan
+from strata_setup.state.load import read_finished_cases
+from strata_setup.state.results import Checkpoint, Terms
+from strata_setup.tuner import messages
+from strata_setup.tuner.cases import vram_needed
 from strata_setup.tuner.job import WrongTarget
-from strata_setup.tuner.publish import Result, publish
-from strata_setup.tuner.tasks import Task, require_free_card
-from strata_setup.tuner.toolbox import Tool, ready
-from strata_setup.writer.files import replacement, stored
-from strata_setup.writer.locks import locked
-from strata_setup.writer.transaction import replace_all
-from strata_setup.writer.turn import writing_as
+from strata_setup.tuner.programs import Program, make_tuner
+from strata_setup.tuner.publish import Tuning, publish
+from strata_setup.tuner.tasks import Task
+from strata_setup.writer.files import locked, replacement, stored
+from strata_setup.writer.transaction import new_files_owner, replace_all
 
 
-class Watcher(Protocol):
-    def say(self, text: str) -> None: ...
-    def wrote(self, paths: Sequence[HostPath]) -> None: ...
-    def begin(self, task: Task, resumed: Iterable[Case]) -> None: ...
-    def measured(self, measurement: Measurement) -> None: ...
+def run(plan: Plan, task: Task, listener: Listener) -> Tuning:
+    """Run a task.
 
-
-def run(task: Task, watcher: Watcher) -> Result:
-    """Ctrl-C is raised only while some case has no result. After that, it just ends the search."""
-    common = task.plan.facts.common
-    owner = writing_as(common)
-    require_free_card(task)
-    with locked(common.state.checkpoints, owner, wait=0):
+    Ctrl-C is raised only while some case has no result; after that, it just ends the search.
+    """
+    owner = new_files_owner(plan)
+    _require_free_card(plan, task)
+    with locked(plan.state.checkpoints, owner, wait=0):
         if task.job.verify:
-            return Result(task, list(_measure(task, {}, watcher)))
-        checkpoint = checkpoint_file(common.state, task.verdict.match.name)
-        terms = Terms(identity=task.build.identity, min_gain=task.job.min_gain)
-        earlier = finished_cases(checkpoint, terms)
-        done = {each.case: each for each in earlier if each.case in task.job.cases}
+            return Tuning(task, list(_measure(task, {}, listener)))
+        checkpoint = plan.state.checkpoint(task.card.name)
+        terms = Terms(identity=task.card.library.identity, min_gain=task.job.min_gain)
+        earlier = read_finished_cases(checkpoint, terms)
+        done = {result.case: result for result in earlier if result.case in task.job.cases}
         was_cut_short = False
         try:
             try:
-                with contextlib.closing(_measure(task, done, watcher)) as measuring:
+                with contextlib.closing(_measure(task, done, listener)) as measuring:
                     for measurement in measuring:
                         done[measurement.case] = measurement
-                        timings = list(done.values())
-                        replace_all(
-                            [stored(checkpoint, Checkpoint(terms=terms, measurements=timings))], owner
-                        )
+                        saved = Checkpoint(terms=terms, measurements=list(done.values()))
+                        replace_all([stored(checkpoint, saved)], owner)
             except KeyboardInterrupt:
                 if not done.keys() >= set(task.job.cases):
                     raise
                 was_cut_short = True
-            result = publish(task, sorted(done.values()), watcher.wrote)
+            tuning = publish(plan, task, sorted(done.values()), listener)
         except WrongTarget:  # what this tuner measured counts for nothing
             _discard(checkpoint)
             raise
         _discard(checkpoint)
-        return result._replace(was_cut_short=was_cut_short)
+        return tuning._replace(was_cut_short=was_cut_short)
+
+
+def _require_free_card(plan: Plan, task: Task) -> None:
+    memory = kfd.memory(plan.host, task.device.gpu) if task.device else None
+    if not memory:
+        return
+    (total, free), needed = memory, max(map(vram_needed, task.job.cases))
+    # Our own tuner skips what a small card cannot hold; nothing can work around a busy one.
+    if free < needed and (task.program.path or free < total / 2):
+        raise SetupError(
+            f"{task.device} has {free >> 20} of {total >> 20} MiB free, and tuning needs {needed >> 20}",
+            "stop the Strata server, or whatever else fills the card, and run again",
+        )
 
 
 def _measure(
-    task: Task, done: dict[Case, Measurement], watcher: Watcher
+    task: Task, done: dict[Case, Measurement], listener: Listener
 ) -> Generator[Measurement, None, None]:
-    job = task.job._replace(
-        cases=tuple(case for case in task.job.cases if case not in done), known=tuple(done.values())
-    )
-    if not job.cases and (task.tool.program or not job.budget):
+    left = tuple(case for case in task.job.cases if case not in done)
+    job = task.job._replace(cases=left, known=tuple(done.values()))
+    if not left and (task.program.path or not job.budget):
         return
     with tempfile.TemporaryDirectory(prefix="strata-setup-") as scratch:
-        if task.tool.source:
-            watcher.say(f"Compiling {task.tool.source}")
+        if task.program.source:
+            listener.say(f"Compiling {task.program.source}", label="  ")
         try:
-            tuner = ready(task.tool, task.plan, job, scratch)
+            tuner = make_tuner(task.program, task.target.winner, job, scratch)
         except ChildFailed as failure:
-            watcher.say(f"The engine's tuner did not compile ({failure}).")
-            task = task._replace(tool=Tool())
-            tuner = ready(task.tool, task.plan, job, scratch)
-        watcher.begin(task, done)
-        for measurement in tuner(job):
-            yield measurement
-            watcher.measured(measurement)
+            listener.say(f"The engine's tuner did not compile ({failure}).", label="  ")
+            listener.say(f"{messages.UNTRIED} It takes over.", label="  ")
+            task = task._replace(program=Program())
+            tuner = make_tuner(task.program, None, job, scratch)
+        progress = messages.Progress(listener, task, done)
+        try:
+            for measurement in tuner(job):
+                yield measurement
+                progress.advance(measurement.case)
+        finally:
+            listener.progress(None)
 
 
 def _discard(checkpoint: HostPath) -> None:

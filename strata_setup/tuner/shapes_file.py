@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import yaml
 
 from strata_setup.blas import BY_NAME, Blas
-from strata_setup.catalog.table import Case, Refusal, mend, parse, parse_case
+from strata_setup.catalog.table import BadTable, Case, mend, parse, parse_case
 from strata_setup.errors import BadInput
 from strata_setup.host.paths import HostPath
 
@@ -20,7 +20,7 @@ def read_shapes(path: HostPath) -> list[Case]:
     try:
         is_table = re.search(rb"(?m)^\s*[A-Z_]+_TUNING_V", data)
         cases = [row.case for row in parse(mend(data)).rows] if is_table else _listed(data)
-    except Refusal as cause:
+    except BadTable as cause:
         raise BadInput(f"{path}, {cause}") from None
     if not cases:
         raise BadInput(f"{path} lists no shape")
@@ -32,9 +32,9 @@ def _listed(data: bytes) -> list[Case]:
         top = yaml.compose(data, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Refusal(f"line {line}: it is not valid YAML: {error.problem}") from None
+        raise BadTable(f"line {line}: it is not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, RecursionError):
-        raise Refusal("line 1: it is neither a tuning table nor YAML text") from None
+        raise BadTable("line 1: it is neither a tuning table nor YAML text") from None
     cases = []
     for name, groups in _members(top, tuple(BY_NAME)).items() if top else ():
         for case in (case for group in _items(groups) for case in _group(BY_NAME[name], group)):
@@ -51,14 +51,14 @@ def _group(blas: Blas, group: yaml.Node) -> Iterator[Case]:
     for count in _items(members["tokens"]):
         if not re.fullmatch(r"[1-9][0-9]{0,6}", _text(count)):
             raise _refusal(count, "a token count must be a positive number")
-    for geometry in _items(members["geometries"]):
-        fields = _text(geometry).split()
+    for shape in _items(members["geometries"]):
+        fields = _text(shape).split()
         if len(fields) != 4 or fields[0] not in blas.dtypes:
-            raise _refusal(geometry, f"expected `{'|'.join(blas.dtypes)} N K ldy` for {blas.title}")
+            raise _refusal(shape, f"expected `{'|'.join(blas.dtypes)} N K ldy` for {blas.title}")
         try:
             yield from [parse_case([*fields, _text(count)]) for count in _items(members["tokens"])]
-        except Refusal as cause:
-            raise _refusal(geometry, str(cause)) from None
+        except BadTable as cause:
+            raise _refusal(shape, str(cause)) from None
 
 
 def _members(node: yaml.Node, allowed: tuple[str, ...]) -> dict[str, yaml.Node]:
@@ -84,5 +84,5 @@ def _text(node: yaml.Node) -> str:
     return str(node.value)
 
 
-def _refusal(node: yaml.Node, cause: str) -> Refusal:
-    return Refusal(f"line {node.start_mark.line + 1}: {cause}")
+def _refusal(node: yaml.Node, cause: str) -> BadTable:
+    return BadTable(f"line {node.start_mark.line + 1}: {cause}")

@@ -1,1 +1,1 @@
-"""The only code that changes the user's files: env formats, the config merge and undo."""
+"""The only code that changes files: the user's configs and env files, and our own state."""

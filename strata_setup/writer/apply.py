@@ -1,106 +1,187 @@
 """Writing a plan: its files, the ledger and the journal, in one transaction."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.files import TableRecord
+from strata_setup.engine.variables import OFF
 from strata_setup.errors import SetupError
 from strata_setup.facts.carrying import known_names
 from strata_setup.findings import Finding, warning
-from strata_setup.host.paths import HostPath
-from strata_setup.planner.plan import Plan
-from strata_setup.state.folder import StateFolder
-from strata_setup.state.journal import WRITES_KEPT, Entry, Journal, read_journal, read_ledger
-from strata_setup.state.kept import Record
-from strata_setup.state.ledger import Ledger
-from strata_setup.state.stored import BadState
+from strata_setup.host.paths import HostPath, digest
+from strata_setup.listener import Listener
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planning import Plan
+from strata_setup.state.folder import BadState
+from strata_setup.state.ledger import WRITES_KEPT, FileRecord, Journal, JournalEntry, Ledger, key
+from strata_setup.state.load import read_journal, read_ledger
 from strata_setup.writer import files
-from strata_setup.writer.bookkeeping import books_for
-from strata_setup.writer.changes import Change, changes, paths_of
+from strata_setup.writer.changes import Change, changes, paths_of, render_env_file
 from strata_setup.writer.files import Replacement, stored
-from strata_setup.writer.keep import keeping, with_kernel_names
-from strata_setup.writer.turn import take_turn
+from strata_setup.writer.library import library_writes, with_kernel_names
+from strata_setup.writer.transaction import transaction
 
 
-def apply(plan: Plan, wrote: Callable[[Sequence[HostPath]], None]) -> tuple[list[Change], list[Finding]]:
-    """With nothing to change it needs no write access, so that a read-only host is fine."""
-    common, state = plan.common, plan.common.state
-    pending = changes(plan)
-    findings: list[Finding] = []
-    if pending or common.unfinished or _changes_ledger(plan):
+def apply(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
+    """Write a plan. With nothing to change it needs no write access, so that a read-only host is fine."""
+    pending, findings = changes(plan), list[Finding]()
+    if pending or plan.unfinished or _journal_entries(plan, [], _ledger_now(plan)):
         files.validate(change.file for change in pending)
-        with take_turn(common, paths_of(pending)) as turn:
-            ledger = read_ledger(common.host, state)  # again: another writer may have come first
+        with transaction(plan, paths_of(pending)) as opened:
+            ledger = read_ledger(plan.host, plan.state)  # again: another writer may have come first
             _require_same_choices(plan, ledger)
             pending = changes(plan, ledger)
-            lines, entries = books_for(plan, pending, ledger)
-            books = [stored(state.ledger, ledger.updated(lines))] if lines else []
+            entries = _journal_entries(plan, pending, ledger)
+            records = [stored(plan.state.ledger, _ledger_after(plan, ledger, entries))] if entries else []
             try:
-                books += _journal_with(state, entries)
+                if entries and _is_worth_undoing(plan, pending, ledger):
+                    writes = [*read_journal(plan.host, plan.state), entries][-WRITES_KEPT:]
+                    records.append(stored(plan.state.journal, Journal(writes=writes)))
             except BadState as trouble:
                 findings.append(
                     warning("state-file-bad", f"{trouble}. This write cannot be undone.", trouble.cure)
                 )
-            turn.replace_all([*_carried_records(plan), *(change.file for change in pending), *books])
-            wrote([*turn.finished, *paths_of(pending)])
+            opened.replace_all([*_records_of_carried(plan), *(change.file for change in pending), *records])
+            listener.wrote([*opened.finished, *paths_of(pending)])
     with contextlib.suppress(SetupError):  # the settings are right without them
-        _record_kernel_names(plan)
+        if named := {file.path: file for file in _kernel_names(plan)}:
+            with transaction(plan) as opened:
+                opened.replace_all(named.values())
     return pending, findings
 
 
-def _require_same_choices(plan: Plan, ledger: Ledger) -> None:
-    """A plan may have waited, as for the user's yes, while another run switched the tables off."""
-    for each in (config.plan for config in plan.configs):
-        line = ledger.line(each.facts.file)
-        if line and line.choices not in (each.facts.line.choices, each.wishes.choices):
-            raise SetupError(f"the choices for {each.facts.file} changed while we were planning", "run again")
-
-
-def _changes_ledger(plan: Plan) -> bool:
+def _ledger_now(plan: Plan) -> Ledger:
     try:
-        ledger = read_ledger(plan.common.host, plan.common.state)
+        return read_ledger(plan.host, plan.state)
     except BadState:
-        ledger = plan.common.ledger
-    return bool(books_for(plan, [], ledger).lines)
+        return plan.ledger
 
 
-def _journal_with(state: StateFolder, entries: Sequence[Entry]) -> list[Replacement]:
-    if not entries:
-        return []
-    writes = [*read_journal(state), list(entries)]
-    return [stored(state.journal, Journal(writes=writes[-WRITES_KEPT:]))]
+def _require_same_choices(plan: Plan, ledger: Ledger) -> None:
+    """Refuse a plan that has waited, as for the user's yes, while another run switched the tables off."""
+    for target in plan.targets:
+        record = ledger.record(target.file)
+        if record and record.choices not in (target.record.choices, target.choices):
+            raise SetupError(f"the choices for {target.file} changed while we were planning", "run again")
 
 
-def _carried_records(plan: Plan) -> list[Replacement]:
-    offers = (parcel.offer for config in plan.configs for parcel in config.plan.delivery.parcels)
-    carried = {
-        offer.file.path: (offer.file, offer.record) for offer in offers if offer.is_new and offer.record
+def _is_worth_undoing(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> bool:
+    """Tell whether a write changes a choice, or a file outside the state folder."""
+    earlier = {target.file: ledger.record(target.file) or target.record for target in plan.targets}
+    has_new_choice = any(
+        target.cards and target.choices != earlier[target.file].choices for target in plan.targets
+    )
+    return has_new_choice or any(change.kind != "kept" for change in pending)
+
+
+def _ledger_after(plan: Plan, ledger: Ledger, entries: Sequence[JournalEntry]) -> Ledger:
+    return ledger.updated({key(entry.file(plan.host)): entry.record_after for entry in entries})
+
+
+def _journal_entries(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> list[JournalEntry]:
+    """Return an entry for each file that changes, or whose record does."""
+    by_path = {change.file.path: change for change in pending}
+    entries = list(_entries_of_copies(plan, by_path, ledger))
+    with_copies = _ledger_after(plan, ledger, entries)
+    for target in (target for target in plan.targets if target.cards):
+        recorded, change = ledger.record(target.file), by_path.get(target.file)
+        before = recorded or target.record
+        after = _record_after(target, before, with_copies)
+        needs_other_copies = set(after.copies) - set(recorded.copies if recorded else ())
+        uses_changed_copy = any(place in by_path for place in target.copies)
+        is_adopted = after.sha256 != (recorded.sha256 if recorded else None)
+        if change or after.choices != before.choices or needs_other_copies or uses_changed_copy or is_adopted:
+            known = plan.ledger.record(target.file) if is_adopted and target.written else recorded
+            entries.append(_entry(plan, target.file, change, known, after))
+    return entries
+
+
+def _entries_of_copies(
+    plan: Plan, by_path: Mapping[HostPath, Change], ledger: Ledger
+) -> Iterator[JournalEntry]:
+    copies = {place: table for target in plan.targets for place, table in target.copies.items()}
+    for place, table in copies.items():
+        if (change := by_path.get(place)) and change.kind == "copy":
+            record = FileRecord(kind="copy", sha256=table.sha256, provenance=table.provenance)
+            yield _entry(plan, place, change, ledger.record(place), record)
+
+
+def _record_after(target: TargetPlan, before: FileRecord, ledger: Ledger) -> FileRecord:
+    record = _env_file_record(target) if target.env_file else _config_record(target, before)
+    places = [key(placed.place) for placed in target.placements]
+    start = target.log.start if target.log else None
+    # The next line about a table in that log could pass for the new table's, while the engine runs on.
+    is_swap = target.changes_tables and any(card.today.loads for card in target.cards)
+    return replace(
+        record,
+        choices=target.choices,
+        copies=before.copies if target.choices.off else [name for name in places if name in ledger.files],
+        outdated_start=start.mark if start and is_swap else before.outdated_start,
+    )
+
+
+def _env_file_record(target: TargetPlan) -> FileRecord:
+    choices = target.choices
+    waiting = {name: value for name, value in target.variables.items() if name not in OFF} | choices.set_aside
+    return FileRecord(
+        kind="env",
+        sha256=digest(render_env_file(target, choices.format, target.variables)),
+        variables=waiting if choices.off else dict(target.variables),
+        lib_dirs=list(target.after.lib_dirs),
+    )
+
+
+def _config_record(target: TargetPlan, before: FileRecord) -> FileRecord:
+    ours = {
+        name: value
+        for name, value in target.variables.items()
+        if value == before.variables.get(name) or value != target.base_settings.get(name)
     }
-    return [next(keeping(plan.common.state, file, record)) for file, record in carried.values()]
+    users_own = set(target.before.lib_dirs) - set(before.lib_dirs or ())
+    return FileRecord(
+        kind="config",
+        variables=before.variables if target.choices.off else ours,
+        lib_dirs=[entry for entry in target.after.lib_dirs if entry not in users_own],
+    )
 
 
-def _record_kernel_names(plan: Plan) -> None:
-    """A table in use is kept with its kernels' names, so that it can be carried after an upgrade."""
-    if named := list(_with_new_names(plan)):
-        with take_turn(plan.common) as turn:
-            turn.replace_all({each.path: each for each in named}.values())
+def _entry(
+    plan: Plan, path: HostPath, change: Change | None, before: FileRecord | None, after: FileRecord
+) -> JournalEntry:
+    is_outside = path.tree is not plan.host.tree
+    entry = JournalEntry(
+        path=str(path), kind=after.kind, outside_root=is_outside, record_before=before, record_after=after
+    )
+    if not change:
+        return entry
+    if change.kind == "config":
+        return replace(entry, edits=list(change.edits))
+    if change.backup:
+        return replace(entry, sha256=after.sha256, backup=change.backup.name)
+    text = None if change.file.old is None else change.file.old.decode(errors="surrogateescape")
+    return replace(entry, sha256=after.sha256, before=text)
 
 
-def _with_new_names(plan: Plan) -> Iterator[Replacement]:
-    for config in plan.configs:
-        shelf = config.plan.scenario.shelf
-        for parcel in config.plan.delivery.parcels:
-            offer, table = parcel.offer, parcel.offer.file.table
-            if not table or table.blas is not HIPBLASLT or shelf.fit(offer, parcel.arch).ids != "fit":
+def _records_of_carried(plan: Plan) -> list[Replacement]:
+    tables = (placed.table for target in plan.targets for placed in target.placements)
+    carried = {table.path: table for table in tables if table.is_new}
+    return [library_writes(plan.state, table, table.record)[0] for table in carried.values() if table.record]
+
+
+def _kernel_names(plan: Plan) -> Iterator[Replacement]:
+    """Keep each table in use with its kernels' names, so that it can be carried after an upgrade."""
+    for target in plan.targets:
+        for arch, blas, _, file, _ in target.placements:
+            if blas is not HIPBLASLT or target.after.fit(file, arch).ids != "fit" or file.parsed.arch != arch:
                 continue
-            twins = [
-                each for each in shelf.offers[HIPBLASLT, parcel.arch] if each.file.data == offer.file.data
-            ]
-            if table.arch != parcel.arch or any(map(known_names, [offer, *twins])):
+            if any(known_names(twin) for twin in (file, *target.tables) if twin.data == file.data):
                 continue
-            record = offer.record or Record(
-                rows=len(table.rows), sha256=offer.file.sha256, provenance=offer.provenance
+            record = file.record or TableRecord(
+                rows=len(file.rows), sha256=file.sha256, provenance=file.provenance
             )
-            named = with_kernel_names(record, offer.file, shelf.builds[HIPBLASLT, parcel.arch])
+            named = with_kernel_names(record, file, plan.build(target, blas, arch))
             if named.kernels:
-                yield from keeping(plan.common.state, offer.file, named)
+                yield from library_writes(plan.state, file, named)

@@ -25,7 +25,10 @@ def is_report(data: bytes) -> bool:
 def archive(
     host: Host, shown: object, is_ours: Callable[[HostPath], bool], excerpts: Mapping[HostPath, str]
 ) -> bytes:
-    """A tar.gz of all that was looked at. `shown` is what we made of it. `excerpts` stand in for files."""
+    """Pack a tar.gz of all that was looked at.
+
+    `shown` is what we made of it. `excerpts` stand in for files.
+    """
     hide = name_hider(host)
     entries: dict[str, bytes | str | None] = {}  # a file's content, a link's target, or a folder
     dates = {}  # of two tables that the user put in place by hand, the newer one counts
@@ -37,8 +40,8 @@ def archive(
         dates[name] = int(path.modified()) if data else 0
         if path.is_dir():
             entries[name] = None
-        elif path in excerpts:
-            entries[name] = hide(excerpts[path]).encode(errors="backslashreplace")
+        elif path.resolve() in excerpts:
+            entries[name] = hide(excerpts[path.resolve()]).encode(errors="backslashreplace")
         elif data is not None:
             entries[name] = hide(public_text(path, data, ours=is_ours(path))).encode(errors="surrogateescape")
         elif path.exists():
@@ -58,16 +61,16 @@ def archive(
 
 
 def _used_folders(host: Host) -> str:
-    """PATH, less the folders in which we found nothing: it tells much about a person."""
+    """Return PATH, less the folders in which we found nothing: it tells much about a person."""
     seen = [HostPath(host.tree, text) for text in host.tree.seen]
     holding = {path.parent for path in seen if path.is_file()}
     return host.separator.join(
-        str(each) for each in host.search_path(host.env.get("PATH", "")) if each in holding
+        str(folder) for folder in host.search_path(host.env.get("PATH", "")) if folder in holding
     )
 
 
 def _links(host: Host, path: HostPath) -> Iterator[tuple[str, str]]:
-    """Each link on the way to a path, with where it leads in the end."""
+    """Yield each link on the way to a path, with where it leads in the end."""
     while path != path.parent:
         link = HostPath(host.tree, host.tree.syntax.join(str(path.parent.resolve()), path.name))
         if (target := link.resolve()) != link:

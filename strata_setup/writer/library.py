@@ -1,88 +1,136 @@
-"""Changing the user's library of tables, and which of them each config has chosen."""
+"""Changing the user's library of tables, and which of them each target has chosen."""
 
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from strata_setup.catalog.files import TableFile
-from strata_setup.errors import BadInput
-from strata_setup.facts.common import CommonFacts
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.carry import NotCarried, names_in
+from strata_setup.catalog.files import TableFile, TableRecord
+from strata_setup.catalog.ids import Build
+from strata_setup.errors import BadInput, SetupError
+from strata_setup.facts.target import Setup
 from strata_setup.host.paths import HostPath
-from strata_setup.state.journal import read_ledger
-from strata_setup.state.kept import RECORD, KeptTable, Record
-from strata_setup.state.ledger import Ledger, Line, key
-from strata_setup.writer.files import Replacement, replacement, stored
-from strata_setup.writer.keep import keeping
-from strata_setup.writer.turn import Turn, take_turn
-
-
-class Entry(NamedTuple):
-    file: TableFile
-    record: Record
+from strata_setup.planning import Plan
+from strata_setup.state.folder import RECORD, StateFolder
+from strata_setup.state.ledger import FileRecord, Ledger, key
+from strata_setup.state.load import read_ledger
+from strata_setup.state.migrate import read_record
+from strata_setup.writer.files import OTHER_STATE_DIR, Replacement, replacement, stored
+from strata_setup.writer.transaction import Transaction, transaction
 
 
 class Pin(NamedTuple):
-    """The table that a run config or env file has chosen for an architecture."""
+    """The table that a target has chosen for an architecture."""
 
-    file: HostPath
-    line: Line  # to start from, if the ledger has none for that file
+    target: Setup
     arch: str
     table_id: str | None  # None ends the choice
 
 
-def store(common: CommonFacts, entries: Sequence[Entry], pins: Sequence[Pin] = ()) -> list[HostPath]:
-    """All or nothing. Returns the tables that are new."""
-    with take_turn(common) as turn:
-        files = [each for file, record in entries for each in keeping(common.state, file, record)]
-        changed = turn.replace_all([*files, *pinning(common, pins)])
-    return [path for path in changed if path.name != RECORD and path != common.state.ledger]
+def store(
+    plan: Plan, tables: Sequence[tuple[TableFile, TableRecord]], pins: Sequence[Pin] = ()
+) -> list[HostPath]:
+    """Keep tables and record choices, all or none. Return the tables that are new."""
+    with transaction(plan) as opened:
+        writes = [file for table, record in tables for file in library_writes(plan.state, table, record)]
+        changed = opened.replace_all([*writes, *_ledger_with(plan, pins)])
+    return [path for path in changed if path.name != RECORD and path != plan.state.ledger]
 
 
-def pinning(common: CommonFacts, pins: Sequence[Pin]) -> list[Replacement]:
-    """The ledger with these choices. Call it during a turn."""
-    if not pins:
-        return []
-    ledger = read_ledger(common.host, common.state)
-    for pin in pins:
-        line = ledger.line(pin.file) or pin.line
-        chosen = {**line.choices.tables, pin.arch: pin.table_id}
-        tables = {arch: table_id for arch, table_id in chosen.items() if table_id}
-        ledger = ledger.updated({key(pin.file): _choosing(line, tables)})
-    return [stored(common.state.ledger, ledger)]
+def library_writes(state: StateFolder, file: TableFile, record: TableRecord) -> list[Replacement]:
+    """Return the writes that add a table to the library: its record, then itself.
+
+    One that is kept already only learns its kernels' names or a new date.
+    """
+    table = replacement(state.place_of(file), file.data)._replace(fix=OTHER_STATE_DIR)
+    if table.old not in (None, table.new):
+        raise SetupError(
+            f"{table.path} has been edited, and we never write over a kept table", "move it away"
+        )
+    record_file = table.path.parent / RECORD
+    earlier = read_record(record_file)
+    if earlier and not record.measurements:
+        news = {
+            name: getattr(record, name) or getattr(earlier, name) for name in ("chosen", "kernels", "words")
+        }
+        news["identity"] = earlier.identity or record.identity
+        is_adopted = record.provenance == "added" and earlier.provenance not in ("tuned", "carried")
+        record = replace(earlier, **news, provenance="added" if is_adopted else earlier.provenance)
+    header = file.parsed
+    record = replace(record, arch=header.arch, library=header.blas.name, library_version=header.version)
+    return [stored(record_file, record), table]
 
 
-def remove(turn: Turn, common: CommonFacts, ledger: Ledger, twins: Sequence[KeptTable]) -> list[HostPath]:
-    """One table, from each place where it is kept, with its record and any choice of it."""
-    paths = list(dict.fromkeys(path for kept in twins for path in (kept.file.path, kept.record_file) if path))
+def with_kernel_names(record: TableRecord, file: TableFile, build: Build) -> TableRecord:
+    """Add the names of a table's kernels, which can be read only while it fits the installed build."""
+    table = file.parsed
+    is_for_build = table.rows and table.blas is HIPBLASLT and table.version == build.library.version
+    if not is_for_build or build.host.captured or build.check(table).ids != "fit":
+        return record
+    try:
+        kernels, words = names_in(build.index, table)
+    except NotCarried:
+        return record
+    named = {str(number): name for number, name in kernels.items()}
+    return replace(
+        record, kernels=named, words=list(words), identity=record.identity or build.library.identity
+    )
+
+
+def remove(opened: Transaction, plan: Plan, ledger: Ledger, twins: Sequence[TableFile]) -> list[HostPath]:
+    """Remove one table from each place where it is kept, with its record and any choice of it."""
+    paths = list(dict.fromkeys(path for file in twins for path in (file.path, file.record_file) if path))
     for path in paths:
-        if not _is_inside(path, common.state.path):
+        if not _is_inside(path, plan.state.path):
             raise BadInput(
                 f"{path} is a link to {path.resolve()}, which is not ours to remove", "remove the link"
             )
-    files = [replacement(path, None) for path in paths]
-    lines = {name: _without(line, twins[0].file.id) for name, line in ledger.files.items()}
-    if lines != ledger.files:
-        files.append(stored(common.state.ledger, ledger.updated(lines)))
-    changed = turn.replace_all(files)
-    for folder in (path.parent for path in paths if path.parent != common.state.path):
+    writes = [replacement(path, None) for path in paths]
+    records = {name: _without_choice(record, twins[0].id) for name, record in ledger.files.items()}
+    if records != ledger.files:
+        writes.append(stored(plan.state.ledger, ledger.updated(records)))
+    changed = opened.replace_all(writes)
+    for folder in (path.parent for path in paths if path.parent != plan.state.path):
         with contextlib.suppress(OSError):  # the user may have put something else there
             os.rmdir(folder.local)
     return [path for path in changed if path in paths]
 
 
+def now() -> str:
+    """Spell the time as records do. Two tables may be added within one second, and the later one counts."""
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+
+
+def _ledger_with(plan: Plan, pins: Sequence[Pin]) -> list[Replacement]:
+    if not pins:
+        return []
+    ledger = read_ledger(plan.host, plan.state)
+    for target, arch, table_id in pins:
+        record = ledger.record(target.file) or target.record
+        ledger = ledger.updated(
+            {key(target.file): _choosing(record, {**record.choices.tables, arch: table_id})}
+        )
+    return [stored(plan.state.ledger, ledger)]
+
+
+def _without_choice(record: FileRecord, table_id: str) -> FileRecord:
+    return _choosing(
+        record, {arch: other for arch, other in record.choices.tables.items() if other != table_id}
+    )
+
+
+def _choosing(record: FileRecord, ids: Mapping[str, str | None]) -> FileRecord:
+    tables = {arch: table_id for arch, table_id in ids.items() if table_id}
+    return replace(record, choices=replace(record.choices, tables=tables))
+
+
 def _is_inside(path: HostPath, folder: HostPath) -> bool:
-    """Whether no link between the two leads elsewhere."""
+    """Tell whether no link between the two leads elsewhere."""
     if path == folder:
         return True
     return path.resolve() == path.parent.resolve() / path.name and _is_inside(path.parent, folder)
-
-
-def _without(line: Line, table_id: str) -> Line:
-    return _choosing(line, {arch: each for arch, each in line.choices.tables.items() if each != table_id})
-
-
-def _choosing(line: Line, tables: Mapping[str, str]) -> Line:
-    return replace(line, choices=replace(line.choices, tables=dict(tables)))

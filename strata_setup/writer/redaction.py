@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from strata_setup.catalog.table import HEADER_WORD
-from strata_setup.engine import config, installs, variables
+from strata_setup.engine import config, install, variables
 from strata_setup.errors import BadInput
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath, parse_json
@@ -44,7 +44,7 @@ _IMPERSONAL = re.compile(r"(?i)root|strata|rocm|amd|hip|engine|tools|opt|usr|lib
 
 
 def public_text(path: HostPath, data: bytes, *, ours: bool) -> str:
-    """A variable may have named any file as a table."""
+    """Return what a report may hold of a file. A variable may have named any file as a table."""
     text = data.decode(errors="surrogateescape")
     if ours or _SYSTEM_FILE.search(str(path)):
         return text
@@ -63,7 +63,7 @@ def relevant(env: Mapping[str, object]) -> dict[str, object]:
 
 
 def name_hider(host: Host) -> Callable[[str], str]:
-    """Replaces user names in paths: any below /home or Users, and ours wherever it stands as a word."""
+    """Return a function that hides user names in paths: any below /home or Users, and ours anywhere."""
     names = {host.env.get(variable, "") for variable in ("USER", "USERNAME", "LOGNAME", "SUDO_USER")}
     with contextlib.suppress(KeyError, OSError, ImportError):
         names.add(getpass.getuser())
@@ -89,9 +89,9 @@ def _of_config(document: dict[str, Any]) -> dict[str, Any]:
 
 def _of_engine_file(path: HostPath, document: dict[str, Any]) -> dict[str, Any]:
     public = {key: document[key] for key in _ENGINE_KEYS if key in document}
-    if path.name == installs.MANIFEST:
+    if path.name == install.MANIFEST:
         public["files"] = [
-            {"path": each.get("path")} for each in installs.items_of(document.get("files"), dict)
+            {"path": entry.get("path")} for entry in install.items_of(document.get("files"), dict)
         ]
     if isinstance(document.get("engine"), dict):
         public["engine"] = {"pinned": document["engine"].get("pinned")}

@@ -1,155 +1,164 @@
 """Replacing several files so that all are old or all are new, whatever happens meanwhile.
 
-A failure puts back what was replaced. A signal waits until the end. A kill leaves a note of what was under
-way, from which the next run finishes it.
+A failure puts back what was replaced. A signal waits until the end. A kill leaves the intent log, from which
+the next run finishes the write.
 """
 
 import contextlib
 import errno
 import os
-import signal
-import threading
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from strata_setup.errors import SetupError
-from strata_setup.host.machine import Host
+from strata_setup.errors import BadInput, SetupError
+from strata_setup.host import users
 from strata_setup.host.paths import HostPath, digest
+from strata_setup.host.process import uninterrupted
 from strata_setup.host.users import Owner
-from strata_setup.state.unfinished import Step, Unfinished
+from strata_setup.planning import Plan
+from strata_setup.state.ledger import IntentLog, Step
+from strata_setup.state.load import read_intent_log
 from strata_setup.writer import files
 from strata_setup.writer.files import Replacement
 
-_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 
+class Transaction:
+    """A run's access to the state folder and the files that it records. `transaction` opens one."""
 
-class Note(NamedTuple):
-    """Where and how a transaction says that it is under way."""
+    def __init__(self, plan: Plan) -> None:
+        self._host, self._state, self.owner = plan.host, plan.state, new_files_owner(plan)
+        self.finished: list[HostPath] = []  # for a killed run
+        self.finished_an_undo = False
 
-    file: HostPath
-    host: Host
-    is_undo: bool = False
+    def replace_all(self, replacements: Iterable[Replacement], *, is_undo: bool = False) -> list[HostPath]:
+        """Replace files in their order, and return those that changed."""
+        changed = [file for file in replacements if file.old != file.new]
+        steps = [
+            Step(
+                path=str(file.path),
+                outside_root=file.path.tree is not self._host.tree,
+                old_sha256=_digest(file.old),
+                remove=file.new is None,
+            )
+            for file in changed
+        ]
 
+        def log_intent(committed: bool) -> None:
+            log = IntentLog(steps=steps, is_undo=is_undo, committed=committed)
+            with _explained(file := files.stored(self._state.intent_log, log)):
+                files.write_draft(file, self.owner)
+                files.put_in_place(file.path, remove=False)
 
-class Finished(NamedTuple):
-    paths: list[HostPath]
-    is_complete: bool
+        if changed:
+            try:
+                replace_all(changed, self.owner, log_intent)
+            finally:
+                self._drop_intent_log()
+        return [file.path for file in changed]
+
+    def finish_killed_run(self) -> None:
+        """Complete what a killed run had committed to, but for files that have changed since.
+
+        An undo stops at such a file. Its records come last, so that they then still tell what to take back.
+        """
+        log = read_intent_log(self._state) or IntentLog(steps=[])
+        self.finished_an_undo = log.is_undo and log.committed
+        for step in log.steps if log.committed else ():
+            file = files.replacement(step.file(self._host), None)
+            is_waiting = file.old is not None if step.remove else os.path.exists(files.draft_name(file.path))
+            if is_waiting and _digest(file.old) == step.old_sha256:
+                with _explained(file):
+                    files.put_in_place(file.path, remove=step.remove)
+                self.finished += [] if file.path in (self._state.ledger, self._state.journal) else [file.path]
+            elif is_waiting and log.is_undo:
+                self.finished_an_undo = False
+                break
+        for step in log.steps:
+            files.drop_draft(step.file(self._host))
+        self._drop_intent_log()
+
+    def _drop_intent_log(self) -> None:
+        """Remove the intent log. It goes last: while a draft is left, something must say where."""
+        files.drop_draft(self._state.intent_log)
+        with contextlib.suppress(OSError):
+            os.unlink(self._state.intent_log.local)
 
 
 @contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Signals that would end us take effect only afterwards."""
-    if threading.current_thread() is not threading.main_thread():  # which alone is interrupted
-        yield
-        return
-    received: list[int] = []
-    numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
-    handlers = {number: handler for number in numbers if (handler := signal.getsignal(number)) is not None}
-    try:
-        for number in handlers:
-            signal.signal(number, lambda number, _: received.append(number))
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for number in dict.fromkeys(received):
-            signal.raise_signal(number)
+def transaction(plan: Plan, others: Iterable[HostPath] = ()) -> Iterator[Transaction]:
+    """Take the locks, hold back signals, and finish what a killed run left. Read what you replace in here.
+
+    `others` are the files outside the state folder that are to change.
+    """
+    opened = Transaction(plan)
+    with (
+        files.locked(plan.state.path, opened.owner, [path.resolve().parent for path in others]),
+        uninterrupted(),
+    ):
+        opened.finish_killed_run()
+        yield opened
 
 
-def replace_all(replacements: Sequence[Replacement], owner: Owner | None, note: Note | None = None) -> None:
-    """In their order. One file alone needs no note."""
+def new_files_owner(plan: Plan) -> Owner | None:
+    """Say who gets the new files. Raises `BadInput` if this run may not write."""
+    is_inside = plan.options.state_dir and plan.state.path.tree is plan.host.tree
+    if not plan.host.live and not is_inside:
+        raise BadInput(
+            "writing under --root needs a --state-dir inside it, where the target will find its tables",
+            "add --state-dir ROOT/var/lib/strata-setup",
+        )
+    config = plan.discovered[0].config
+    return users.owner_of_new_files(plan.host, config.path if config else None)
+
+
+def replace_all(
+    replacements: Sequence[Replacement],
+    owner: Owner | None,
+    log_intent: Callable[[bool], None] = lambda committed: None,
+) -> None:
+    """Replace files in their order, or none of them. Files that no record tells of need no intent log."""
     files.validate(replacements)
     done: list[Replacement] = []
     with uninterrupted():
         try:
-            _leave_note(note, replacements, owner, committed=False)
-            for each in replacements:
-                with _explained(each):
-                    files.write_draft(each, owner)
-            _leave_note(note, replacements, owner, committed=True)
-            for each in replacements:  # first all, so that hardly ever anything needs to be put back
-                _require_unchanged(each)
-            for each in replacements:
-                _require_unchanged(each)
-                with _explained(each):
-                    files.put_in_place(each.path, remove=each.new is None)
-                done.append(each)
+            log_intent(False)
+            for file in replacements:
+                with _explained(file):
+                    files.write_draft(file, owner)
+            log_intent(True)
+            for file in replacements:  # first all, so that hardly ever anything needs to be put back
+                _require_unchanged(file)
+            for file in replacements:
+                _require_unchanged(file)
+                with _explained(file):
+                    files.put_in_place(file.path, remove=file.new is None)
+                done.append(file)
         except BaseException:
             _put_back(done, owner)
             raise
         finally:
-            _clear([each.path for each in replacements], note.file if note else None)
-
-
-def finish(unfinished: Unfinished, note: Note) -> Finished:
-    """Complete what a killed run had committed to, but for files that have changed since.
-
-    An undo stops at such a file. Its records come last, so that they then still tell what to take back.
-    """
-    done, is_complete = [], unfinished.committed
-    for step in unfinished.steps if unfinished.committed else ():
-        file = files.replacement(step.file(note.host), None)
-        is_waiting = file.old is not None if step.remove else os.path.exists(files.draft_name(file.path))
-        if is_waiting and _digest(file.old) == step.old_sha256:
-            with _explained(file):
-                files.put_in_place(file.path, remove=step.remove)
-            done.append(file.path)
-        elif is_waiting and unfinished.is_undo:
-            is_complete = False
-            break
-    _clear([step.file(note.host) for step in unfinished.steps], note.file)
-    return Finished(done, is_complete)
-
-
-def _leave_note(
-    note: Note | None, replacements: Sequence[Replacement], owner: Owner | None, *, committed: bool
-) -> None:
-    if not note:
-        return
-    steps = [
-        Step(
-            path=str(each.path),
-            outside_root=each.path.tree is not note.host.tree,
-            old_sha256=_digest(each.old),
-            remove=each.new is None,
-        )
-        for each in replacements
-    ]
-    file = files.stored(note.file, Unfinished(steps=steps, is_undo=note.is_undo, committed=committed))
-    with _explained(file):
-        files.write_draft(file, owner)
-        files.put_in_place(file.path, remove=False)
+            for file in replacements:
+                files.drop_draft(file.path)
 
 
 def _put_back(done: Sequence[Replacement], owner: Owner | None) -> None:
-    for each in (each._replace(old=each.new, new=each.old) for each in reversed(done)):
+    for file in (file._replace(old=file.new, new=file.old) for file in reversed(done)):
         with contextlib.suppress(OSError):
-            files.write_draft(each, owner)
-            files.put_in_place(each.path, remove=each.new is None)
+            files.write_draft(file, owner)
+            files.put_in_place(file.path, remove=file.new is None)
 
 
-def _clear(paths: Sequence[HostPath], note_file: HostPath | None) -> None:
-    """The note goes last: while a draft is left, something must say where."""
-    for path in paths:
-        files.drop_draft(path)
-    if note_file:
-        files.drop_draft(note_file)
-        with contextlib.suppress(OSError):
-            os.unlink(note_file.local)
-
-
-def _require_unchanged(each: Replacement) -> None:
-    if files.replacement(each.path, None).old != each.old:
-        raise SetupError(f"{each.path} was saved by someone else just now. Nothing was changed", "run again")
+def _require_unchanged(file: Replacement) -> None:
+    if files.replacement(file.path, None).old != file.old:
+        raise SetupError(f"{file.path} was saved by someone else just now. Nothing was changed", "run again")
 
 
 @contextlib.contextmanager
-def _explained(each: Replacement) -> Iterator[None]:
+def _explained(file: Replacement) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         cause = "it is a mount point" if error.errno == errno.EBUSY else error.strerror
-        raise SetupError(f"cannot write {each.path}: {cause}. Nothing was changed", each.fix) from error
+        raise SetupError(f"cannot write {file.path}: {cause}. Nothing was changed", file.fix) from error
 
 
 def _digest(data: bytes | None) -> str | None:

@@ -1,150 +1,196 @@
 """Taking the last write back."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from strata_setup.engine import variables
+from strata_setup.engine.config import config_files, read_config
+from strata_setup.engine.log_reader import read_log
 from strata_setup.engine.variables import SWITCH
-from strata_setup.facts.common import CommonFacts
+from strata_setup.errors import UNDO, BadInput
 from strata_setup.findings import Finding, note
-from strata_setup.fixes import UNDO
-from strata_setup.host.paths import HostPath
-from strata_setup.state.journal import Entry, Journal, ledger_after, read_journal, read_ledger
-from strata_setup.state.ledger import Ledger, Line, key
+from strata_setup.host.paths import HostPath, digest, parse_json
+from strata_setup.listener import Listener
+from strata_setup.planning import Plan
+from strata_setup.state.ledger import Edit, FileRecord, Journal, JournalEntry, Ledger, Member, key
+from strata_setup.state.load import read_journal, read_ledger
 from strata_setup.writer.changes import Change, paths_of
-from strata_setup.writer.files import Replacement, stored
-from strata_setup.writer.reverting import reverted
-from strata_setup.writer.turn import take_turn, writing_as
+from strata_setup.writer.files import Replacement, replacement, stored
+from strata_setup.writer.jsonedit import revert
+from strata_setup.writer.transaction import new_files_owner, transaction
 
-Writes = list[list[Entry]]
-
-
-class Undone(NamedTuple):
-    changes: Sequence[Change] = ()
-    findings: Sequence[Finding] = ()
+Writes = list[list[JournalEntry]]
+_WITHOUT_IT = "repair that, or take back only another config with --config"
 
 
-def undo(common: CommonFacts, wrote: Callable[[Sequence[HostPath]], None]) -> Undone:
-    writing_as(common)
-    nothing = Undone(
-        findings=[note("nothing-to-undo", f"{common.state.path} has no record of such a write.")]
-    )
-    known = [entry.file(common.host) for write in read_journal(common.state) for entry in write]
-    if not known and not common.unfinished:
-        return nothing
-    with take_turn(common, known) as turn:
-        wrote(turn.finished)
-        if turn.finished_an_undo:
-            return Undone([], [note("write-unfinished", "An undo that had been killed is now finished.")])
-        writes = read_journal(common.state)
-        at = next((at for at in reversed(range(len(writes))) if _is_meant(common, writes[at])), None)
-        passed_over = list(_later_outputs(common, writes if at is None else writes[at + 1 :]))
+def take_back(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
+    """Take back the last write to the files that the options mean. The plan needs no targets."""
+    new_files_owner(plan)
+    nothing = note("nothing-to-undo", f"{plan.state.path} has no record of such a write.")
+    known = [entry.file(plan.host) for write in read_journal(plan.host, plan.state) for entry in write]
+    if not known and not plan.unfinished:
+        return [], [nothing]
+    with transaction(plan, known) as opened:
+        listener.wrote(opened.finished)
+        if opened.finished_an_undo:
+            return [], [note("write-unfinished", "An undo that had been killed is now finished.")]
+        writes = read_journal(plan.host, plan.state)
+        at = next((at for at in reversed(range(len(writes))) if _is_meant(plan, writes[at])), None)
+        findings = list(_later_outputs(plan, writes if at is None else writes[at + 1 :]))
         if at is None:
-            return Undone([], [*nothing.findings, *passed_over])
-        outcomes, books = _take_back(common, writes, at)
-        undone = [each for each in outcomes if isinstance(each, Change)]
-        turn.replace_all([*(change.file for change in undone), *books], is_undo=True)
-        wrote(paths_of(undone))
-    findings = [*passed_over, *(each for each in outcomes if isinstance(each, Finding))]
+            return [], [nothing, *findings]
+        outcomes, records = _undo_of(plan, writes, at)
+        undone = [outcome for outcome in outcomes if isinstance(outcome, Change)]
+        opened.replace_all([*(change.file for change in undone), *records], is_undo=True)
+        listener.wrote(paths_of(undone))
+    findings += [outcome for outcome in outcomes if isinstance(outcome, Finding)]
     if not any(entry.edits or entry.sha256 for entry in writes[at]):
         findings.append(
             note("choice-undone", "That write changed only a remembered choice, which is taken back.")
         )
-    return Undone(undone, findings)
+    return undone, findings
 
 
-def _named(common: CommonFacts) -> list[HostPath] | None:
-    """Where options name an engine, a config or an output, only its files count."""
-    if common.output:
-        return [common.output]
-    if not (common.options.engine or common.options.config):
+def _named_files(plan: Plan) -> list[HostPath] | None:
+    """Return the files of the engine, config or output that the options name; None if they name none."""
+    if plan.output:
+        return [plan.output]
+    if not (plan.options.engine or plan.options.config):
         return None
-    return [each.config.path if each.config else common.state.env_file for each in common.launchers]
+    return [target.config.path if target.config else plan.state.env_file for target in plan.discovered]
 
 
-def _is_named(common: CommonFacts, entry: Entry) -> bool:
-    named = _named(common)
-    return named is None or any(map(entry.file(common.host).same, named))
+def _is_named(plan: Plan, entry: JournalEntry) -> bool:
+    named = _named_files(plan)
+    return named is None or any(map(entry.file(plan.host).same, named))
 
 
-def _is_meant(common: CommonFacts, write: Sequence[Entry]) -> bool:
+def _is_meant(plan: Plan, write: Sequence[JournalEntry]) -> bool:
     if settings := [entry for entry in write if entry.kind != "copy"]:
-        return any(_is_named(common, entry) for entry in settings)
-    # The first release could write copies alone.
-    tunings = [each.engine.tuning for each in common.launchers if each.engine]
-    return _named(common) is None or any(entry.file(common.host).parent in tunings for entry in write)
+        return any(_is_named(plan, entry) for entry in settings)
+    tunings = [target.engine.tuning for target in plan.discovered if target.engine]  # it wrote copies alone
+    return _named_files(plan) is None or any(entry.file(plan.host).parent in tunings for entry in write)
 
 
-def _later_outputs(common: CommonFacts, writes: Writes) -> Iterator[Finding]:
-    """The journal does not say which engine an env file was written for."""
-    files = [entry.file(common.host) for write in writes for entry in write if entry.kind == "env"]
-    for file in files[-1:] if not common.output else ():
+def _later_outputs(plan: Plan, writes: Writes) -> Iterator[Finding]:
+    """Tell of a later write to an env file: the journal does not say which engine that was for."""
+    env_files = [entry.file(plan.host) for write in writes for entry in write if entry.kind == "env"]
+    for file in env_files[-1:] if not plan.output else ():
         message = f"A later write went to {file}, which stays as it is."
-        yield note("undo-skipped", message, UNDO.plus("--output", file.local))
+        yield note("undo-skipped", message, UNDO.plus("--output", file.argument))
 
 
-def _take_back(
-    common: CommonFacts, writes: Writes, at: int
-) -> tuple[list[Change | Finding], list[Replacement]]:
-    """Settings go back first, so that none ever names a copy that is gone."""
-    host, ledger = common.host, read_ledger(common.host, common.state)
-    chosen = [entry for entry in writes[at] if entry.kind != "copy" and _is_named(common, entry)]
+def _undo_of(plan: Plan, writes: Writes, at: int) -> tuple[list[Change | Finding], list[Replacement]]:
+    """Work out the undo of one write. Settings go back first, so that none ever names a copy that is gone."""
+    host, ledger = plan.host, read_ledger(plan.host, plan.state)
+    chosen = [entry for entry in writes[at] if entry.kind != "copy" and _is_named(plan, entry)]
     staying = [entry for entry in writes[at] if entry not in chosen]
     if all(entry.kind == "copy" for entry in staying):
         copies, staying = staying, []
     else:  # the copies of this write serve another of its configs too
         copies = []
     remaining = [write for write in (*writes[:at], staying, *writes[at + 1 :]) if write]
-    earlier = ledger_after(host, writes[:at])
-    released = [name for entry in chosen for name in (entry.line_after.copies if entry.line_after else ())]
-    ledger = ledger.updated(
-        {key(entry.file(host)): _line_before(common, entry, ledger, earlier) for entry in chosen}
-    )
-    outcomes = [each for entry in reversed(chosen) for each in reverted(host, entry)]
-    needed, is_shared = _needed_copies(ledger, remaining), _others_look_in_tuning(common, chosen)
-    for entry in (*copies, *_left_over(common, released, ledger, [*remaining, copies])):
+    released = [name for entry in chosen if entry.record_after for name in entry.record_after.copies]
+    ledger = ledger.updated({key(entry.file(host)): _record_before(plan, entry, ledger) for entry in chosen})
+    outcomes = [outcome for entry in reversed(chosen) for outcome in _revert(plan, entry)]
+    needed, is_shared = _needed_copies(ledger, remaining), _others_look_in_tuning(plan, chosen)
+    for entry in (*copies, *_left_over(plan, released, ledger, [*remaining, copies])):
         name = key(entry.file(host))
         is_replacement = entry.before is not None  # of an earlier copy, which then serves as it did before
         if is_replacement or not chosen or not (name in needed or is_shared):
-            outcomes += reverted(host, entry)
-            ledger = ledger.updated({name: _line_before(common, entry, ledger, earlier)})
+            outcomes += _revert(plan, entry)
+            ledger = ledger.updated({name: _record_before(plan, entry, ledger)})
     return outcomes, [
-        stored(common.state.ledger, ledger),
-        stored(common.state.journal, Journal(writes=remaining)),
+        stored(plan.state.ledger, ledger),
+        stored(plan.state.journal, Journal(writes=remaining)),
     ]
 
 
 def _needed_copies(ledger: Ledger, writes: Writes) -> set[str]:
-    """By any file now, or after a further undo."""
-    lines = [*ledger.files.values(), *(entry.line_before for write in writes for entry in write)]
-    return {name for line in lines if line for name in line.copies}
+    """Return the copies that any file needs now, or after a further undo."""
+    records = [*ledger.files.values(), *(entry.record_before for write in writes for entry in write)]
+    return {name for record in records if record for name in record.copies}
 
 
-def _others_look_in_tuning(common: CommonFacts, chosen: Sequence[Entry]) -> bool:
-    """A config that the user has copied or renamed needs our copies too, and the ledger does not know it."""
-    undone = [entry.file(common.host) for entry in chosen if entry.kind == "config"]
-    beside = (file for config in undone for file in config.parent.glob("strata-*.json"))
+def _others_look_in_tuning(plan: Plan, chosen: Sequence[JournalEntry]) -> bool:
+    """Tell whether a config that the user has copied or renamed needs our copies.
+
+    The ledger does not know.
+    """
+    undone = [entry.file(plan.host) for entry in chosen if entry.kind == "config"]
+    beside = (file for config in undone for file in config_files(config.parent))
     others = (file.peek_json().get("env") for file in beside if not any(map(file.same, undone)))
     return any(variables.switch({SWITCH: str(env.get(SWITCH))}) for env in others if isinstance(env, dict))
 
 
-def _left_over(common: CommonFacts, names: Sequence[str], ledger: Ledger, writes: Writes) -> Iterator[Entry]:
-    """Copies whose own write has been taken back, and which stayed for the sake of the files now undone."""
-    journaled = {key(entry.file(common.host)) for write in writes for entry in write}
+def _left_over(plan: Plan, names: Sequence[str], ledger: Ledger, writes: Writes) -> Iterator[JournalEntry]:
+    """Yield the copies whose own write has been taken back, and which stayed for the files now undone."""
+    journaled = {key(entry.file(plan.host)) for write in writes for entry in write}
     for name in dict.fromkeys(names):
-        if name not in journaled and (line := ledger.files.get(name)):
-            is_outside = common.host.path(name).tree is not common.host.tree
-            yield Entry(path=name, kind="copy", outside_root=is_outside, sha256=line.sha256, line_after=line)
+        if name not in journaled and (record := ledger.files.get(name)):
+            is_outside = plan.host.path(name).tree is not plan.host.tree
+            yield JournalEntry(path=name, kind="copy", outside_root=is_outside, sha256=record.sha256)
 
 
-def _line_before(common: CommonFacts, entry: Entry, ledger: Ledger, earlier: Ledger) -> Line | None:
-    """A table that `tables use` chose stays chosen: no write made that choice."""
-    file = entry.file(common.host)
-    line, now = entry.line_before if entry.line_after else earlier.line(file), ledger.line(file)
+def _record_before(plan: Plan, entry: JournalEntry, ledger: Ledger) -> FileRecord | None:
+    """Return a file's record after the undo. What `tables use` chose stays chosen: no write chose it."""
+    now = ledger.record(entry.file(plan.host))
     pins = now.choices.tables if now else {}
-    if not line and not pins:
+    running = _start_with_a_table(plan, entry)
+    if not (entry.record_before or pins or running):
         return None
-    line = line or Line(kind=entry.kind)
-    return replace(line, choices=replace(line.choices, tables=pins))
+    record = entry.record_before or FileRecord(kind=entry.kind)
+    choices = replace(record.choices, tables=pins)
+    return replace(record, choices=choices, outdated_start=running or record.outdated_start)
+
+
+def _start_with_a_table(plan: Plan, entry: JournalEntry) -> str | None:
+    """Mark a config's last start if it loaded a table: while that engine runs on, its log looks current."""
+    with contextlib.suppress(BadInput):
+        config = read_config(plan.host, entry.file(plan.host)) if entry.edits else None
+        if config and config.log and (start := read_log(config.log)).enabled:
+            return start.mark
+    return None
+
+
+def _revert(plan: Plan, entry: JournalEntry) -> Iterator[Change | Finding]:
+    """Yield what taking back one entry does to its file."""
+    if not entry.edits and not entry.sha256:
+        return
+    file = replacement(entry.file(plan.host), None)._replace(fix=_WITHOUT_IT)
+    if file.old is None:
+        yield note("undo-skipped", f"{file.path} is gone.")
+    elif entry.kind == "config":
+        yield from _revert_config(file, entry.edits)
+    elif digest(file.old) != entry.sha256:
+        yield note("undo-skipped", f"{file.path} changed since our write, and stays as it is.")
+    elif not entry.backup:
+        text = None if entry.before is None else entry.before.encode(errors="surrogateescape")
+        yield Change(file._replace(new=text), entry.kind)
+    elif (backup := replacement(file.path.parent / entry.backup, None)).old is None:
+        message = f"{file.path} stays as it is: its earlier text was in {backup.path}, which is gone."
+        yield note("undo-skipped", message)
+    else:
+        yield Change(file._replace(new=backup.old), entry.kind, restores=True)
+        yield Change(backup, "backup")
+
+
+def _revert_config(file: Replacement, edits: Sequence[Edit]) -> Iterator[Change | Finding]:
+    try:
+        text = file.path.read_text()
+        is_object = isinstance(parse_json(text, file.path), dict)
+    except BadInput as error:
+        raise BadInput(str(error), _WITHOUT_IT) from None
+    new_text, undone, changed = revert(text, edits) if is_object else (text, [], list(edits))
+    if undone:
+        backwards = [
+            Edit(keys=edit.keys, before=Member(json.dumps(edit.after), 0), after=edit.old) for edit in undone
+        ]
+        yield Change(file._replace(old=text.encode(), new=new_text.encode()), "config", backwards)
+    if left := [".".join(edit.keys) for edit in changed if edit.after != {}]:
+        yield note(
+            "undo-skipped", f"{file.path}: {', '.join(left)} changed since our write, and stays as it is."
+        )

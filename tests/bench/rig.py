@@ -15,12 +15,14 @@ from unittest import mock
 
 import psutil
 
-from strata_setup.actions.bench import BenchRequest, bench
+from strata_setup.actions.bench import bench
 from strata_setup.actions.configure import write
-from strata_setup.actions.listener import Listener
-from strata_setup.actions.planning import plan_for
+from strata_setup.benchmark.request import BenchRequest
 from strata_setup.host.machine import Host
+from strata_setup.listener import Listener
 from strata_setup.options import Options
+from strata_setup.planning import plan_for
+from strata_setup.state.results import Benchmark
 from tests.support.hosts import CHECKOUT, CONFIG, NEW_ENGINE, STATE, FakeHost
 
 STANDIN = Path(__file__).with_name("standin.py")
@@ -83,7 +85,7 @@ class Rig(FakeHost):
 
     def bench(self, request=QUICK, *, options=None, listener=None, **knobs):
         with mock.patch.dict(os.environ, self.knobs(**knobs)):
-            return bench(self.options(**options or {}), BenchRequest(**request), listener)
+            return bench(self.options(**options or {}), BenchRequest(**request), listener or Listener())
 
     def plan(self, **options):
         return plan_for(self.options(**options))
@@ -92,7 +94,7 @@ class Rig(FakeHost):
         return write(self.plan(**options), Listener())
 
     def evidence(self):
-        return [each.level for each in self.plan().configs[0].evidence.values()]
+        return [card.evidence for card in self.plan().targets[0].cards]
 
     def recorded(self, key):
         lines = self.record.read_text().split("\n")[:-1] if self.record.exists() else []  # whole ones only
@@ -126,18 +128,22 @@ class Rig(FakeHost):
                 server.kill()
 
 
+def comparison(benched):
+    return next((item for item in benched.items if isinstance(item, Benchmark)), None)
+
+
 def gains(benched):
-    return [(row.tokens, row.gain) for row in benched.result.prompt]
+    return [(row.tokens, row.gain) for row in comparison(benched).prompt]
 
 
 def verdicts(benched):
-    info = benched.outcome.more["bench"]
+    info = benched.keys["bench"]
     return [row["verdict"] for row in (*info["prompt"], info["decode"]) if row]
 
 
 def said(benched):
     """The findings, by their codes."""
-    return {each.code: f"{each.message} {each.fix}" for each in benched.outcome.findings}
+    return {finding.code: f"{finding.message} {finding.fix}" for finding in benched.findings}
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def test_the_server_ends_even_if_we_are_killed(rig):
         wait_for(lambda: rig.recorded("hanging"))
         process.kill()
     ((_, engine),) = rig.recorded("pids")
-    wait_for(lambda: [each.pid for each in rig.survivors()] == [engine])
+    wait_for(lambda: [process.pid for process in rig.survivors()] == [engine])
     rig.survivors()[0].kill()  # a real one has the kernel end it with its server
     wait_for(lambda: not rig.survivors())
     (folder,) = (rig.root.parent / "tmp").iterdir()

@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from strata_setup.actions.bench import BenchListener
-from strata_setup.benchmark import measure, own_server, processes
-from strata_setup.benchmark.failures import ServerFailed, WrongArm
+from strata_setup.benchmark import measure, server
+from strata_setup.benchmark.errors import ServerFailed, WrongArm
 from strata_setup.errors import Exit
+from strata_setup.listener import Listener
 from tests.bench.rig import GAIN, RESULTS, gains
 from tests.support.hosts import LT, SECRET
 
@@ -71,14 +71,13 @@ def test_a_server_that_hangs_is_given_up(rig, monkeypatch):
     monkeypatch.setattr(measure, "SLOWEST_SPEED", 10**6)
     with pytest.raises(ServerFailed, match="no reply to /v1/chat/completions within 1 seconds"):
         rig.bench(fault="hang")
-    monkeypatch.setattr(own_server, "LOAD_SECONDS", 0.5)
+    monkeypatch.setattr(server, "LOAD_SECONDS", 0.5)
     with pytest.raises(ServerFailed, match="was not ready within"):
         rig.bench(health={"loaded": False})
 
 
 def test_a_server_that_is_slow_to_load_and_will_not_stop_is_killed_with_its_engine(rig, monkeypatch):
-    monkeypatch.setattr(processes, "ASKED_SECONDS", 0.1)
-    monkeypatch.setattr(processes, "HURRIED_SECONDS", 0.1)
+    monkeypatch.setattr(server, "PATIENCE", server.PATIENCE._replace(asked=0.1, terminated=0.1))
     assert gains(rig.bench(deaf=True, load=0.3, table=GAIN)) == [(512, 1.5)]
     assert len(rig.recorded("pids")) == 2
     assert rig.recorded("stopped") == []
@@ -86,7 +85,7 @@ def test_a_server_that_is_slow_to_load_and_will_not_stop_is_killed_with_its_engi
 
 
 def test_the_server_stops_cleanly_though_we_were_started_with_sigint_ignored(rig, monkeypatch):
-    monkeypatch.setattr(processes, "ASKED_SECONDS", 3)
+    monkeypatch.setattr(server, "PATIENCE", server.PATIENCE._replace(asked=3))
     before = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         rig.bench()
@@ -97,9 +96,10 @@ def test_the_server_stops_cleanly_though_we_were_started_with_sigint_ignored(rig
 
 
 def test_a_program_that_calls_us_need_not_handle_sigterm(rig):
-    class Watching(BenchListener):
-        def progress(self, stage, detail):
-            signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
+    class Watching(Listener):
+        def progress(self, stage, detail=""):
+            if stage:
+                signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
 
     before = signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:

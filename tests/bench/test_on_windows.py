@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from strata_setup.actions.bench import BenchListener, BenchRequest, bench
-from strata_setup.benchmark import processes
-from strata_setup.benchmark.failures import Refused, ServerFailed
+from strata_setup.actions.bench import bench
+from strata_setup.benchmark import server
+from strata_setup.benchmark.errors import BenchRefused, ServerFailed
+from strata_setup.benchmark.request import BenchRequest
+from strata_setup.listener import Listener
 from strata_setup.options import Options
 from tests.bench.rig import STANDIN, Rig, said, verdicts
 from tests.support.hosts import NEW_ENGINE
@@ -25,8 +27,8 @@ def store(tmp_path, monkeypatch):
     store, temporary = Rig(tmp_path / "R&D größe/Strata"), tmp_path / "t&mp"
     temporary.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    monkeypatch.setattr(processes, "ASKED_SECONDS", 2)  # under Wine, Ctrl+Break may reach nobody
-    monkeypatch.setattr(processes, "HURRIED_SECONDS", 1)
+    # Under Wine, Ctrl+Break may reach nobody.
+    monkeypatch.setattr(server, "PATIENCE", server.PATIENCE._replace(asked=2, terminated=1))
     monkeypatch.setenv("LOCALAPPDATA", str(store.root.parent))
     monkeypatch.setenv("APPDATA", str(tmp_path / "Roaming"))
     monkeypatch.setenv("STANDIN_HIPBLASLT_VERSION", "100500")
@@ -54,7 +56,7 @@ def checkout(store):
 
 def run(store, monkeypatch, listener=None, **knobs):
     monkeypatch.setenv("STANDIN", json.dumps({"record": str(store.record), **knobs}))
-    return bench(Options(), BenchRequest([512]), listener)
+    return bench(Options(), BenchRequest([512]), listener or Listener())
 
 
 @pytest.mark.parametrize("install", [packaged, checkout])
@@ -73,12 +75,12 @@ def test_a_server_that_dies_leaves_no_engine(store, monkeypatch):
 
 
 def test_ctrl_c_ends_a_server_that_will_not_stop_and_meanwhile_no_other_starts(store, monkeypatch):
-    class Interrupting(BenchListener):
-        def progress(self, stage, detail):
+    class Interrupting(Listener):
+        def progress(self, stage, detail=""):
             if detail:
                 assert len(store.survivors()) == 2
-                with pytest.raises(Refused, match="a Strata server"):
-                    bench(Options(), BenchRequest())
+                with pytest.raises(BenchRefused, match="a Strata server"):
+                    bench(Options(), BenchRequest(), Listener())
                 raise KeyboardInterrupt
 
     checkout(store)

@@ -5,10 +5,11 @@ import shutil
 
 import pytest
 
-from strata_setup.actions.bench import BenchListener, can_bench
-from strata_setup.benchmark.failures import Refused, WrongArm
+from strata_setup.actions.bench import can_bench
+from strata_setup.benchmark.errors import BenchRefused, WrongArm
 from strata_setup.errors import Exit
-from tests.bench.rig import GAIN, LOG, RESULTS, STANDIN, gains, said, verdicts
+from strata_setup.listener import Listener
+from tests.bench.rig import GAIN, LOG, RESULTS, STANDIN, comparison, gains, said, verdicts
 from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE, RB, SECRET, STORE, SWITCH
 
 GFX1030_ROCBLAS = "5.6.0.8d1ae90e"
@@ -16,7 +17,7 @@ GFX1030_ROCBLAS = "5.6.0.8d1ae90e"
 
 def test_a_gain_is_measured_past_the_cache_and_the_slow_first_prompts(rig):
     benched = rig.bench({}, table=GAIN)
-    info = benched.outcome.more["bench"]
+    info = benched.keys["bench"]
     assert info["prompt"] == [
         {
             "tokens": tokens,
@@ -29,10 +30,10 @@ def test_a_gain_is_measured_past_the_cache_and_the_slow_first_prompts(rig):
     ]
     assert info["decode"]["plain"]["median"] == 80.0
     assert info["decode"]["verdict"] == "same"
-    assert benched.outcome.exit_code == Exit.OK
+    assert benched.exit_code == Exit.OK
     assert list(said(benched)) == ["bench-not-in-use"]
     sent, texts = rig.recorded("tokens"), rig.recorded("text")
-    assert sum(0.92 * 16384 < each < 1.04 * 16384 for each in sent) == 12
+    assert sum(0.92 * 16384 < size < 1.04 * 16384 for size in sent) == 12
     assert texts[2:20] == texts[20:], "both arms get the same prompts"
     assert len(rig.recorded("stopped")) == 2
 
@@ -68,7 +69,7 @@ def test_it_leaves_no_trace_and_copies_no_secret(rig, monkeypatch):
         assert copy["cwd"] == CHECKOUT
         assert copy["env"]["STRATA_IO_THREADS"] == "8"
         assert not {"host", "before_load", "expert_profile_save"} & set(copy)
-    everything = rig.record.read_text() + (rig / RESULTS).read_text() + json.dumps(benched.outcome.more)
+    everything = rig.record.read_text() + (rig / RESULTS).read_text() + json.dumps(benched.keys)
     assert SECRET not in everything
     assert "hf_private" not in everything
     assert {env["PYTHONDONTWRITEBYTECODE"] + env["STRATA_KEEP_LEFTOVERS"] for env in rig.recorded("env")} == {
@@ -79,7 +80,7 @@ def test_it_leaves_no_trace_and_copies_no_secret(rig, monkeypatch):
 def test_a_loss_comes_with_the_command_that_turns_the_table_off(rig):
     benched = rig.bench(table={"speed": 1500, "decode": 70})
     assert verdicts(benched) == ["faster", "slower"]
-    assert benched.outcome.exit_code == Exit.OK
+    assert benched.exit_code == Exit.OK
     assert list(said(benched)) == ["bench-slower"]
     assert "slower at decoding (-12%), though faster at 512 (+50%)" in said(benched)["bench-slower"]
     assert "strata-setup configure --write-env --off --root" in said(benched)["bench-slower"]
@@ -101,7 +102,7 @@ def test_no_gain_comes_with_its_cause(rig, knobs, cause):
 
 
 def test_scatter_brings_more_requests_but_no_more_samples(rig):
-    row = rig.bench(scatter=0.1, table={"speed": 1300}).result.prompt[0]
+    row = comparison(rig.bench(scatter=0.1, table={"speed": 1300})).prompt[0]
     assert row.verdict == "faster"
     assert len(row.plain.samples) == 5
     assert len(row.table.samples) == 5
@@ -118,9 +119,9 @@ def test_a_gain_that_drowns_in_scatter_is_said_to_be_unclear(rig):
 @pytest.mark.parametrize("knobs", [{}, {"pause_first": False}])
 def test_a_request_that_the_driver_paused_is_replaced(rig, knobs):
     benched = rig.bench(plain={"pause_at": [7, 14], **knobs}, table=GAIN)
-    assert benched.result.prompt[0].plain.samples == 5 * [1000.0]
-    assert benched.result.decode.plain.samples == 5 * [80.0]
-    assert benched.result.prompt[0].plain.requests == benched.result.decode.plain.requests == 5
+    assert comparison(benched).prompt[0].plain.samples == 5 * [1000.0]
+    assert comparison(benched).decode.plain.samples == 5 * [80.0]
+    assert comparison(benched).prompt[0].plain.requests == comparison(benched).decode.plain.requests == 5
     assert "bench-discarded" in said(benched)
 
 
@@ -132,14 +133,14 @@ def test_pauses_too_short_to_matter_spoil_nothing(rig):
 
 def test_sizes_fit_the_context(rig):
     benched = rig.bench({}, context=8192)
-    assert [row.tokens for row in benched.result.prompt] == [4096, 7680]
+    assert [row.tokens for row in comparison(benched).prompt] == [4096, 7680]
     assert "16384 tokens do not fit the context of 8192" in said(benched)["bench-context"]
 
 
 def test_a_model_that_writes_nothing_still_has_its_prompts_compared(rig):
     benched = rig.bench({"tokens": [512], "runs": 2}, writes=1, table=GAIN)
     assert verdicts(benched) == ["faster"]
-    assert benched.result.decode is None
+    assert comparison(benched).decode is None
     assert {"bench-no-decode", "bench-few-runs"} <= set(said(benched))
 
 
@@ -153,13 +154,13 @@ def test_rocblas_gets_short_prompts_and_both_arms_the_fp16_route(bare):
 def test_two_rocblas_tables_that_are_not_written_yet_share_a_folder(bare):
     bare.cards("6900xt", "6700xt").rocm(hipblaslt=None, rocblas=GFX1030_ROCBLAS).install(gpu=[0, 1])
     bare.table(f"{CHECKOUT}/tools/hip", "gfx1031", GFX1030_ROCBLAS)
-    assert bare.bench(table=GAIN).result.archs == ["gfx1030", "gfx1031"]
+    assert comparison(bare.bench(table=GAIN)).archs == ["gfx1030", "gfx1031"]
     assert bare.recorded("config")[1]["env"][RB].endswith("tables")
 
 
 def test_two_hipblaslt_tables_must_be_written_first(bare):
     bare.cards("7900xtx", "r9700").rocm().install(gpu=[0, 1])
-    with pytest.raises(Refused, match="only once they are written") as failure:
+    with pytest.raises(BenchRefused, match="only once they are written") as failure:
         bare.bench()
     assert failure.value.fix == "strata-setup configure --write-env"
 
@@ -168,7 +169,7 @@ def test_the_result_is_for_the_cards_that_the_engine_used(bare):
     bare.cards("7900xtx", "r9700").rocm().install().write()
     table = f"{CHECKOUT}/engine/tuning/gfx1100-hipblaslt-100202.txt"
     benched = bare.bench(packaged=table, log=["strata generate: GPU 0: AMD Radeon (gfx1100)"])
-    assert benched.result.archs == ["gfx1100"]
+    assert comparison(benched).archs == ["gfx1100"]
 
 
 def test_an_engine_that_used_only_a_card_without_a_table_has_compared_nothing(bare):
@@ -181,7 +182,7 @@ def test_a_copy_that_a_write_would_replace_is_not_the_one_measured(rig):
     rig.write(table_mode="folder")
     rig.table("/home/me/better")
     benched = rig.bench(options={"tables": [rig / "home/me/better"]})
-    assert "(1 rows" in benched.result.proof[0]
+    assert "(1 rows" in comparison(benched).proof[0]
 
 
 def test_a_table_that_is_switched_off_is_measured_and_stays_off(rig):
@@ -190,7 +191,7 @@ def test_a_table_that_is_switched_off_is_measured_and_stays_off(rig):
     assert can_bench(rig.plan())
     benched = rig.bench(table=GAIN)
     assert gains(benched) == [(512, 1.5)]
-    assert benched.outcome.plan.verdicts[0].state == "off"
+    assert benched.plan.cards[0].state == "off"
     assert "--write-env --on" in said(benched)["bench-not-in-use"]
     rig.write(on=True)
     assert rig.evidence() == ["measured"]
@@ -219,7 +220,7 @@ def test_the_packaged_terminal_whose_engine_finds_a_table_by_itself(bare, versio
 def test_the_script_that_setup_wrote_names_the_interpreter(rig):
     shutil.rmtree(rig / f"{CHECKOUT}/.venv")
     assert not can_bench(rig.plan())
-    with pytest.raises(Refused, match="neither a checkout's server") as failure:
+    with pytest.raises(BenchRefused, match="neither a checkout's server") as failure:
         rig.bench()
     assert "--url" in failure.value.fix
     rig.program("/opt/my python/bin/python")
@@ -237,12 +238,12 @@ def test_of_several_configs_it_names_the_one_that_it_measures(rig):
     rig.rocm("/opt/odd", hipblaslt="1.3.1")
     rig.config(f"{CHECKOUT}/strata-a-untuned.json", **rig.json() | {"lib_dirs": ["/opt/odd/lib"]})
 
-    class Told(BenchListener):
+    class Told(Listener):
         def say(self, text):
             told.append(text)
 
     told = []
-    assert rig.bench(listener=Told()).outcome.more["bench"]["config"] == CONFIG
+    assert rig.bench(listener=Told()).keys["bench"]["config"] == CONFIG
     assert told[0] == f"Measuring {CONFIG}. For another run config, give --config."
     rig.bench(options={"config": rig / other})
     assert list(rig.json(RESULTS)["results"]) == [CONFIG, other]
@@ -255,3 +256,13 @@ def test_of_several_configs_it_names_the_one_that_it_measures(rig):
 def test_starts_that_differ_by_themselves_are_told(bare, engine, slots, codes):
     bare.cards("r9700").rocm().install()
     assert set(said(bare.bench(engine=engine, table={"slots": slots}))) == {"bench-same", *codes}
+
+
+def test_our_table_is_measured_where_the_log_shows_one_from_elsewhere(rig):
+    with rig.serving(preset={LT: rig.table("/home/me/in-a-unit")}):
+        (card,) = rig.plan().cards
+    assert card.logged
+    assert not card.table
+    benched = rig.bench(table=GAIN)
+    assert "(26 rows" in comparison(benched).proof[0]
+    assert "--write-env --on" in said(benched)["bench-not-in-use"]

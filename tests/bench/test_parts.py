@@ -7,15 +7,16 @@ import msgspec
 import pytest
 
 from benchmarks import bench_errors
-from strata_setup.actions.bench import BenchRequest, bench
-from strata_setup.benchmark import prose, sampling
+from strata_setup.actions.bench import bench
+from strata_setup.benchmark import prose, statistics
 from strata_setup.benchmark.client import Address, Client, Timings, address_of
-from strata_setup.benchmark.failures import ServerFailed
+from strata_setup.benchmark.config import Secrets, private_config
+from strata_setup.benchmark.errors import ServerFailed
 from strata_setup.benchmark.log_watch import LogWatch, last_lines
-from strata_setup.benchmark.private_config import private_config
-from strata_setup.benchmark.processes import kind_of
-from strata_setup.benchmark.secrets import Secrets
+from strata_setup.benchmark.request import BenchRequest
+from strata_setup.benchmark.server import kind_of
 from strata_setup.errors import BadInput
+from strata_setup.listener import Listener
 from strata_setup.options import Options
 from tests.support.shared import CORPUS, needs_corpus
 
@@ -38,14 +39,14 @@ def test_the_error_rates_at_the_published_scatter():
     ],
 )
 def test_verdicts(plain, table, verdict):
-    assert sampling.compare(plain, table, 5).verdict == verdict
+    assert statistics.compare(plain, table, 5).verdict == verdict
 
 
 def test_the_second_arm_does_as_much_as_the_first_and_goes_on_while_it_is_unclear():
-    assert not sampling.needs_more(5 * [150], 5, 5 * [100])
-    assert sampling.needs_more(5 * [150], 5, 10 * [100])
-    assert sampling.needs_more([99, 104, 104, 104, 104], 5, 5 * [100])
-    assert not sampling.needs_more(7 * [99, 104, 104, 104, 104], 5, 5 * [100])
+    assert not statistics.needs_more(5 * [150], 5, 5 * [100])
+    assert statistics.needs_more(5 * [150], 5, 10 * [100])
+    assert statistics.needs_more([99, 104, 104, 104, 104], 5, 5 * [100])
+    assert not statistics.needs_more(7 * [99, 104, 104, 104, 104], 5, 5 * [100])
 
 
 def test_prompts_are_varied_and_differ_from_their_first_word():
@@ -80,9 +81,9 @@ def test_what_the_copy_drops_and_what_it_keeps():
         "env": kept["env"]
         | {"https_proxy": "http://me:k5@proxy", "AWS_SECRET_ACCESS_KEY": "k6", "COPY": "k1"},
     }
-    copy = private_config(original, Secrets(original, {}), {}, {})
-    assert copy.document == kept | {"upstreams": [{"name": "a"}, [{"args": ["--fast"]}]]}
-    assert not any(f"k{number}" in " ".join(copy.changes) for number in range(1, 9))
+    copy, changes = private_config(original, Secrets(original, {}), {}, {})
+    assert copy == kept | {"upstreams": [{"name": "a"}, [{"args": ["--fast"]}]]}
+    assert not any(f"k{number}" in " ".join(changes) for number in range(1, 9))
 
 
 def test_a_key_that_is_also_a_folders_name_costs_no_path():
@@ -90,14 +91,14 @@ def test_a_key_that_is_also_a_folders_name_costs_no_path():
     kept = {"args": ["--pack", f"/srv/{key}/p", rf"--profile=C:\{key}\e"], "tokenizer": f"{key}/t", "env": {}}
     leaks = {"hook": f"https://x/{key}", "query": f"/v1?k={key}-", "header": f"Bearer:{key}"}
     original = kept | leaks | {"api_key": key}
-    assert private_config(original, Secrets(original, {}), {}, {}).document == kept
+    assert private_config(original, Secrets(original, {}), {}, {})[0] == kept
 
 
 @pytest.mark.parametrize("key", ["1", "hip"])
 def test_a_key_that_is_an_ordinary_word_costs_no_other_setting(key):
     kept = {"backend": "hip", "args": ["--threads", "1"], "env": {"HSA_XNACK": "1"}}
     original = kept | {"api_key": key}
-    assert private_config(original, Secrets(original, {}), {}, {}).document == kept
+    assert private_config(original, Secrets(original, {}), {}, {})[0] == kept
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_addresses():
 )
 def test_bad_requests(request_, tmp_path):
     with pytest.raises(BadInput, match=r"--(tokens|runs|url|arm)") as failure:
-        bench(Options(root=tmp_path), BenchRequest(**request_, dry_run=True))
+        bench(Options(root=tmp_path), BenchRequest(**request_, dry_run=True), Listener())
     assert "hush" not in str(failure.value)
 
 

@@ -5,12 +5,12 @@ import socket
 
 import pytest
 
-from strata_setup.benchmark import log_watch, running_server
+from strata_setup.benchmark import log_watch, server
 from strata_setup.benchmark.client import Address, Client, Health
-from strata_setup.benchmark.failures import ServerFailed, WrongArm
+from strata_setup.benchmark.errors import ServerFailed, WrongArm
 from strata_setup.errors import Exit
-from strata_setup.state.stored import BadState
-from tests.bench.rig import LOG, RESULTS, said, verdicts
+from strata_setup.state.folder import BadState
+from tests.bench.rig import LOG, RESULTS, comparison, said, verdicts
 from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, SECRET
 
 
@@ -34,16 +34,16 @@ def written(rig, monkeypatch):
 def test_one_arm_waits_for_the_other(written, arms):
     switch(written, arms[0])
     first = measured(written, arms[0])
-    assert first.result is None
-    assert first.outcome.exit_code == Exit.OK
+    assert comparison(first) is None
+    assert first.exit_code == Exit.OK
     assert list(said(first)) == ["bench-waiting"]
     assert f"--arm {arms[1]}" in said(first)["bench-waiting"]
-    assert first.outcome.more["bench"]["arms"][arms[0]]["speeds"][0]["tokens"] == 512
+    assert first.keys["bench"]["arms"][arms[0]]["speeds"][0]["tokens"] == 512
     switch(written, arms[1])
     second = measured(written, arms[1], {"tokens": []})
     assert verdicts(second) == ["faster", "same"]
-    assert second.result.prompt[0].gain == 1.5
-    assert second.result.engine_version == "0.1.60"
+    assert comparison(second).prompt[0].gain == 1.5
+    assert comparison(second).engine_version == "0.1.60"
     texts = written.recorded("text")
     assert texts[2:14] == texts[14:]
     switch(written, "table")
@@ -58,7 +58,9 @@ def test_an_arm_measured_again_on_the_same_server_is_not_taken_from_the_cache(wr
     switch(written, "plain")
     with written.serving() as url:
         for _ in range(3):
-            assert written.bench({"url": url, "arm": "plain"}).result.prompt[0].plain.samples == 5 * [1000.0]
+            assert comparison(written.bench({"url": url, "arm": "plain"})).prompt[0].plain.samples == 5 * [
+                1000.0
+            ]
 
 
 @pytest.mark.parametrize(("running", "claimed"), [("plain", "table"), ("table", "plain")])
@@ -82,7 +84,7 @@ def test_an_old_log_cannot_speak_for_another_server(written):
         assert "tuning enabled" in (written / LOG).read_text()
     benched = measured(written, "table", silent=True)
     assert verdicts(benched) == ["faster", "same"]
-    assert benched.result.engine_version is None
+    assert comparison(benched).engine_version is None
     assert "does not show both its start and our requests" in said(benched)["bench-unproven"]
     assert written.evidence() == ["loaded"]
     assert "results" not in written.json(RESULTS)
@@ -135,7 +137,7 @@ def test_a_server_of_which_this_machine_knows_nothing_is_still_compared(bare, mo
     measured(bare, "plain", config="/home/me/elsewhere.json")
     benched = measured(bare, "table", config="/home/me/elsewhere.json", speed=2000)
     assert verdicts(benched) == ["faster", "same"]
-    assert benched.outcome.exit_code == Exit.OK
+    assert benched.exit_code == Exit.OK
     assert "no run config here" in said(benched)["bench-unproven"]
 
 
@@ -150,7 +152,7 @@ def test_an_arm_measured_under_other_conditions_is_not_compared(written, change)
             f"{CHECKOUT}/engine/strata", (written / f"{CHECKOUT}/engine/strata").read_bytes() + b"new"
         )
     benched = measured(written, "plain", **change)
-    assert benched.result is None
+    assert comparison(benched) is None
     assert set(said(benched)) == {"bench-arm-lapsed", "bench-waiting"}
 
 
@@ -170,7 +172,7 @@ def test_no_proxy_and_no_redirect_gets_a_request(written, monkeypatch):
             monkeypatch.setenv(name, url)
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        assert measured(written, "table").arms
+        assert measured(written, "table").keys["bench"]["arms"]
         with pytest.raises(ServerFailed, match="redirects"):
             measured(written, "table", redirect=url)
         with pytest.raises(BlockingIOError):
@@ -208,6 +210,6 @@ def test_the_configs_key_goes_to_the_configs_server_alone(monkeypatch, host, env
         def health(self):
             return Health("ok")
 
-    monkeypatch.setattr(running_server, "Client", Unconnected)
+    monkeypatch.setattr(server, "Client", Unconnected)
     config = {"api_key": '["a", "b"]', "host": "box.invalid"}
-    assert running_server.connect(Address(host, 1), config, env).client.key == key
+    assert server.connect(Address(host, 1), config, env)[0].key == key

@@ -1,5 +1,6 @@
 """The wizard's last step: it offers to measure."""
 
+import re
 import sys
 
 from tests.bench import rig as script
@@ -27,7 +28,9 @@ def test_it_ends_on_a_measured_gain_which_it_shows_from_then_on(rig, cli):
 
 def test_a_measured_loss_ends_on_the_way_to_switch_it_off(rig):
     _, screen = wizard(rig, "y", table={"speed": 500})
-    assert "configure --write-env --off" in screen.partition("What now")[2]
+    figures, _, what_now = screen.partition("What now")
+    assert "configure --write-env --off" in figures
+    assert re.search("To do without: .* configure --write-env", what_now)
 
 
 def test_no_leaves_the_command_for_later(rig):

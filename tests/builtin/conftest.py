@@ -15,13 +15,6 @@ def libraries(tmp_path_factory):
     return standin.build_once(tmp_path_factory.getbasetemp() / "standin")
 
 
-@pytest.fixture(autouse=True)
-def cached_bytecode(monkeypatch, tmp_path_factory):
-    """Let workers share compiled modules. Without any, each spends most of its time compiling numpy."""
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
 @pytest.fixture(params=["hipblaslt", "rocblas"])
 def library(request):
     return request.param

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
+from strata_setup import planning
 from strata_setup.catalog.carry import NotCarried, carry, names_in
 from strata_setup.catalog.table import parse
-from strata_setup.facts import carrying
 from tests.support import builds
 from tests.support.builds import kernel
 from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE, STATE, FakeHost, table_text
@@ -133,7 +133,7 @@ def test_once_written_it_is_not_carried_again(old, monkeypatch):
     old.run("tables add", old / "mine.txt")
     upgrade(old)
     old.write()
-    monkeypatch.delattr(carrying, "carry_best")
+    monkeypatch.delattr(planning, "carry_to")
     assert old.run("check").code == 0
 
 
@@ -142,7 +142,7 @@ def test_where_tuning_found_nothing_faster_nothing_is_carried(old, as_live, monk
     upgrade(old)
     old.tuner()
     assert old.run("tune-missing", env=old.knobs(version="100700", slow="all")).states == ["not-needed"]
-    monkeypatch.delattr(carrying, "carry_best")
+    monkeypatch.delattr(planning, "carry_to")
     assert old.run("detect").states == ["not-needed"]
 
 
@@ -379,3 +379,14 @@ def test_adding_a_table_again_on_another_build_keeps_its_first_names(old):
     upgrade(old)
     old.write()
     assert ids_in_use(old) == builds.ids(300)
+
+
+def test_a_carried_table_remembers_that_it_is_for_another_model(old):
+    table = old.run("tables use", old / "mine.txt")["files"][0]
+    record = (old / table["path"]).with_name("record.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"own_shapes": True}))
+    upgrade(old)
+    assert old.write().states == ["matched"]
+    other = f"{CHECKOUT}/strata-other.json"
+    old.config(other, exe="engine/strata", cwd=CHECKOUT)
+    assert old.run("detect", "--config", old / other).states == ["missing"]

@@ -115,3 +115,10 @@ def test_rocblas(host, version, solution, expected):
     for arch, index in (("gfx1030", 20), ("fallback", 30), ("gfx906", 21)):
         host.put(f"/opt/rocm/lib/rocblas/5/library/{shard_name('HH', arch)}.dat", shard([index], half))
     assert host.run("detect")["tables"][0]["ids"] == expected
+
+
+def test_a_rocblas_id_of_another_type_is_a_misfit(host):
+    host.cards("6900xt").rocm(rocblas="5.2.0.").table(STATE, "gfx1030", "5.2.0.", -31)
+    wider = {"aType": "Half", "bType": "Half", "cType": "Float", "dType": "Float"}
+    host.put(f"/opt/rocm/lib/rocblas/5/library/{shard_name('HH', 'gfx1030')}.dat", shard([20], wider))
+    assert host.run("detect")["tables"][0]["ids"] == "misfit"

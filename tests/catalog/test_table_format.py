@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from strata_setup import resources
-from strata_setup.catalog.table import Case, Refusal, Row, parse
+from strata_setup.catalog.table import BadTable, Case, Row, parse
 
 LT, RB = b"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100202\n", b"STRATA_ROCBLAS_TUNING_V1 gfx1030 5.2.0.\n"
 
@@ -55,7 +55,7 @@ def test_v2_has_a_kernel_name_and_a_header_alone_loads():
     ],
 )
 def test_refused(data, cause):
-    with pytest.raises(Refusal, match=cause):
+    with pytest.raises(BadTable, match=cause):
         parse(data)
 
 

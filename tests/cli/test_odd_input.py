@@ -13,13 +13,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from strata_setup.blas import ROCBLAS
-from strata_setup.catalog.table import Case, Refusal, Row, Table, mend, parse, render
+from strata_setup.catalog.table import BadTable, Case, Row, Table, mend, parse, render
 from strata_setup.engine.config import KEYS
 from strata_setup.engine.log_reader import last_start
 from strata_setup.errors import BadInput
-from strata_setup.host import kfd, listings, versions, visibility
+from strata_setup.host import gpus, hardware, kfd, versions
 from strata_setup.host.hardware import Gpu
-from strata_setup.writer.merge import merge, revert
+from strata_setup.writer.jsonedit import merge, revert
 from tests.support import kernels
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NODES, STATE, SWITCH, table_text
 
@@ -58,7 +58,7 @@ def damaged(text):
 def test_a_table_is_refused_or_reads_back_from_our_writer(data):
     try:
         table = parse(mend(data))
-    except Refusal as cause:
+    except BadTable as cause:
         assert "line" in str(cause)
     else:
         assert parse(render(table, "x")).rows == table.rows
@@ -93,7 +93,7 @@ def test_one_node_never_costs_another(host, text):
 @given(st.lists(NUMBERS | st.text(max_size=6) | st.just("GPU-a")).map(",".join), st.booleans())
 def test_a_mask_keeps_only_cards_that_exist_and_each_once(value, windows):
     gpus = [Gpu("gfx1100", uuid="GPU-a"), Gpu(None)]
-    for kept in (visibility.rocr_mask(value, gpus), visibility.hip_mask(value, gpus, windows)):
+    for kept in (hardware.rocr_mask(value, gpus), hardware.hip_mask(value, gpus, windows)):
         assert kept in ([], [0], [1], [0, 1], [1, 0])
 
 
@@ -105,7 +105,7 @@ def test_a_mask_keeps_only_cards_that_exist_and_each_once(value, windows):
     )
 )
 def test_a_listing_gives_a_known_architecture_or_none(text):
-    for read in (listings.parse_rocminfo, listings.parse_hipinfo, listings.parse_strata_device):
+    for read in (gpus.parse_rocminfo, gpus.parse_hipinfo, gpus.parse_strata_device):
         assert all(gpu.arch in (None, "gfx1200") for gpu in read(text))
 
 

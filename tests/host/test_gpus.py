@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from strata_setup.host import kfd, visibility
+from strata_setup.host import hardware, kfd
 from strata_setup.host.hardware import Gpu
 from tests.support.hosts import LT, NODES
 
@@ -89,9 +89,9 @@ def test_gpu_flag_beats_hip_ordinal_beats_gpu(host):
     ],
 )
 def test_each_mask_has_its_own_grammar(mask, rocr, hip, windows):
-    assert visibility.rocr_mask(mask, ABC) == rocr
-    assert visibility.hip_mask(mask, ABC) == hip
-    assert visibility.hip_mask(mask, ABC, windows=True) == windows
+    assert hardware.rocr_mask(mask, ABC) == rocr
+    assert hardware.hip_mask(mask, ABC) == hip
+    assert hardware.hip_mask(mask, ABC, windows=True) == windows
 
 
 def test_the_hip_mask_indexes_what_the_rocr_mask_left(host):

@@ -58,7 +58,8 @@ def test_we_predict_what_the_loader_does(libs, needs, embedded, search, expected
     trace = subprocess.run([exe], env={**env, "LD_TRACE_LOADED_OBJECTS": "1"}, capture_output=True, text=True)
     really = re.search(r"librocblas.so.5 => (/\S+)?", trace.stdout)[1]
     host = Host()
-    predicted = loader.predict(host, host.path(str(exe)), [], env)["rocblas"].path
+    loader_path = host.search_path(env.get("LD_LIBRARY_PATH", ""))
+    predicted = loader.find_loaded(host, host.path(str(exe)), [], loader_path, env)["rocblas"].path
     assert (predicted and os.path.realpath(str(predicted))) == (really and os.path.realpath(really))
     if expected:
         assert predicted.parent.name == expected

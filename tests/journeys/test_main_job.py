@@ -16,6 +16,7 @@ def test_without_an_engine_the_shipped_table_goes_into_the_env_file(xtx):
         {
             "arch": "gfx1100",
             "library": "hipblaslt",
+            "status": "ready",
             "state": "matched",
             "path": table,
             "rows": 26,

@@ -16,10 +16,10 @@ from tests.support.shared import REPOSITORY
 from tests.support.terminal import converse
 
 ON_A_FIXED_DAY = """
-from strata_setup.planner import wording
+from strata_setup.planner.messages import wording
 wording.day = lambda timestamp: "25 Dec"
 from tests.support import live
-live.common.Host = live.live_host
+live.host_facts.Host = live.live_host
 live.main()
 """
 ENABLED = "prefill gemm: hipBLASLt tuning enabled (26 rows, gfx1100, version 100202)\n"

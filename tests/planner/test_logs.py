@@ -119,7 +119,7 @@ def test_a_log_settles_what_an_unknown_engine_does(tuned):
 def test_another_table_than_the_plans(tuned, log, cure):
     result = with_log(tuned, log)
     assert result.code == 4
-    assert column(result, "evidence") == ["predicted"]
+    assert column(result, "active") == [False]
     assert cure in result.said("log-differs")
     assert all(column(result, "uncertain"))
     text = tuned.text("check", "--log", "-", stdin=log.encode())
@@ -148,7 +148,7 @@ def test_the_libraries_own_errors(tuned, line, cure):
     result = with_log(tuned, START + loaded(1) + "\n" + line * 3)
     said = result.said("log-library-error")
     assert result.code == 4
-    assert column(result, "evidence") == ["predicted"]
+    assert column(result, "active") == [False]
     assert said.count(line.strip()[-20:]) == 1
     assert cure in said
 
@@ -168,7 +168,7 @@ def test_the_libraries_own_errors(tuned, line, cure):
 def test_a_table_that_loads_but_does_not_run_is_no_evidence(tuned, more):
     result = with_log(tuned, loaded(1) + more)
     assert result.code == 4
-    assert column(result, "evidence") == ["predicted"]
+    assert column(result, "active") == [False]
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_a_shape_that_tuning_dropped_is_no_gap(untuned):
         (b"\xef\xbb\xbf\r\n", "it is empty"),
         (b"-- No entries --\n", "no entries"),
         (gzip.compress(loaded(1).encode()), "compressed"),
-        (lzma.compress(loaded(1).encode()), "compressed"),
+        (lzma.compress(loaded(1).encode() * 9), "compressed"),
         (loaded(1).encode("utf-16-le"), "UTF-16"),
         (loaded(1).encode("utf-16-be"), "UTF-16"),
         (b"Dec 25 10:00:00 box python[7]: prefill gemm: hipBLASLt tuning enabled (1 ro>\n", "cut short"),

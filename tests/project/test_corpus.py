@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from strata_setup.blas import BY_NAME
-from strata_setup.catalog.table import Case, Refusal, parse
-from strata_setup.host import adapters, listings
+from strata_setup.catalog.table import BadTable, Case, parse
+from strata_setup.host import gpus
 from strata_setup.tuner.engine_tuner import Transcript
 from strata_setup.tuner.job import Job
-from strata_setup.writer.merge import merge, revert
+from strata_setup.writer.jsonedit import merge, revert
 from tests.support.hosts import CONFIG, FP16, LT, NODES, RB
 from tests.support.shared import CORPUS, needs_corpus
 
@@ -53,27 +53,27 @@ def test_kfd(host, source):
 
 @sources("gpus", ("rocminfo/", "hipinfo/"))
 def test_listings(source):
-    read = listings.parse_rocminfo if source["file"].startswith("rocminfo") else listings.parse_hipinfo
-    gpus = read((CORPUS / "gpus" / source["file"]).read_text())
-    assert [gpu.arch for gpu in gpus] == re.findall(r"gfx\w+", source["expected_arch"])
-    assert all(gpu.name.startswith("AMD Radeon") and gpu.vram_bytes and gpu.pci for gpu in gpus)
+    read = gpus.parse_rocminfo if source["file"].startswith("rocminfo") else gpus.parse_hipinfo
+    listed = read((CORPUS / "gpus" / source["file"]).read_text())
+    assert [gpu.arch for gpu in listed] == re.findall(r"gfx\w+", source["expected_arch"])
+    assert all(gpu.name.startswith("AMD Radeon") and gpu.vram_bytes and gpu.pci for gpu in listed)
     if "override" in source["file"]:
-        assert [(gpu.chip, gpu.integrated) for gpu in gpus] == [("gfx1032", False), ("gfx90c", True)]
+        assert [(gpu.chip, gpu.integrated) for gpu in listed] == [("gfx1032", False), ("gfx90c", True)]
 
 
 def test_windows_instance_ids():
     def instance(name):
         return re.search(r"(PCI|ROOT)\\\S+", (CORPUS / "gpus/windows" / name).read_text())[0]
 
-    assert adapters.adapter_gpu(instance("dxdiag-rx570.txt"), "").arch == "gfx803"
-    assert adapters.adapter_gpu(instance("pnputil-disconnected-virtual.txt"), "") is None
+    assert gpus.adapter_gpu(instance("dxdiag-rx570.txt"), "").arch == "gfx803"
+    assert gpus.adapter_gpu(instance("pnputil-disconnected-virtual.txt"), "") is None
 
 
 @sources("tables")
 def test_tables(source):
     data = (CORPUS / "tables" / source["file"]).read_bytes()
     if "renamed-magic" in source["file"]:
-        with pytest.raises(Refusal, match="line 2: found CORTEX"):
+        with pytest.raises(BadTable, match="line 2: found CORTEX"):
             parse(data)
     table = parse(data.replace(b"CORTEX_", b"STRATA_"))
     assert len(table.rows) == int(source["rows"])

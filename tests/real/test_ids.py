@@ -6,9 +6,8 @@ from collections import Counter
 import pytest
 
 from strata_setup.blas import BY_NAME
-from strata_setup.catalog.fit import misfits
-from strata_setup.catalog.index import KernelIndex
-from strata_setup.catalog.shards import Doubt
+from strata_setup.catalog.ids import misfits
+from strata_setup.catalog.index import IndexUnknown, KernelIndex
 from strata_setup.catalog.table import Case, Row, Table
 from strata_setup.host import versions
 from strata_setup.host.machine import Host
@@ -31,7 +30,7 @@ def id_check(card, library, dtype, ids):
         try:
             wrong_rows, _ = misfits(index, table)
             verdicts.append("misfit" if wrong_rows else "fit")
-        except Doubt:
+        except IndexUnknown:
             verdicts.append("unchecked")
     return version, verdicts
 

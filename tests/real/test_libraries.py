@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from strata_setup.blas import BY_NAME
-from strata_setup.catalog.fit import misfits
+from strata_setup.catalog.ids import misfits
 from strata_setup.catalog.index import KernelIndex
 from strata_setup.catalog.table import parse
 from strata_setup.host import versions

@@ -361,3 +361,12 @@ def test_notes_of_the_user_are_no_answers_file(xtx):
     assert xtx.run("", "--save-answers", notes).code == 2
     assert notes.read_text() == "# TODO\n# buy a 9070\n"
     assert [xtx.run("", "--save-answers", "a.yaml").code for _ in range(2)] == [0, 0]
+
+
+def test_off_holds_through_a_link_to_the_checkout(xtx):
+    xtx.checkout().link("/home/me/current", "Strata")
+    xtx.write("--off")
+    assert xtx.write("--engine", xtx / "/home/me/current").states == ["off"]
+    assert len(xtx.json(f"{STATE}/ledger.json")["files"]) == 1
+    assert xtx.write("--on", "--engine", xtx / "/home/me/current").states == ["matched"]
+    assert xtx.write().states == ["matched"]

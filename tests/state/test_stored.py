@@ -6,6 +6,11 @@ import tarfile
 import msgspec
 import pytest
 
+from strata_setup.catalog.files import TableRecord
+from strata_setup.state.folder import dumped
+from strata_setup.state.ledger import IntentLog, Ledger
+from strata_setup.state.migrate import AnyJournal
+from strata_setup.state.results import Benchmarks, Checkpoint
 from tests.support.hosts import CHECKOUT, CONFIG, LT, STATE
 from tests.support.shared import REPOSITORY
 
@@ -98,16 +103,9 @@ def holds(new, old):
     "pattern", ["ledger.json", "undo.json", "bench.json", "unfinished.json", "tuning/*", "tables/*/*.json"]
 )
 def test_no_key_is_lost_on_the_way_through_our_types(host, pattern):
-    from strata_setup.state.benchmarks import Benchmarks
-    from strata_setup.state.checkpoints import Checkpoint
-    from strata_setup.state.journal import Journal
-    from strata_setup.state.kept import Record
-    from strata_setup.state.ledger import Ledger
-    from strata_setup.state.stored import dumped
-    from strata_setup.state.unfinished import Unfinished
 
-    kinds = {"ledger": Ledger, "undo": Journal, "bench": Benchmarks, "unfinished": Unfinished}
-    kinds |= {"record": Record, "gfx1100-hipblaslt-100302": Checkpoint}
+    kinds = {"ledger": Ledger, "undo": AnyJournal, "bench": Benchmarks, "unfinished": IntentLog}
+    kinds |= {"record": TableRecord, "gfx1100-hipblaslt-100302": Checkpoint}
     unpack("killed", host.root)
     files = list((host / STATE).glob(pattern))
     assert files

@@ -4,7 +4,7 @@ As a script: live.py ARGUMENTS..., with the host given by --root.
 """
 
 from strata_setup.cli.main import main
-from strata_setup.facts import common
+from strata_setup.facts import host as host_facts
 from strata_setup.host.machine import Host
 
 
@@ -15,5 +15,5 @@ def live_host(*arguments):
 
 
 if __name__ == "__main__":
-    common.Host = live_host
+    host_facts.Host = live_host
     main()

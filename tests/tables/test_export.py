@@ -7,12 +7,11 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from strata_setup.actions.planning import plan_for
 from strata_setup.catalog.table import parse
 from strata_setup.options import Options
-from strata_setup.planner.evidence import conditions_of
-from strata_setup.state.benchmarks import Benchmark, Benchmarks, Comparison, Speed
-from strata_setup.state.stored import dumped
+from strata_setup.planning import plan_for
+from strata_setup.state.folder import dumped
+from strata_setup.state.results import Benchmark, Benchmarks, Comparison, Speed
 from tests.support import builds
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE, table_text
 
@@ -49,7 +48,7 @@ def bench(host, verdict="faster", **keys):
         Speed(median=1524.0, samples=[1524.0] * 3),
     )
     result = Benchmark(
-        conditions=conditions_of(plan_for(options).configs[0].plan),
+        conditions=plan_for(options).targets[0].conditions,
         measured="2026-12-01T10:00:00+00:00",
         prompt=[Comparison(plain=plain, table=table, gain=1.778, verdict=verdict, tokens=4096)],
         decode=Comparison(plain=plain, table=plain, gain=1.0, verdict="same"),
@@ -200,6 +199,7 @@ def test_rows_of_a_shipped_table_keep_their_credit_beside_a_tuned_one(xtx, as_li
 
 def test_the_cure_for_a_slower_table_spares_the_other_configs(tuned):
     bench(tuned, "slower")
+    tuned.run("tables use", tuned.run("detect")["tables"][0]["id"])  # so that no write takes it out
     tuned.config(f"{CHECKOUT}/strata-z.json", exe="engine/strata")
     assert f"--off --config {tuned / CONFIG}" in tuned.run("check").said("bench-slower")
     assert tuned.write("--off", "--config", tuned / CONFIG).states == ["off"]
@@ -214,9 +214,9 @@ def test_check_repeats_that_a_table_was_measured_slower(tuned):
     bench(tuned)
     assert "bench-slower" not in tuned.run("check").codes
     bench(tuned, "slower")
-    assert "configure --write-env --off" in tuned.run("check").said("bench-slower")
-    tuned.write("--off")
-    assert "bench-slower" not in tuned.run("check").codes
+    assert "configure --write-env" in tuned.run("check").said("bench-slower")
+    assert tuned.write()["tables"][0]["status"] == "fine"
+    assert "warning" not in tuned.text("check").out
 
 
 def test_a_log_of_the_table_in_use_is_no_proof_for_the_next(tuned):

@@ -252,3 +252,20 @@ def test_it_leaves_the_choice_of_a_config_that_loads_another_library(untuned):
 def test_the_builtin_tuner_is_told_of_the_rows_in_use(untuned, widening):
     untuned.table(STATE, version="100301", solution=77)
     assert [row.solution for row in widening(None)[1].in_use] == [77]
+
+
+def test_a_resumed_run_tries_again_what_was_skipped_for_want_of_vram(untuned, monkeypatch):
+    asked = []
+
+    def measure(job):
+        asked.append(job.cases)
+        if len(asked) == 1:
+            yield Measurement(job.cases[0], "skipped", note="too little VRAM")
+            yield Measurement(job.cases[1], "won", 1, 2, 1)
+            raise KeyboardInterrupt
+        yield from (Measurement(case, "won", 1, 2, 1) for case in job.cases)
+
+    monkeypatch.setattr(builtin, "measure", measure)
+    assert untuned.run("tune-missing", "--tuner", "builtin").code == 130
+    assert untuned.run("tune-missing", "--tuner", "builtin").code == 0
+    assert asked[1] == asked[0][:1] + asked[0][2:]

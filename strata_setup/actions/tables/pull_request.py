@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from strata_setup import __version__
-from strata_setup.actions.tables.contribution import Contribution
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog import shapes
+from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.table import Measurement, Table
 from strata_setup.findings import counted
 from strata_setup.host.paths import digest
-from strata_setup.state.benchmarks import Benchmark, Comparison, Speed
+from strata_setup.planner.plan import CardPlan
+from strata_setup.state.results import Benchmark, Comparison, Speed
 
 UNKNOWN = "not known: please fill in"
 _BORROWED = {
@@ -20,8 +23,34 @@ _BORROWED = {
 _SEAL = "<!-- strata-setup exports over this file only while it is unchanged: "
 
 
+class Contribution(NamedTuple):
+    """All that a pull request may tell of one table.
+
+    No path, card id or comment of the user's goes into it.
+    """
+
+    card: CardPlan
+    file: TableFile
+    data: bytes  # as it is exported
+    timings: Sequence[Measurement]  # of the kernels in its rows
+    proof: Sequence[str]  # the log's lines that show it loaded
+    # The rest describes the machine. None: not known.
+    gpus: str
+    cpu: str | None
+    memory: str | None
+    system: str | None
+    rocm: str | None
+    engine: str | None
+    model: str | None
+    tuner: str | None
+
+    @property
+    def table(self) -> Table:
+        return self.file.parsed
+
+
 def render(contributions: Sequence[Contribution]) -> bytes:
-    subjects = " and ".join(f"{each.table.arch} with {_library(each)}" for each in contributions)
+    subjects = " and ".join(f"{entry.table.arch} with {_library(entry)}" for entry in contributions)
     blocks = [
         "## Title",
         f"[Engine] Add a GEMM tuning table for {subjects}",
@@ -29,20 +58,20 @@ def render(contributions: Sequence[Contribution]) -> bytes:
         *map(_summary, contributions),
         "## What changed",
         "\n".join(
-            f"- `terminal/tools/hip/{each.table.name}`, sha256 `{digest(each.data)}`"
-            for each in contributions
+            f"- `terminal/tools/hip/{entry.table.name}`, sha256 `{digest(entry.data)}`"
+            for entry in contributions
         ),
         "In a flat checkout the folder is `tools/hip/`. For the two tables of `docs/AMD_HIP.md`:",
         _grid(("File", "Card, calibrated with", "Notes"), map(_file_row, contributions)),
         _grid(("Table", "Card, workload", "Prompt speed"), map(_speed_row, contributions)),
         "## Extra Notes",
-        *(block for each in contributions for block in _notes(each)),
+        *(block for entry in contributions for block in _notes(entry)),
     ]
     return _sealed(("\n\n".join(blocks) + "\n\n").encode(errors="replace"))
 
 
 def is_sealed(data: bytes) -> bool:
-    """Whether it is a PR.md just as `render` made it."""
+    """Tell whether it is a PR.md just as `render` made it."""
     return data == _sealed(data.rpartition(_SEAL.encode())[0])
 
 
@@ -50,19 +79,19 @@ def _sealed(text: bytes) -> bytes:
     return text + f"{_SEAL}{digest(text)[:16]} -->\n".encode()
 
 
-def _summary(each: Contribution) -> str:
-    table = each.table
+def _summary(entry: Contribution) -> str:
+    table = entry.table
     coverage = f"{len(shapes.covered(table))} of the engine's {len(shapes.engine_shapes(table.blas))} shapes"
     size = f"`{table.name}` has {counted(len(table.rows), 'row')}, and covers {coverage}."
-    return f"{size} {_origin(each)} Prompt speed: {_gains(each.benchmark)}."
+    return f"{size} {_origin(entry)} Prompt speed: {_gains(entry.card.benchmark)}."
 
 
-def _origin(each: Contribution) -> str:
-    record, provenance = each.offer.record, each.offer.provenance
+def _origin(entry: Contribution) -> str:
+    record, provenance = entry.file.record, entry.file.provenance
     if record and provenance == "tuned":
         when = f" on {record.tuned[:10]}" if record.tuned else ""
-        details = f"card: {_plain(record.card)}; tuner: {_plain(each.setup.tuner)}"
-        caveat = " That was on another build of the library than this one." if each.other_build else ""
+        details = f"card: {_plain(record.card)}; tuner: {_plain(entry.tuner)}"
+        caveat = " That was on another build of the library than this one." if entry.card.other_build else ""
         how = f"tuned{when} with `strata-setup tune-missing` ({details}).{caveat}"
         if not record.borrowed:
             return f"It was {how}"
@@ -75,17 +104,17 @@ def _origin(each: Contribution) -> str:
     return f"How it was tuned is {UNKNOWN}."
 
 
-def _file_row(each: Contribution) -> Sequence[str]:
-    with_what = f"{_plain(each.setup.card)}; {_library(each)}"
+def _file_row(entry: Contribution) -> Sequence[str]:
+    with_what = f"{_plain(entry.gpus)}; {_library(entry)}"
     return (
-        f"`{each.table.name}`",
+        f"`{entry.table.name}`",
         with_what,
-        f"{counted(len(each.table.rows), 'row')}; {each.offer.provenance}",
+        f"{counted(len(entry.table.rows), 'row')}; {entry.file.provenance}",
     )
 
 
-def _speed_row(each: Contribution) -> Sequence[str]:
-    return f"`{each.table.name}`", _plain(each.setup.card), _gains(each.benchmark)
+def _speed_row(entry: Contribution) -> Sequence[str]:
+    return f"`{entry.table.name}`", _plain(entry.gpus), _gains(entry.card.benchmark)
 
 
 def _gains(benchmark: Benchmark | None) -> str:
@@ -97,52 +126,52 @@ def _gain(prompt: Comparison) -> str:
     return f"{speeds} at {prompt.tokens} tokens ({prompt.gain:.2f}x)"
 
 
-def _notes(each: Contribution) -> Iterator[str]:
-    yield f"### {each.table.name}"
-    yield _grid(("Hardware and software", ""), _setup(each))
-    yield _grid(("Check", "Result"), _checks(each))
-    if each.proof:
+def _notes(entry: Contribution) -> Iterator[str]:
+    yield f"### {entry.table.name}"
+    yield _grid(("Hardware and software", ""), _setup(entry))
+    yield _grid(("Check", "Result"), _checks(entry))
+    if entry.proof:
         yield "The engine's log:"
-        yield "\n".join(f"    {line}" for line in each.proof)
-    if each.benchmark:
-        yield from _speeds(each.benchmark)
-    if each.timings:
-        yield f"Kernel timings, for {len(each.timings)} of its {counted(len(each.table.rows), 'row')}:"
-        yield _grid(("type N K ldy T", "id", "Default, ms", "Table, ms", "Gain"), _timings(each))
+        yield "\n".join(f"    {line}" for line in entry.proof)
+    if entry.card.benchmark:
+        yield from _speeds(entry.card.benchmark)
+    if entry.timings:
+        yield f"Kernel timings, for {len(entry.timings)} of its {counted(len(entry.table.rows), 'row')}:"
+        yield _grid(("type N K ldy T", "id", "Default, ms", "Table, ms", "Gain"), _timings(entry))
 
 
-def _setup(each: Contribution) -> Iterator[Sequence[str]]:
-    setup, benchmark = each.setup, each.benchmark
-    yield "Card", f"{_plain(setup.card)} ({each.table.arch})"
-    yield "CPU", _plain(setup.cpu)
-    yield "RAM", _plain(setup.memory)
-    yield "System", _plain(setup.system)
-    yield "ROCm", _plain(setup.rocm)
-    yield "Library", f"{_library(each)} ({each.table.version})"
-    yield "Library build (size, and a digest of the file's ends)", _plain(setup.library_build)
-    yield "Engine", _plain(setup.engine)
-    yield "Model", _plain(setup.model)
+def _setup(entry: Contribution) -> Iterator[Sequence[str]]:
+    benchmark = entry.card.benchmark
+    yield "Card", f"{_plain(entry.gpus)} ({entry.table.arch})"
+    yield "CPU", _plain(entry.cpu)
+    yield "RAM", _plain(entry.memory)
+    yield "System", _plain(entry.system)
+    yield "ROCm", _plain(entry.rocm)
+    yield "Library", f"{_library(entry)} ({entry.table.version})"
+    yield "Library build (size, and a digest of the file's ends)", _plain(entry.card.library.identity)
+    yield "Engine", _plain(entry.engine)
+    yield "Model", _plain(entry.model)
     yield "Context", _plain(benchmark.context if benchmark else None)
     yield "KV type", UNKNOWN
     yield "strata-setup", __version__
 
 
-def _checks(each: Contribution) -> Iterator[Sequence[str]]:
-    benchmark = each.benchmark
+def _checks(entry: Contribution) -> Iterator[Sequence[str]]:
+    benchmark = entry.card.benchmark
     is_faster = benchmark and _is_faster(benchmark)
     decode = benchmark.decode if benchmark else None
-    yield "Each id names a kernel of the right kind in this build", _result(each.ids == "fit", True)
-    yield "Kernels timed against the library's default", _result(each.timings, True)
-    yield "The engine's log says `tuning enabled`", _result(each.proof, True)
+    yield "Each id names a kernel of the right kind in this build", _result(entry.card.ids == "fit", True)
+    yield "Kernels timed against the library's default", _result(entry.timings, True)
+    yield "The engine's log says `tuning enabled`", _result(entry.proof, True)
     yield "Prompts are read faster (`strata-setup bench`)", _result(benchmark, is_faster)
     yield "Decoding is no slower", _result(decode, decode and decode.verdict != "slower")
-    if each.table.blas is HIPBLASLT:
+    if entry.table.blas is HIPBLASLT:
         yield "`hip_prefill_hipblaslt_gemm`, verbose, with `fallbacks=0`", "Not run"
     yield "`tools/test_setup_amd.py` and `tools/test_setup_choices.py`", "Not run"
 
 
 def _is_faster(benchmark: Benchmark) -> bool:
-    verdicts = {each.verdict for each in benchmark.prompt}
+    verdicts = {prompt.verdict for prompt in benchmark.prompt}
     return "faster" in verdicts and "slower" not in verdicts
 
 
@@ -157,14 +186,14 @@ def _speeds(benchmark: Benchmark) -> Iterator[str]:
     yield f"Tokens a second without and with {tables}, as median (range), on {benchmark.measured[:10]}:"
     rows = (
         (
-            f"Prompt of {each.tokens} tokens" if each.tokens else "Decode",
-            str(len(each.table.samples)),
-            _spread(each.plain),
-            _spread(each.table),
-            f"{each.gain:.2f}x, {each.verdict}",
+            f"Prompt of {row.tokens} tokens" if row.tokens else "Decode",
+            str(len(row.table.samples)),
+            _spread(row.plain),
+            _spread(row.table),
+            f"{row.gain:.2f}x, {row.verdict}",
         )
-        for each in (*benchmark.prompt, benchmark.decode)
-        if each
+        for row in (*benchmark.prompt, benchmark.decode)
+        if row
     )
     yield _grid(("Workload", "Runs", "Without", "With", "Gain"), rows)
 
@@ -174,9 +203,9 @@ def _spread(speed: Speed) -> str:
     return f"{speed.median:.1f} ({min(samples):.1f} to {max(samples):.1f})"
 
 
-def _timings(each: Contribution) -> Iterator[Sequence[str]]:
-    solutions = {row.case: row.solution for row in each.table.rows}
-    for timing in each.timings:
+def _timings(entry: Contribution) -> Iterator[Sequence[str]]:
+    solutions = {row.case: row.solution for row in entry.table.rows}
+    for timing in entry.timings:
         solution, default = solutions[timing.case], timing.default_ms or 0
         if solution is None:
             yield str(timing.case), "default", f"{default:.4f}", "", ""
@@ -185,8 +214,8 @@ def _timings(each: Contribution) -> Iterator[Sequence[str]]:
             yield str(timing.case), str(solution), f"{default:.4f}", f"{timing.best_ms:.4f}", gain
 
 
-def _library(each: Contribution) -> str:
-    return each.table.blas.label(each.table.version)
+def _library(entry: Contribution) -> str:
+    return entry.table.blas.label(entry.table.version)
 
 
 def _grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -194,5 +223,5 @@ def _grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _plain(value: object) -> str:
-    """Text from a file, which must not turn into markup."""
+    """Strip text from a file of all that could turn into markup."""
     return " ".join(re.sub(r"[^\w .,:;()+/-]", " ", str(value or UNKNOWN)).split())

@@ -1,141 +1,162 @@
-"""One table as the `tables` commands tell of it."""
+"""Every table that a plan can reach, and whether it serves this host: `tables list`."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from strata_setup.actions.outcome import Outcome, for_user
+from strata_setup.actions.document import FileInfo
+from strata_setup.actions.result import Result, for_user
 from strata_setup.catalog import shapes
-from strata_setup.catalog.ids import Build, Fit, Ids
-from strata_setup.catalog.kernels import find_kernels
-from strata_setup.catalog.table import Table, file_names
+from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.ids import Fit, Ids
+from strata_setup.catalog.table import file_names
 from strata_setup.engine import model
-from strata_setup.engine.objections import Cause, Objection, header_objection
-from strata_setup.facts.offers import Offer
+from strata_setup.engine.model import Cause
+from strata_setup.errors import LIST, BadInput
 from strata_setup.findings import Finding
-from strata_setup.host.paths import HostPath
-from strata_setup.planner.config_plan import ConfigPlan
-from strata_setup.planner.plan import Plan
-from strata_setup.planner.verdicts import Verdict
+from strata_setup.options import Options
+from strata_setup.planner.messages.wording import why_not
+from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planning import Plan, plan_for
 
 
 class Review(NamedTuple):
-    offer: Offer
+    """One table, as the `tables` commands tell of it."""
+
+    file: TableFile
     passes: bool  # it serves this host; for `tables check`, it is valid
     reason: str
     ids: Ids = "unchecked"
     findings: Sequence[Finding] = ()  # of `tables check`
-    cause: Cause | Literal["outranked"] | None = None  # of its not serving
+    cause: Cause | None = None  # of its not serving
+    is_outranked: bool = False  # it fits, but another comes first
 
     @property
     def when(self) -> float | None:
-        """Only a kept table has a date."""
-        return self.offer.kept.when if self.offer.kept and not self.offer.is_new else None
+        """When it was tuned or added. Only a kept table has a date."""
+        return None if self.file.is_new else self.file.when
 
 
-class Reviewed(NamedTuple):
-    outcome: Outcome
-    reviews: Sequence[Review]
+def list_tables(options: Options) -> Result[Review]:
+    plan = plan_for(options)
+    return result_of(
+        plan, [review_for_host(plan, file) for file in distinct(all_tables(plan))], plan.findings
+    )
 
 
-def reviewed(
-    plan: Plan,
-    reviews: Sequence[Review],
-    findings: Iterable[Finding] = (),
-    written: Sequence[HostPath] = (),
-    verdict_key: str = "serves",
-) -> Reviewed:
-    more = {"files": [_document(review, verdict_key) for review in reviews]}
-    return Reviewed(Outcome(plan, for_user(plan.common, findings), written=written, more=more), reviews)
+def result_of(
+    plan: Plan, reviews: Sequence[Review], findings: Iterable[Finding], *, is_check: bool = False
+) -> Result[Review]:
+    files = [_info(review, is_check=is_check) for review in reviews]
+    return Result(plan, for_user(plan, findings), items=reviews, keys={"files": files})
 
 
-def review_for_host(plan: Plan, offer: Offer) -> Review:
-    """Where configs differ, a table that serves any of them serves."""
-    configs = plans_with_card(plan, offer.file.table) or [config.plan for config in plan.configs]
-    return max((review_for(config, offer) for config in configs), key=lambda review: review.passes)
+def all_tables(plan: Plan) -> list[TableFile]:
+    """List every table, the planned ones first. One content may come several times, from several places."""
+    planned = [card.table for card in plan.cards if card.table]
+    given = [file for target in plan.targets for file in target.before.files.values() if file.path.is_file()]
+    return [*planned, *(file for target in plan.targets for file in target.tables), *given]
 
 
-def review_for(plan: ConfigPlan, offer: Offer) -> Review:
-    file, table = offer.file, offer.file.table
-    if not table:
-        return Review(offer, False, f"the engine would refuse it ({file.problem})")
-    for verdict in plan.verdicts:
-        if verdict.offer and verdict.offer.file.data == file.data:
-            return Review(offer, verdict.state == "matched", _as_planned(verdict), verdict.fit.ids)
-    own = verdict_for(plan, table.arch)
-    if not own:
-        return Review(offer, False, f"no selected card is a {table.arch}")
-    if not own.match.library.version:
-        return Review(offer, False, f"the version of {own.match.library} is unknown")
-    if offer.found_nothing:
-        return Review(offer, False, "it stands for a tuning run that found nothing faster")
-    fit, objection = judged(plan, own, offer)
-    if own.offer and own.offer.record and f"({file.id})" in (own.offer.record.source or ""):
-        return Review(offer, False, f"it is carried to this build as {own.offer.file.id}", fit.ids)
-    if objection:
-        return Review(offer, False, objection.reason, fit.ids, cause=objection.cause)
-    if obstacle := _obstacle(own, offer, table):
-        return Review(offer, False, obstacle, fit.ids)
-    return Review(offer, False, "fits, but another comes first", fit.ids, cause="outranked")
+def distinct(files: Iterable[TableFile]) -> list[TableFile]:
+    first: dict[object, TableFile] = {}
+    for file in files:
+        first.setdefault(file.path if file.data is None else file.data, file)
+    return list(first.values())
 
 
-def judged(plan: ConfigPlan, verdict: Verdict, offer: Offer) -> tuple[Fit, Objection | None]:
-    """What the engine would make of a table on a card, whether the plan has looked at that table or not."""
-    file, library, fit = offer.file, verdict.match.library, Fit("unchecked")
-    if file.table and file.table.rows and not header_objection(file.table, verdict.arch, library):
-        build = plan.scenario.shelf.builds[library.blas, verdict.arch]
-        fit = plan.launch.fits.get((file.data, verdict.arch)) or build.check(file)
-    launch = plan.launch._replace(fits={(file.data, verdict.arch): fit})
-    return fit, model.judge(launch, file, library.blas, verdict.arch)
+def with_id(plan: Plan, table_id: str) -> list[TableFile]:
+    """List one content, in each place where it lies."""
+    return [file for file in all_tables(plan) if file.data is not None and file.id == table_id.lower()]
 
 
-def verdict_for(plan: ConfigPlan, arch: str) -> Verdict | None:
-    return next((verdict for verdict in plan.verdicts if verdict.arch == arch), None)
+def unknown_id(table_id: str) -> BadInput:
+    return BadInput(f"no table has the id {table_id}", LIST)
 
 
-def plans_with_card(plan: Plan, table: Table | None) -> list[ConfigPlan]:
-    return [config.plan for config in plan.configs if table and verdict_for(config.plan, table.arch)]
+def cards_for(plan: Plan, file: TableFile) -> list[tuple[TargetPlan, CardPlan]]:
+    """List the planned cards of a table's architecture."""
+    arch = file.table.arch if file.table else None
+    return [(target, card) for target in plan.targets for card in target.cards if card.arch == arch]
 
 
-def build_for(plan: ConfigPlan, table: Table) -> Build:
-    """The build that a config loads, for a table's architecture. There need be no such card."""
-    if build := plan.scenario.shelf.builds.get((table.blas, table.arch)):
-        return build
-    host, library = plan.facts.common.host, plan.scenario.order.libraries[table.blas]
-    return Build(host, library, table.arch, find_kernels(host, library, table.arch, plan.launch.env))
+def targets_for(plan: Plan, file: TableFile) -> Sequence[TargetPlan]:
+    """List the targets with a card of a table's architecture; if there is none, all."""
+    return [target for target, _ in cards_for(plan, file)] or plan.targets
 
 
-def is_well_named(offer: Offer, table: Table) -> bool:
-    return offer.file.path.name in file_names(table.arch, table.blas, table.version)
+def review_for_host(plan: Plan, file: TableFile) -> Review:
+    """Review a table. Where configs differ, one that serves any of them serves."""
+    reviews = (review_for(plan, target, file) for target in targets_for(plan, file))
+    return max(reviews, key=lambda review: review.passes)
 
 
-def _as_planned(verdict: Verdict) -> str:
-    if verdict.active:
+def review_for(plan: Plan, target: TargetPlan, file: TableFile) -> Review:
+    if not file.table:
+        return Review(file, False, f"the engine would refuse it ({file.problem})")
+    for user in target.cards:
+        if user.table and user.table.data == file.data:
+            return Review(file, user.state == "matched", _as_planned(user), user.fit.ids)
+    if not (card := target.card(file.table.arch)):
+        return Review(file, False, f"no selected card is a {file.table.arch}")
+    if not card.library.version:
+        return Review(file, False, f"the version of {card.library} is unknown")
+    if file.found_nothing:
+        return Review(file, False, "it stands for a tuning run that found nothing faster")
+    fit, cause = judge(plan, target, card, file)
+    if card.table and card.table.record and card.table.record.source_id == file.id:
+        return Review(file, False, f"it is carried to this build as {card.table.id}", fit.ids)
+    if cause:
+        return Review(file, False, why_not(file, cause, card.arch, card.library), fit.ids, cause=cause)
+    if obstacle := _obstacle(card, file):
+        return Review(file, False, obstacle, fit.ids)
+    return Review(file, False, "fits, but another comes first", fit.ids, is_outranked=True)
+
+
+def judge(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> tuple[Fit, Cause | None]:
+    """Say what the engine would make of a table on a card, whether the plan has looked at it or not."""
+    blas, fit = card.library.blas, Fit("unchecked")
+    if file.rows and not model.judge_header(file.parsed, card.arch, card.library):
+        fit = target.after.fits.get((file.data, card.arch)) or plan.build(target, blas, card.arch).check(
+            file.parsed
+        )
+    return fit, model.judge(target.after._replace(fits={(file.data, card.arch): fit}), file, blas, card.arch)
+
+
+def is_well_named(file: TableFile) -> bool:
+    table = file.parsed
+    return file.path.name in file_names(table.arch, table.blas, table.version)
+
+
+def _as_planned(card: CardPlan) -> str:
+    if card.active:
         return "in use"
-    if verdict.state == "missing":
+    if card.state == "missing":
         return "it covers none of the shapes that the engine computes"
-    return "the one to use" if verdict.state == "matched" else f"fits, but is {verdict.state}"
+    return "the one to use" if card.state == "matched" else f"fits, but is {card.state}"
 
 
-def _obstacle(verdict: Verdict, offer: Offer, table: Table) -> str | None:
-    if verdict.planned.broken == "no-loader":
+def _obstacle(card: CardPlan, file: TableFile) -> str | None:
+    if card.planned.cause is Cause.NO_LOADER:
         return "this engine takes none"
-    if verdict.planned.broken in ("not-built", "no-kernels"):
+    if card.planned.cause in (Cause.NOT_BUILT, Cause.NO_KERNELS):
         return "the engine cannot run on this card"
-    if table.revision != 1:
+    if card.slower and card.slower.data == file.data:
+        return "fits, but the engine was measured to be slower with it"
+    if file.parsed.revision != 1:
         return "fits, but a V2 table is never picked"
-    if not is_well_named(offer, table) and offer.may_be_picked:
-        return f"fits, but is not named {table.name}"
+    if not is_well_named(file) and file.may_be_picked:
+        return f"fits, but is not named {file.parsed.name}"
     return None
 
 
-def _document(review: Review, verdict_key: str) -> dict[str, object]:
-    offer, table, when = review.offer, review.offer.file.table, review.when
-    return {
-        "id": None if offer.file.data is None else offer.file.id,
-        "path": str(offer.file.path),
-        "origin": offer.origin,
-        "provenance": offer.provenance,
+def _info(review: Review, *, is_check: bool) -> FileInfo:
+    file, table, when = review.file, review.file.table, review.when
+    info: FileInfo = {
+        "id": None if file.data is None else file.id,
+        "path": str(file.path),
+        "origin": file.origin,
+        "provenance": file.provenance,
         "when": datetime.fromtimestamp(when, timezone.utc).isoformat(timespec="seconds") if when else None,
         "arch": table.arch if table else None,
         "library": table.blas.name if table else None,
@@ -144,6 +165,6 @@ def _document(review: Review, verdict_key: str) -> dict[str, object]:
         "shapes": len(shapes.covered(table)) if table else None,
         "engine_shapes": len(shapes.engine_shapes(table.blas)) if table else None,
         "ids": review.ids,
-        verdict_key: review.passes,
         "reason": review.reason,
     }
+    return {**info, "valid": review.passes} if is_check else {**info, "serves": review.passes}

@@ -1,0 +1,260 @@
+"""Putting a table into the user's library, and choosing one: `tables add` and `tables use`."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from strata_setup.actions.result import Result
+from strata_setup.actions.tables.check import (
+    admit,
+    check_ids,
+    misfit_cause,
+    on_other_shapes,
+    require_keepable,
+)
+from strata_setup.actions.tables.review import (
+    Review,
+    all_tables,
+    cards_for,
+    distinct,
+    is_well_named,
+    judge,
+    result_of,
+    review_for,
+    review_for_host,
+    targets_for,
+    unknown_id,
+    with_id,
+)
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.carry import Names, NotCarried, names_in
+from strata_setup.catalog.files import ID_LENGTH, TableFile, TableRecord
+from strata_setup.catalog.ids import Build, Fit
+from strata_setup.catalog.kernels import find_kernels
+from strata_setup.engine.model import Cause
+from strata_setup.errors import USE, WRITE, BadInput, Fix, NoGpu
+from strata_setup.facts.carrying import carry_to, known_names
+from strata_setup.findings import Finding, note, warning
+from strata_setup.host import rocm
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath
+from strata_setup.host.versions import Library, header_version
+from strata_setup.listener import Listener
+from strata_setup.options import Options, StrPath
+from strata_setup.planner.messages import about
+from strata_setup.planner.messages.wording import why_not
+from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.writer import library
+
+_FROM_ROCM = "give the ROCm that it was made with: tables add FILE --from-rocm DIR"
+_CARRIED = note("table-carried", "It is carried: the same kernels under this build's ids, unmeasured here.")
+
+
+def add_table(
+    options: Options, listener: Listener, file: StrPath, from_rocm: StrPath | None = None
+) -> Result[Review]:
+    """Keep a table in the user's library. With `from_rocm`, carry it to this build first."""
+    plan = plan_for(options)
+    source, findings = admit(plan.host.locate(file))
+    findings += on_other_shapes(source, "It is kept, but not picked.")
+    tables = [source]
+    if from_rocm:
+        origin = _build_in(plan.host, plan.host.locate(from_rocm), source)
+        tables = _carried_here(plan, source, origin)
+        findings += _on_carrying(source, origin, tables)
+    else:
+        fit, build = check_ids(plan, source)
+        if build and fit.ids == "misfit":
+            raise _misfit(source, fit, build)
+    listener.wrote(library.store(plan, [(table, _record_as_newest(plan, table)) for table in tables]))
+    return _outlook(plan, tables, findings, listener)
+
+
+def use_table(options: Options, listener: Listener, id_or_file: StrPath) -> Result[Review]:
+    """Choose a table for each planned config, from the next write on."""
+    plan = plan_for(options)
+    by_id = with_id(plan, os.fspath(id_or_file))
+    source, findings = (min(by_id, key=_needs_copy), []) if by_id else _from_file(plan, id_or_file)
+    require_keepable(source)
+    chosen, refusals = [], []
+    for target, card in _cards_to_choose_for(plan, source):
+        try:
+            chosen.append((target, _fitted(plan, target, card, source, is_listed=bool(by_id))))
+        except BadInput as refusal:
+            refusals.append(refusal)
+    if not chosen:
+        raise refusals[0]
+    tables = distinct(table for _, table in chosen)
+    to_keep = filter(_needs_copy, tables if by_id else distinct([source, *tables]))
+    pins = [library.Pin(target, source.parsed.arch, table.id) for target, table in chosen]
+    listener.wrote(library.store(plan, [(table, _record_for(plan, table)) for table in to_keep], pins))
+    findings += on_other_shapes(source, "With any other, the card runs untuned.")
+    findings += [_CARRIED] if any(table is not source for table in tables) else []
+    return _outlook(plan, tables, findings, listener)
+
+
+def _misfit(file: TableFile, fit: Fit, build: Build) -> BadInput:
+    message = f"{file.path} does not fit this build of {build.library}: {misfit_cause(file, fit, build)}"
+    return BadInput(message, _FROM_ROCM if build.library.blas is HIPBLASLT else None)
+
+
+def _names_of(plan: Plan, file: TableFile) -> Names | None:
+    """Find the names in any table with the same header and rows, as when the user has downloaded ours."""
+    named_alike = (
+        other for other in all_tables(plan) if other.table and other.table.name == file.parsed.name
+    )
+    twins = (other for other in named_alike if set(other.rows) == set(file.rows))
+    return next(filter(None, map(known_names, twins)), None)
+
+
+def _record_for(plan: Plan, file: TableFile) -> TableRecord:
+    """Make a table's record. One that is kept already keeps its timings and its kernels' names."""
+    twins = (kept.record for kept in plan.kept_tables if kept.data == file.data)
+    record = next(filter(None, twins), None) or file.record
+    record = record or TableRecord(rows=len(file.rows), sha256=file.sha256, provenance=file.provenance)
+    if file.provenance == "added" and record.provenance not in ("tuned", "carried"):
+        record = structs.replace(record, provenance="added")
+    if record.kernels:
+        return record
+    if names := _names_of(plan, file):
+        kernels = {str(number): name for number, name in names.kernels.items()}
+        record = structs.replace(record, kernels=kernels, words=list(names.words))
+    _, build = check_ids(plan, file)
+    return library.with_kernel_names(record, file, build) if build else record
+
+
+def _record_as_newest(plan: Plan, file: TableFile) -> TableRecord:
+    """Date a record so that its table comes first, as of the user's tables the newest does."""
+    record = _record_for(plan, file)
+    newest = next(
+        (kept for kept in plan.kept_tables if kept.name == file.parsed.name and kept.is_users_work), None
+    )
+    is_first = newest and newest.record and newest.data == file.data
+    return record if is_first else structs.replace(record, chosen=library.now())
+
+
+def _build_in(host: Host, folder: HostPath, source: TableFile) -> Build:
+    """Open the build that a table was made with. Only its kernel index is read: nothing of it is loaded."""
+    table = source.parsed
+    if table.blas is not HIPBLASLT:
+        raise BadInput(f"{source.path} is a rocBLAS table, and only hipBLASLt's can be carried")
+    folder.require_folder("--from-rocm")
+    installs = filter(None, (rocm.install_at(host, root, "--from-rocm") for root in (folder, folder / "usr")))
+    path = next(filter(None, (install.library(HIPBLASLT.name) for install in installs)), None)
+    if not path:
+        fix = "give a ROCm's top folder, such as /opt/rocm-7.2.4"
+        raise BadInput(f"--from-rocm {folder} holds no hipBLASLt", fix)
+    found = Library(HIPBLASLT, path, header_version(HIPBLASLT, rocm.prefix_of(path.parent)))
+    build = Build(host, found, table.arch, find_kernels(host, found, table.arch, {}))
+    fit = build.check(table)
+    if fit.ids == "misfit":
+        cause = misfit_cause(source, fit, build)
+        raise BadInput(f"{source.path} was not made with the ROCm in {folder}: there, {cause}")
+    if fit.ids == "unchecked":
+        raise BadInput(f"the {build.arch} kernels of the ROCm in {folder} cannot be named: {fit.detail}")
+    return build
+
+
+def _carried_here(plan: Plan, source: TableFile, origin: Build) -> list[TableFile]:
+    """Carry a table to each build that the configs load. One that carrying would not change stays itself."""
+    table, carried, causes = source.parsed, [], []
+    for build in (plan.build(target, table.blas, table.arch) for target in targets_for(plan, source)):
+        try:
+            copy = carry_to(build, source, names_in(origin.index, table), plan.state)
+        except NotCarried as cause:
+            causes.append(f"{build.library}: {cause}")
+        else:
+            carried.append(source if copy.table == table else copy)
+    if not carried:
+        raise BadInput(f"{source.path} cannot be carried to {causes[0]}")
+    return distinct(carried)
+
+
+def _on_carrying(source: TableFile, origin: Build, tables: Sequence[TableFile]) -> Iterator[Finding]:
+    if origin.library.version not in (None, source.parsed.version):
+        made_for = HIPBLASLT.label(source.parsed.version)
+        message = f"{source.path} is for {made_for}, but --from-rocm has {origin.library}."
+        yield warning("from-rocm-other-version", f"{message} Its ids may name other kernels there.")
+    if any(table.provenance == "carried" for table in tables):
+        yield _CARRIED
+
+
+def _from_file(plan: Plan, name: StrPath) -> tuple[TableFile, list[Finding]]:
+    path = plan.host.locate(name)
+    if re.fullmatch(rf"[0-9a-fA-F]{{{ID_LENGTH}}}", os.fspath(name)) and not path.exists():
+        raise unknown_id(os.fspath(name))
+    return admit(path)
+
+
+def _cards_to_choose_for(plan: Plan, source: TableFile) -> list[tuple[TargetPlan, CardPlan]]:
+    arch = source.parsed.arch
+    if not plan.cards:
+        raise NoGpu("no card was found to choose a table for", f"to do without one, give --arch {arch}")
+    if cards := cards_for(plan, source):
+        return cards
+    archs = ", ".join(dict.fromkeys(card.arch for card in plan.cards))
+    raise BadInput(f"{source.path} is for {arch}, and the selected cards are {archs}")
+
+
+def _fitted(
+    plan: Plan, target: TargetPlan, card: CardPlan, source: TableFile, *, is_listed: bool
+) -> TableFile:
+    """Return the table, or its copy for this config's build. Raises `BadInput`."""
+    if not card.library.version:
+        raise BadInput(f"{source.path} cannot be judged: the version of {card.library} is unknown")
+    fit, cause = judge(plan, target, card, source)
+    if cause is None or cause is Cause.SHAPES:  # the user knows which model they run
+        return source
+    build, names = plan.build(target, source.parsed.blas, card.arch), _names_of(plan, source)
+    unusable = f"{source.path} cannot be used: {why_not(source, cause, card.arch, card.library)}"
+    if cause is Cause.MISFIT and not (names and is_listed):
+        raise _misfit(source, fit, build)
+    if cause not in (Cause.VERSION, Cause.MISFIT) or source.parsed.blas is not HIPBLASLT:
+        raise BadInput(unusable)
+    if not names:
+        raise BadInput(f"{unusable}. Its kernels' names are not known", _FROM_ROCM)
+    try:
+        return carry_to(build, source, names, plan.state)
+    except NotCarried as why:
+        if cause is Cause.MISFIT:
+            raise _misfit(source, fit, build) from None
+        raise BadInput(f"{source.path} cannot be carried to {build.library}: {why}") from None
+
+
+def _needs_copy(file: TableFile) -> bool:
+    """Tell whether a table must be kept, to outlive the user's file, `--tables` and an engine update."""
+    is_kept = file.origin == "state" and not file.is_new and file.table and is_well_named(file)
+    return file.origin != "shipped" and not is_kept
+
+
+def _outlook(
+    before: Plan, tables: Sequence[TableFile], findings: list[Finding], listener: Listener
+) -> Result[Review]:
+    """Say whether the next write will use a table, or its copies for several builds. Only a new plan can."""
+    plan = plan_again(before)
+    kept = distinct(file for table in tables for file in with_id(plan, table.id))
+    for target, card in cards_for(plan, kept[0]):
+        reviews = [review_for(plan, target, file) for file in kept]
+        if not any(review.passes for review in reviews):
+            review = min(reviews, key=lambda review: review.ids != "fit")
+            message = f"The next write to {target.file} will not use {review.file.id}: {review.reason}."
+            findings += about(target, [note("table-not-chosen", message, _cure(target, card, review))])
+    result = result_of(plan, [review_for_host(plan, file) for file in kept], findings)
+    return replace(result, written=listener.written)
+
+
+def _cure(target: TargetPlan, card: CardPlan, review: Review) -> Fix | None:
+    use = USE.plus(review.file.id)
+    if card.state == "off":
+        return WRITE.plus("--on")
+    if review.cause is Cause.VERSION and review.file.parsed.blas is HIPBLASLT:
+        return use._replace(remark="to carry it") if known_names(review.file) else _FROM_ROCM
+    if not review.is_outranked:
+        return None
+    if card.table and card.table.origin == "option":
+        return "leave out --tables, which comes first"
+    return None if review.file.id in target.choices.tables.values() else use

@@ -1,0 +1,177 @@
+"""Strata's server: how it is started, whether one runs already, and reaching one that does."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, Any, NamedTuple
+
+import psutil
+
+from strata_setup.benchmark.client import LOOPBACK, Address, Client, Health, NoAnswer
+from strata_setup.benchmark.config import key_in_config, key_in_env
+from strata_setup.benchmark.errors import BenchRefused, ServerFailed
+from strata_setup.engine.config import RunConfig
+from strata_setup.engine.install import components_folder
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath
+from strata_setup.host.process import Child, ChildFailed, Patience
+from strata_setup.host.rocm import sortable
+from strata_setup.planner.plan import TargetPlan
+
+LOAD_SECONDS = 1800.0
+# The server gives its engine 20 seconds to quit, and an engine can take 120 to give its memory back.
+PATIENCE = Patience(asked=30, terminated=5, killed=150)
+
+
+class ServerCommand(NamedTuple):
+    """The command that starts the user's server: a checkout's, or the packaged Terminal."""
+
+    words: tuple[str, ...]
+    cwd: str
+
+    def argv(self, config: str, address: Address) -> list[str]:
+        """Complete the command for one start, with flags that are as old as the server."""
+        return [*self.words, "--config", config, "--host", address.host, "--port", str(address.port)]
+
+
+def find_command(host: Host, target: TargetPlan) -> ServerCommand | None:
+    """Find how a config's server is started.
+
+    A `strata` on PATH is never tried: the engine has that name too.
+    """
+    config, engine = target.config, target.engine
+    if not config:
+        return None
+    roots = dict.fromkeys(filter(None, [config.path.parent, config.cwd, engine and engine.checkout]))
+    venv = ".venv/Scripts/python.exe" if host.windows else ".venv/bin/python"
+    checkouts = [
+        *_named_in_scripts(host, config),
+        *((root / venv, root / "serve/server.py") for root in roots),
+    ]
+    for python, script in checkouts:
+        if python.is_file() and script.is_file():  # without --engine, it would answer from a mock
+            return ServerCommand(
+                (_unresolved(python), script.local, "--engine", "strata"), script.parent.parent.local
+            )
+    launchers = (
+        bundle / ("bin/strata.cmd" if host.windows else "bin/strata") for bundle in _bundles(host, config)
+    )
+    launcher = next((path for path in launchers if path.is_file()), None)
+    return ServerCommand((launcher.local, "serve"), config.path.parent.local) if launcher else None
+
+
+@contextlib.contextmanager
+def started(argv: Sequence[str], env: Mapping[str, str], cwd: str, output: IO[bytes]) -> Iterator[Child]:
+    """Run a server until the block ends, and make sure that nothing of it is left."""
+    child = Child(argv, env, cwd=cwd, output=output, patience=PATIENCE)
+    try:
+        with child:
+            yield child
+    except ChildFailed as failure:
+        raise ServerFailed(str(failure)) from None
+    finally:
+        if stuck := ", ".join(map(str, child.survivors)):
+            raise ServerFailed(
+                f"process {stuck} does not end, though it was killed", "the driver may hang: reboot"
+            )
+
+
+def wait_until_ready(server: Child, client: Client) -> Health:
+    """Wait until the model is loaded. The server refuses connections before that."""
+    deadline = time.monotonic() + LOAD_SECONDS
+    while time.monotonic() < deadline:
+        require_alive(server)
+        with contextlib.suppress(ServerFailed):
+            if (health := client.health()).status == "ok" and health.loaded:
+                return health
+        time.sleep(0.05)
+    raise ServerFailed(f"the server was not ready within {LOAD_SECONDS:.0f} seconds")
+
+
+def require_alive(server: Child) -> None:
+    """Raise `NoAnswer` if the server has ended."""
+    if server.ending():
+        raise NoAnswer("the server has ended")
+
+
+def connect(address: Address, original: Mapping[str, Any], env: Mapping[str, str]) -> tuple[Client, Health]:
+    """Reach a server that the user has started. The config's key goes to no host but the config's own."""
+    is_own = address.is_loopback or address.host == original.get("host")
+    client = Client(address, key_in_env(env) or (key_in_config(original) if is_own else None))
+    try:
+        health = client.health()
+    except ServerFailed as failure:
+        raise ServerFailed(
+            str(failure), failure.cure or "start the server, and wait until it is ready"
+        ) from None
+    if health.status != "ok":
+        raise ServerFailed(f"the server at {address} is not ready", "wait until it is")
+    if not health.loaded:  # it would start its engine in the midst of our requests
+        raise ServerFailed(f"the server at {address} has no model loaded", "send it a request first")
+    return client, health
+
+
+def refuse_if_running(target: TargetPlan, original: Mapping[str, Any]) -> None:
+    """Raise `BenchRefused` if Strata runs. A second engine would make do with the memory that is left."""
+    engine, port = target.engine, original.get("port")
+    found = _running_strata(engine.exe.name if engine else None)
+    if not found and isinstance(port, int) and 0 < port < 1 << 16:  # its processes may be hidden from us
+        with contextlib.suppress(ServerFailed):
+            has_model = Client(Address(LOOPBACK, port)).health().max_context
+            found = f"a Strata server (port {port})" if has_model else None
+    if found:
+        raise BenchRefused(
+            f"{found} is running, and a second would compete with it", "stop it, or measure it with --url"
+        )
+
+
+def _running_strata(engine_name: str | None) -> str | None:
+    """Name a running server or engine, but not its command, which may hold a key."""
+    for process in psutil.process_iter(["cmdline"]):
+        if kind := kind_of(process.info["cmdline"] or [], engine_name):
+            return f"a Strata {kind} (process {process.pid})"
+    return None
+
+
+def kind_of(command: Sequence[str], engine_name: str | None) -> str | None:
+    """Say whether a command line is that of Strata's "server", its "engine", or neither."""
+    words = [word.replace("\\", "/").lower() for word in command]
+    if words and re.match(r"python|pypy|py\.exe$", words[0].rpartition("/")[2]):
+        words = words[1:]
+        while words and words[0].startswith("-"):  # the interpreter's own flags, and -m
+            words = words[1:]
+        if words and re.search(r"(^|/)serve[/.]server(\.py)?$", words[0]):
+            return "server"
+    if not words:
+        return None
+    name = words[0].rpartition("/")[2]
+    if "--serve" in words and (name.startswith("strata") or name == (engine_name or "").lower()):
+        return "engine"
+    return "server" if name in ("strata", "strata.py", "server.py") and _serves(words[1:]) else None
+
+
+def _serves(arguments: Sequence[str]) -> bool:
+    return "serve" in arguments[:1] or ("--engine" in arguments and "strata" in arguments)
+
+
+def _named_in_scripts(host: Host, config: RunConfig) -> Iterator[tuple[HostPath, HostPath]]:
+    """Yield the interpreter and the server of each script that Strata's setup wrote beside the config."""
+    folder = config.path.parent
+    texts = [file.peek() for file in folder.glob("run-*.bat" if host.windows else "run-*.sh")]
+    for text in sorted(texts, key=lambda text: config.path.name not in text):
+        if found := re.search(r'^\s*(?:exec )?"([^"\n]+)" "([^"\n]+server\.py)"', text, re.MULTILINE):
+            yield host.path(found[1], folder), host.path(found[2], folder)
+
+
+def _bundles(host: Host, config: RunConfig) -> Iterator[HostPath]:
+    """Yield the folders where the packaged Terminal may be, the newest first."""
+    for place in (config.path.parent.parent, components_folder(host).parent):
+        terminal = place / "terminal"
+        versions = sorted(terminal.glob("[0-9]*"), key=lambda folder: sortable(folder.name), reverse=True)
+        yield from (terminal / "current", *versions, terminal)  # the last as in the Docker image
+
+
+def _unresolved(python: HostPath) -> str:
+    """Return an interpreter's path without following its link, or it would not find its venv's packages."""
+    return python.tree.on_disk(str(python.parent.resolve() / python.name))

@@ -1,0 +1,96 @@
+"""How many requests a figure needs, and what two sets of them say.
+
+Two ranges of five samples lie apart by chance once in 126 times. More samples would only widen the ranges. So
+where requests scatter, we send further rounds, and each sample becomes the median of several requests.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import median, stdev
+
+from strata_setup.state.results import ArmResult, Benchmark, Comparison, Series, Speed, SpeedVerdict
+
+RUNS = 5  # samples, unless the user says
+MAX_ROUNDS = 7
+LEAST_GAIN = 0.03
+_STEADY = 0.04  # the relative standard deviation that a sample may have
+_STANDARD_ERRORS = 3.5  # by which a gain must stand out; it matters most where the user asks for few samples
+
+
+def needs_more(speeds: Sequence[float], runs: int, other: Sequence[float] = ()) -> bool:
+    """Tell whether an arm is to send another request. `other` are the speeds of the arm that went before."""
+    rounds, rest = divmod(len(speeds), runs)
+    if not rounds or rest or len(speeds) < len(other):
+        return True
+    if rounds >= MAX_ROUNDS:
+        return False
+    is_unsteady = _scatter(speeds) / math.sqrt(rounds) > _STEADY
+    return is_unsteady or bool(other and is_unclear(compare(other, speeds, runs)))
+
+
+def compare(
+    plain: Sequence[float], table: Sequence[float], runs: int, tokens: int | None = None
+) -> Comparison:
+    """Compare the speeds of one kind of request, and say whether the difference is beyond chance."""
+    without, with_it = summary(plain, runs), summary(table, runs)
+    gain = round(with_it.median / without.median, 3)
+    standard_error = math.hypot(*(_scatter(arm) / math.sqrt(len(arm)) for arm in (plain, table)))
+    least = max(LEAST_GAIN, _STANDARD_ERRORS * standard_error)
+    verdict: SpeedVerdict = "same"
+    if gain >= 1 + least and min(with_it.samples) > max(without.samples):
+        verdict = "faster"
+    elif gain <= min(1 - LEAST_GAIN, 1 / (1 + least)) and max(with_it.samples) < min(without.samples):
+        verdict = "slower"
+    return Comparison(plain=without, table=with_it, gain=gain, verdict=verdict, tokens=tokens)
+
+
+def summary(speeds: Sequence[float], runs: int) -> Speed:
+    """Reduce speeds to `runs` samples.
+
+    Neighbours form one sample, so that a drift still shows in the range.
+    """
+    groups = (speeds[run * len(speeds) // runs : (run + 1) * len(speeds) // runs] for run in range(runs))
+    samples = [_rounded(median(group)) for group in groups]
+    return Speed(median=_rounded(median(samples)), samples=samples, requests=len(speeds))
+
+
+def compare_arms(plain: ArmResult, table: ArmResult) -> Benchmark:
+    """Compare two arms on every kind of request that both have timed."""
+    script = table.series.script
+    pairs = zip(script.workloads, plain.series.speeds, table.series.speeds, strict=True)
+    rows = [
+        compare(without, with_it, script.runs, workload.tokens)
+        for workload, without, with_it in pairs
+        if without and with_it
+    ]
+    return Benchmark(
+        conditions=table.conditions,
+        measured=max(plain.measured, table.measured),
+        prompt=[row for row in rows if row.tokens],
+        decode=next((row for row in rows if not row.tokens), None),
+        proof=table.proof,
+        engine_version=table.series.engine_version,
+        model=table.series.model,
+        context=table.series.context,
+        archs=table.archs,
+    )
+
+
+def summaries(series: Series) -> list[tuple[int | None, Speed]]:
+    """Return one arm's speed for each size of prompt that it has timed. None stands for decoding."""
+    pairs = zip(series.script.workloads, series.speeds, strict=True)
+    return [(workload.tokens, summary(speeds, series.script.runs)) for workload, speeds in pairs if speeds]
+
+
+def is_unclear(comparison: Comparison) -> bool:
+    """Tell whether the medians differ by enough to count, but the requests scatter too much to be sure."""
+    return comparison.verdict == "same" and not 1 - LEAST_GAIN < comparison.gain < 1 + LEAST_GAIN
+
+
+def _scatter(speeds: Sequence[float]) -> float:
+    """Return the relative standard deviation."""
+    return stdev(map(math.log, speeds)) if len(speeds) > 1 else 0
+
+
+def _rounded(speed: float) -> float:
+    return round(speed, 1 if speed >= 10 else 3)

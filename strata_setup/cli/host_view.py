@@ -1,0 +1,120 @@
+"""The host and the status of its cards, as people read them."""
+
+from collections.abc import Collection
+
+from strata_setup.cli.screen import Screen
+from strata_setup.engine.install import Engine
+from strata_setup.facts.devices import Device
+from strata_setup.host.rocm import Install
+from strata_setup.host.versions import Library
+from strata_setup.planner.messages.status import basis, sentence
+from strata_setup.planner.status import Status
+from strata_setup.planning import Plan
+
+_COLOURS: dict[Status, str | None] = {"tuned": "green", "ready": "green", "fine": "green", "off": None}
+_VERSION_FROM = {
+    "option": " (as you gave it)",
+    "manifest": " (version from BUILD.json)",
+    "header": " (version from its header)",
+    "log": " (version from the engine's log)",
+}
+_NAMED_BY = {"bundle": "the engine's own", "distro": "the distro's", "config": "named by the config"}
+
+
+def show_engines(screen: Screen, plan: Plan) -> None:
+    """Name every engine and config, since they decide what we load and run."""
+    engines = (target.engine for target in plan.targets)
+    for text in dict.fromkeys(f"{engine.home} ({_kind(engine)})" for engine in engines if engine):
+        screen.say(text, label="Engine  ")
+    for config in filter(None, (target.config for target in plan.targets)):
+        screen.say(str(config.path), label="Config  ")
+
+
+def show_host(screen: Screen, plan: Plan) -> None:
+    """Show the engines, the cards and ROCm once, however many configs there are."""
+    if not any(target.engine or target.config for target in plan.targets):
+        screen.say("none found; --engine DIR names Strata's folder", label="Engine  ")
+    show_engines(screen, plan)
+    _show_devices(screen, plan)
+    _show_rocm(screen, plan)
+
+
+def show_statuses(screen: Screen, plan: Plan, *, devices_shown: bool = False) -> None:
+    """Show each card's status. Configs that fare alike stand together."""
+    listed = plan.targets[0].devices.all if devices_shown else ()
+    groups: dict[tuple[tuple[Status, str, str], ...], list[str]] = {}
+    for target in (target for target in plan.targets if target.cards):
+        named = [
+            (f"GPU {device.number}" if device in listed else str(device), card)
+            for device in target.devices.selected
+            for card in target.cards
+            if card.arch == device.arch
+        ] or [(card.arch, card) for card in target.cards]
+        lines = tuple((card.status, f"{name} {sentence(card)}", basis(card)) for name, card in named)
+        groups.setdefault(lines, []).append(str(target.file) if target.env_file else target.file.name)
+    for lines, files in groups.items():
+        screen.say()
+        screen.say(", ".join(files), label="With ")
+        for status, text, rests_on in lines:
+            screen.say(text, label=f"  {status.replace('-', ' '):<10}", colour=_COLOURS.get(status, "yellow"))
+            if rests_on:
+                screen.say(rests_on, label=" " * 12)
+
+
+def _kind(engine: Engine) -> str:
+    if engine.packaged:
+        return "package"
+    return "checkout" if engine.checkout else "build"
+
+
+def _show_devices(screen: Screen, plan: Plan) -> None:
+    used = {device.position for target in plan.targets for device in target.devices.selected}
+    if devices := plan.targets[0].devices.all:
+        screen.heading("Cards")
+        rows = [(one.number, one.gpu.name, _arch(one), _memory(one), _use(one, used)) for one in devices]
+        screen.grid(("GPU", "Name", "Chip", "Memory", ""), rows)
+
+
+def _arch(device: Device) -> str | None:
+    return (
+        device.arch if device.arch == device.physical_arch else f"{device.arch} (is {device.physical_arch})"
+    )
+
+
+def _memory(device: Device) -> str | None:
+    return f"{device.gpu.vram_bytes / 2**30:.1f} GiB" if device.gpu.vram_bytes else None
+
+
+def _use(device: Device, used: Collection[int]) -> str:
+    if device.position in used:
+        return "selected"
+    if device.refused:
+        return "refused by ROCm"
+    return "hidden" if device.is_hidden else "left out"
+
+
+def _show_rocm(screen: Screen, plan: Plan) -> None:
+    winners = {target.winner.root for target in plan.targets if target.winner}
+    installs = {install.root: install for target in plan.targets for install in target.installs}
+    libraries = [card.library for card in plan.cards]
+    if screen.verbose or not libraries:
+        libraries = [library for target in plan.targets for library in target.after.libraries.values()]
+    libraries = [library for library in dict.fromkeys(libraries) if library.path or library.version]
+    if installs or libraries:
+        screen.heading("ROCm")
+    if installs:
+        rows = [
+            (root, install.release, _role(install, root in winners)) for root, install in installs.items()
+        ]
+        screen.grid(("Folder", "Release", ""), rows)
+    for library in libraries:
+        screen.say(_described(library), label="  ")
+
+
+def _role(install: Install, wins: bool) -> str:
+    return ", ".join(filter(None, ["in use" if wins else "not used", _NAMED_BY.get(install.origin)]))
+
+
+def _described(library: Library) -> str:
+    source = _VERSION_FROM.get(library.source or "", "") if library.version else " (version unknown)"
+    return f"{library}{source}: {library.path}" if library.path else f"{library}{source}"

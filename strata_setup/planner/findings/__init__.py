@@ -1,1 +1,0 @@
-"""What to tell the user, one module for each subject."""

@@ -1,0 +1,107 @@
+"""Findings on the settings as they are written today."""
+
+from collections.abc import Iterator
+
+from strata_setup.blas import BOTH, ROCBLAS, Blas
+from strata_setup.engine import model, variables
+from strata_setup.engine.model import WRONG_HEADER, Cause
+from strata_setup.engine.variables import FP16_ROUTE
+from strata_setup.errors import WRITE, Fix
+from strata_setup.findings import Finding, note, some_of, warning
+from strata_setup.planner.messages.wording import how_to_remove, why_not
+from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.status import Reason
+
+
+def on_settings(target: TargetPlan) -> Iterator[Finding]:
+    lost = [
+        name for name in target.record.variables if name not in target.written and target.variables.get(name)
+    ]
+    if is_dropped := bool(lost) and not target.env_file:
+        message = f"The config has lost {' and '.join(lost)}; Strata's own setup discards table paths."
+        yield warning("keys-dropped", message, WRITE)
+    yield from on_dead_paths(target)
+    for card in target.cards:
+        yield from _stale(target, card)
+        yield from _displaced(target, card)
+        if card.reason is Reason.NOT_WRITTEN and not is_dropped:
+            yield from _idle(target, card)
+    if target.we_set(FP16_ROUTE) and FP16_ROUTE not in target.variables:
+        losers = some_of(target.fp16_losers)
+        message = f"{FP16_ROUTE}=1, which we set, holds for every card, and takes {losers} off its table."
+        yield warning("table-bypassed", message, WRITE)
+    if target.spared:
+        message = f"The settings stay as they are: any change would leave {some_of(target.spared)} worse off."
+        yield note("plan-withheld", message, "to choose for yourself, give --table-mode")
+    yield from _overridden(target)
+
+
+def on_dead_paths(target: TargetPlan) -> Iterator[Finding]:
+    """Word each path in the variables that leads to no file."""
+    for blas in dict.fromkeys(card.library.blas for card in target.cards):
+        for entry in model.entries(target.before, blas):
+            file = target.before.files.get(entry)
+            if file and file.data is None:
+                message = f"{blas.variable} names {file.path}, which cannot be read ({file.problem})."
+                yield warning(
+                    "table-path-dead", message, _cure(target, blas), minor=_beats_env_file(target, blas)
+                )
+
+
+def _cure(target: TargetPlan, blas: Blas) -> Fix:
+    name = blas.variable
+    is_changed = target.after.env.get(name) != target.before.env.get(name)
+    is_restored = any(placed.blas is blas and not target.is_in_place(placed) for placed in target.placements)
+    is_cured = (is_changed or is_restored) and not _beats_env_file(target, blas)
+    return WRITE if is_cured else how_to_remove(target, name)
+
+
+def _beats_env_file(target: TargetPlan, blas: Blas) -> bool:
+    return bool(target.env_file and target.config and blas.variable in target.config.env)
+
+
+def _stale(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
+    blas = card.library.blas
+    for file, cause in card.rejected:
+        if file.origin == "config" and cause in WRONG_HEADER:
+            message = (
+                f"The configured {file.path} no longer fits: {why_not(file, cause, card.arch, card.library)}."
+            )
+            is_told = _beats_env_file(target, blas) or card.state == "missing"
+            yield warning("table-stale", message, _cure(target, blas), minor=is_told)
+
+
+def _displaced(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
+    now, planned = (inputs.loaded.get(card.library.blas.name) for inputs in (target.before, target.after))
+    if not target.env_file and now and planned and now.real and planned.real and now.real != planned.real:
+        message = f"With lib_dirs as it is, the engine loads {now.path} and not {planned.path}."
+        yield warning("library-order", message, WRITE)
+
+
+def _idle(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
+    engine, today = target.engine, card.today
+    if today.cause is Cause.ROUTE and today.blas is ROCBLAS and today.file:
+        yield warning("table-idle", f"{today.file.path} is idle without {FP16_ROUTE}=1.", WRITE)
+    elif not today.file and engine and card.table and card.table.path.parent == engine.tuning:
+        message = f"The engine has {card.name}, but is not told to use it."
+        yield warning("table-not-switched-on", message, WRITE, minor=True)
+
+
+def _overridden(target: TargetPlan) -> Iterator[Finding]:
+    """Word where a config's `env` beats the shell, and so an env file or a unit too."""
+    stale = {card.planned.blas.variable for card in target.cards if card.planned.has_bad_file}
+    for name, value in variables.ours_in(target.config.env if target.config else {}).items():
+        ours = target.variables.get(name)
+        is_beaten = ours is not None and not _lead_to_the_same(target, name, ours, value)
+        if target.env_file and (is_beaten or name in stale):
+            message = f"The config sets {name}={value}, and that beats {target.file} and any unit."
+            yield warning("config-beats-output", message, how_to_remove(target, name))
+        elif value and (shell := target.shell.get(name, value)) != value:
+            message = f"The shell has {name}={shell}, but the engine gets the config's {value!r}."
+            yield warning("shell-overridden", message, f"unset {name}, or change it in the config")
+
+
+def _lead_to_the_same(target: TargetPlan, name: str, ours: str, theirs: str) -> bool:
+    is_path = any(name == blas.variable for blas in BOTH)
+    our_file, their_file = target.after.files.get(ours), target.after.files.get(theirs)
+    return ours == theirs or bool(is_path and our_file and their_file and our_file.data == their_file.data)

@@ -1,0 +1,80 @@
+"""Phrases that several messages share."""
+
+from datetime import datetime
+
+from strata_setup.catalog.files import TableFile
+from strata_setup.engine.model import Cause
+from strata_setup.errors import WRITE, Command
+from strata_setup.facts.target import Setup
+from strata_setup.host.versions import Library
+
+_SHELL = "the shell"
+_WHOSE = {
+    "shipped": "shipped with strata-setup",
+    "engine": "the engine's",
+    "option": "from --tables",
+    "config": "named by your settings",
+}
+_WHY_NOT = {
+    Cause.UNREADABLE: "it cannot be read ({file.problem})",
+    Cause.NEWER: "its format is newer than this strata-setup",
+    Cause.GRAMMAR: "the engine would refuse it ({file.problem})",
+    Cause.LIBRARY: "it is for {file.table.blas.title}, and {arch} uses {library}",
+    Cause.ARCH: "it is for {file.table.arch}, not {arch}",
+    Cause.VERSION: "it is for {made_for}, and the engine loads {library}",
+    Cause.V2: "it is a V2 table, which this engine does not read",
+    Cause.SIBLING: "it is for {file.table.arch}, which shares no solution ids with {arch}",
+    Cause.EMPTY: "{emptiness}",
+    Cause.MISFIT: "it was made for another build of {library}, so the engine loads it and gains nothing",
+    Cause.SHAPES: "it covers none of the shapes that the engine computes",
+}
+
+
+def why_not(file: TableFile, cause: Cause, arch: str, library: Library) -> str:
+    """Say why a table does nothing for a card."""
+    made_for = file.table.blas.label(file.table.version) if file.table else None
+    emptiness = "all of its rows keep the default kernel" if file.rows else "it has no rows"
+    return _WHY_NOT[cause].format(
+        file=file, arch=arch, library=library, made_for=made_for, emptiness=emptiness
+    )
+
+
+def whose(file: TableFile) -> str:
+    """Say where a table came from."""
+    if file.provenance in _WHOSE:
+        return _WHOSE[file.provenance]
+    if file.provenance == "carried":
+        source = f" from {file.record.source}" if file.record and file.record.source else ""
+        return f"carried{source}, unmeasured on this build"
+    when = f" {day(file.when)}" if file.when is not None else ""
+    carried = "; some rows are carried, and unmeasured on this build" if file.is_unmeasured else ""
+    return f"yours, {file.provenance}{when}{carried}"
+
+
+def day(timestamp: float) -> str:
+    """Spell a date as `25 Dec`, with the year if it is another."""
+    date = datetime.fromtimestamp(timestamp)
+    return f"{date.day} {date:%b}" + (f" {date.year}" if date.year != datetime.now().year else "")
+
+
+def switch_off(target: Setup) -> Command:
+    """Return the command that switches tables off for this config alone. Others may well gain from theirs."""
+    return WRITE.plus("--off", *(("--config", target.file.argument) if target.is_one_of_several else ()))
+
+
+def where_set(target: Setup, name: str) -> str:
+    """Say where one of the engine's variables comes from."""
+    if target.config and name in target.config.env:
+        return 'the config\'s "env"'
+    return str(target.file) if name in target.written else _SHELL
+
+
+def how_to_remove(target: Setup, name: str) -> str:
+    where = where_set(target, name)
+    return f"unset {name} in the shell" if where == _SHELL else f"remove {name} from {where}"
+
+
+def how_to_set(target: Setup, name: str, value: str) -> str:
+    if target.config:
+        return f'add "{name}": "{value}" to the config\'s "env"'
+    return f"set {name}={value} where Strata is started"

@@ -1,0 +1,250 @@
+"""Which table an architecture gets, and why those ahead of it do not serve. All ranking of tables is here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog import shapes
+from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.table import table_name
+from strata_setup.engine import model, variables
+from strata_setup.engine.model import NO_TABLE_HELPS, Cause, Enabled, Prediction
+from strata_setup.host import chips
+from strata_setup.host.versions import Library
+from strata_setup.planner.draft import Draft, table_from_elsewhere
+
+
+class Rejected(NamedTuple):
+    """A table that does not serve a card."""
+
+    file: TableFile
+    cause: Cause
+
+
+class CarryAttempt(NamedTuple):
+    """What came of carrying a table of another build to the installed one."""
+
+    source: TableFile
+    carried: TableFile | None = None
+    why_not: str = ""
+
+
+class Fullness(NamedTuple):
+    """How much a table covers. The larger is the better."""
+
+    shapes: int  # of the engine's
+    rows: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """The search for one architecture's table."""
+
+    arch: str
+    library: Library
+    best: TableFile | None = None  # the first table that fits
+    rejected: Sequence[Rejected] = ()  # those ahead of it
+    carry_attempts: Sequence[CarryAttempt] = ()
+    found_nothing: TableFile | None = None  # a tuning run on this build in which nothing beat the default
+    slower: TableFile | None = None  # the table that fits, and that `bench` found slower than none
+    logged: Enabled | None = None  # the log shows a table at work that none of our settings gives it
+    switched_off: bool = False
+    hands_off: bool = False  # whatever the library's variables say, we leave as it is
+
+    @property
+    def name(self) -> str:
+        """The file name that its table has, or would have."""
+        return table_name(self.arch, self.library.blas, self.library.version or "")
+
+    @property
+    def is_better_without(self) -> bool:
+        """Whether measuring has shown that the card needs no table."""
+        return bool(self.found_nothing or self.slower)
+
+
+def match_table(draft: Draft, arch: str, attempts: Sequence[CarryAttempt] = ()) -> Match:
+    """Find the first table that fits an architecture."""
+    now = model.predict(draft.base, arch)
+    is_off = draft.choices.off or _is_switched_off(draft, now)
+    library = draft.base.libraries[now.blas]
+    match = Match(arch=arch, library=library, carry_attempts=attempts, switched_off=is_off, hands_off=is_off)
+    given = _given(draft, now)
+    if (logged := _logged(draft, now)) and not _is_another_asked_for(draft, match):
+        return replace(match, best=given if arch in draft.base.finds_own_table else None, logged=logged)
+    if now.cause in NO_TABLE_HELPS:
+        return replace(match, hands_off=True)
+    rejected: list[Rejected] = []
+    for file in _candidates(draft, match, now, given):
+        if file.found_nothing:
+            return replace(match, rejected=rejected, found_nothing=file)
+        cause = model.judge(draft.base, file, now.blas, arch)
+        if not cause:
+            is_in_use = given and given.data == file.data and file.origin != "option"
+            return replace(match, best=given if is_in_use else file, rejected=rejected)
+        rejected.append(Rejected(file, cause))
+        if file is given and _user_may_know_better(draft, arch, file, cause):
+            return replace(match, rejected=rejected, hands_off=True)
+    return replace(match, rejected=rejected)
+
+
+def without_table(draft: Draft, match: Match) -> Match:
+    """Withhold a table that `bench` found slower. One that the user chose or put in place stays."""
+    if not match.best or match.best.id in draft.choices.tables.values():
+        return match
+    variable = match.library.blas.variable
+    is_users_path = bool(draft.base.env.get(variable)) and not draft.we_set(variable)
+    return replace(match, best=None, slower=match.best, hands_off=match.hands_off or is_users_path)
+
+
+def tables_to_carry(draft: Draft, match: Match) -> list[TableFile]:
+    """List the tables of other builds that are worth carrying to a card that has none, the best first.
+
+    The chosen table is first, then the one in use, the user's own, and the nearest version.
+    """
+    now, library = model.predict(draft.base, match.arch), match.library
+    is_settled = match.best or match.found_nothing or match.logged
+    if is_settled or library.blas is not HIPBLASLT or now.cause in (*NO_TABLE_HELPS, Cause.OPTED_OUT):
+        return []
+    chosen_id = draft.choices.tables.get(match.arch)
+
+    def is_worth_it(file: TableFile) -> bool:
+        if not file.table or (file.table.arch, file.table.blas) != (match.arch, library.blas) or file.retired:
+            return False
+        return file.id == chosen_id or bool(shapes.covered(file.table) and not file.is_for_another_model)
+
+    def rank(file: TableFile) -> tuple[bool, bool, bool, bool, int]:
+        is_in_use = now.file and now.file.data == file.data and file.provenance not in ("shipped", "engine")
+        is_own = file.is_users_work or file.provenance in ("config", "option")
+        is_second_hand = file.provenance == "carried" and not is_own
+        distance = abs(int(file.parsed.version) - int(library.version or 0))
+        return file.id != chosen_id, not is_in_use, not is_own, is_second_hand, distance
+
+    return sorted(filter(is_worth_it, draft.tables), key=rank)
+
+
+def is_only_on_request(attempt: CarryAttempt) -> bool:
+    """Tell whether a table could be carried, but from a release whose gain may be gone in this one."""
+    source, carried = attempt.source.parsed, attempt.carried
+    return bool(
+        carried and carried.parsed.version != source.version and source.arch in chips.DEFAULTS_CATCH_UP
+    )
+
+
+def fullest_table(draft: Draft, match: Match) -> TableFile | None:
+    """Return the fullest table that would serve, whichever comes first."""
+    usual = [file for file in _named_for(draft, match) if file.may_be_picked]
+    return max(_fitting(draft, match, usual), key=fullness, default=None)
+
+
+def fullness(file: TableFile) -> Fullness:
+    return Fullness(len(shapes.covered(file.table)) if file.table else 0, len(file.rows))
+
+
+def _named_for(draft: Draft, match: Match) -> list[TableFile]:
+    return [file for file in draft.tables if file.is_named_for(match.arch, match.library)]
+
+
+def _fitting(draft: Draft, match: Match, files: Iterable[TableFile]) -> list[TableFile]:
+    return [file for file in files if not model.judge(draft.base, file, match.library.blas, match.arch)]
+
+
+def _candidates(draft: Draft, match: Match, now: Prediction, given: TableFile | None) -> list[TableFile]:
+    """List the tables to try, in the order of search, each content once."""
+    named = _named_for(draft, match)
+    usual = [file for file in named if file.may_be_picked]
+    replaced = {digest for file in named if file.record for digest in file.record.replaces}
+    options = [file for file in usual if file.origin == "option"]
+    users_pick = [given] if given and _is_users_pick(draft, given) else []
+    ranked = [
+        *(file for file in options if file.sha256 not in replaced),
+        *(file for file in named if file.id == draft.choices.tables.get(match.arch)),
+        *(file for file in users_pick if file.sha256 not in replaced),
+        *(file for file in usual if file.is_users_work and not _is_lapsed_failure(file, match.library)),
+        *options,
+        *users_pick,
+        *_published(draft, match, now, given, usual),
+        *(file for file in usual if file.is_kept and not file.found_nothing),
+        *(tried.carried for tried in match.carry_attempts if tried.carried and not is_only_on_request(tried)),
+    ]
+    once: dict[bytes | None, TableFile] = {}
+    for file in ranked:
+        once.setdefault(file.data, file)
+    return list(once.values())
+
+
+def _published(
+    draft: Draft, match: Match, now: Prediction, given: TableFile | None, files: Sequence[TableFile]
+) -> list[TableFile]:
+    """List the engine's tables, then ours. The one in use stays, unless it was carried or is less full."""
+    published = [file for file in files if file.origin in ("engine", "shipped")]
+    if not given:
+        return published
+    for best in _fitting(draft, match, published)[:1]:
+        if not now.has_bad_file and (given.provenance == "carried" or fullness(best) > fullness(given)):
+            return [best, given]
+    return [given, *published]
+
+
+def _given(draft: Draft, now: Prediction) -> TableFile | None:
+    """Return the table that the engine tries for this card, unless it is another card's own."""
+    table = now.file.table if now.file else None
+    return None if table and table.arch != now.arch and table.arch in draft.served else now.file
+
+
+def _logged(draft: Draft, now: Prediction) -> Enabled | None:
+    if now.arch in draft.base.finds_own_table and now.tuned:
+        return model.expected_line(draft.base, now.arch)
+    return table_from_elsewhere(draft, now.arch)
+
+
+def _is_another_asked_for(draft: Draft, match: Match) -> bool:
+    """Tell whether the user has asked for a table, which may then take the place of one that works."""
+    has_own = any(file.origin == "option" or file.is_users_work for file in _named_for(draft, match))
+    is_chosen = match.arch in draft.choices.tables
+    return has_own or is_chosen or draft.options.on or draft.choices.off or bool(draft.options.table_mode)
+
+
+def _user_may_know_better(draft: Draft, arch: str, file: TableFile, cause: Cause) -> bool:
+    """Tell whether a table that we see no use in stays, since we cannot prove the user wrong.
+
+    Their engine may read a newer format, their model have other shapes, or their build share a sibling's ids.
+    """
+    is_unproven = cause is Cause.SIBLING and draft.base.fit(file, arch).ids == "unchecked"
+    if cause is Cause.SHAPES or is_unproven:
+        return file.is_for_another_model or _is_users_pick(draft, file)
+    return cause is Cause.NEWER
+
+
+def _is_users_pick(draft: Draft, given: TableFile) -> bool:
+    """Tell whether the user, or Strata's setup, put this table in place. We may improve on our own picks."""
+    if given.provenance in ("config", "option"):
+        return True
+    variable = given.table.blas.variable if given.table else ""
+    value = draft.base.env.get(variable)
+    # We write the shell's path into a config, which does not make it our pick. An env file sets the shell's.
+    is_the_shells = value == draft.shell.get(variable) and not draft.env_file
+    is_ours = value == draft.record.variables.get(variable) and not is_the_shells
+    return bool(value) and not is_ours and not given.is_in_state
+
+
+def _is_lapsed_failure(file: TableFile, library: Library) -> bool:
+    return file.found_nothing and file.is_for_another_build(library)
+
+
+def _is_switched_off(draft: Draft, now: Prediction) -> bool:
+    """Tell whether a setting of the user's says "no table".
+
+    The server honours `"hipblaslt_table": false` only for packages. We do for any engine.
+    """
+    env = draft.base.env
+    if now.cause is Cause.OPTED_OUT:
+        return True
+    if draft.options.on:
+        return False
+    if now.blas is not HIPBLASLT:  # --off may have been given with another state folder, as beside a unit
+        return variables.fp16_route(env) is False or variables.OFF.items() <= draft.written.items()
+    if env.get(HIPBLASLT.variable):  # a path beats the switch
+        return False
+    by_key = bool(draft.config and draft.config.hipblaslt_table is False)
+    return variables.switch(env) is False or (by_key and not env.get(variables.SWITCH))

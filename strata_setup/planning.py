@@ -1,0 +1,153 @@
+"""From options to a plan. Here facts are gathered and handed to the planner, which cannot reach the host."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from strata_setup.blas import Blas
+from strata_setup.catalog.carry import NotCarried
+from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.ids import Build
+from strata_setup.engine.discovery import Target
+from strata_setup.errors import Exit
+from strata_setup.facts.carrying import carry_to, known_names
+from strata_setup.facts.gather import gather_setup, gather_target
+from strata_setup.facts.host import HostFacts, gather_host, open_host
+from strata_setup.facts.libraries import library_env
+from strata_setup.facts.tables import open_build
+from strata_setup.facts.target import Log, TargetFacts
+from strata_setup.findings import Finding, merged
+from strata_setup.host import users
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath
+from strata_setup.options import Options
+from strata_setup.planner import messages
+from strata_setup.planner.draft import Draft, make_draft
+from strata_setup.planner.libraries import wanted_lib_dirs
+from strata_setup.planner.log import review_log
+from strata_setup.planner.plan import CardPlan, TargetPlan, plan_target
+from strata_setup.planner.tables import CarryAttempt, Match, is_only_on_request, match_table, tables_to_carry
+
+
+@dataclass(frozen=True)
+class Plan(HostFacts):
+    """The plan for a host: one for each target, and all that there is to say about them."""
+
+    host: Host
+    targets: Sequence[TargetPlan] = ()
+    findings: Sequence[Finding] = ()
+
+    @property
+    def cards(self) -> list[CardPlan]:
+        return [card for target in self.targets for card in target.cards]
+
+    def exit_code(self, *, strict: bool, judges: bool = False) -> Exit:
+        """Look up the exit code.
+
+        `judges` is for `check` and `tune-missing`, which fail without `--strict` too.
+        """
+        if not self.cards:
+            return Exit.NO_GPU
+        fails = {card.fails for card in self.cards}
+        is_untuned = (strict and fails != {"never"}) or (judges and "always" in fails)
+        return Exit.UNTUNED if is_untuned else Exit.OK
+
+    def build(self, target: TargetPlan, blas: Blas, arch: str) -> Build:
+        """Return the build of a library that a target is to load."""
+        return open_build(self.host, target, target.after, blas, arch)
+
+    def library_env(self, target: TargetPlan) -> dict[str, str]:
+        """Return the environment in which a child loads the libraries that a target is to load."""
+        return library_env(self.host, target, target.after._replace(env=target.before.env))
+
+
+def plan_for(options: Options, host: Host | None = None) -> Plan:
+    """Plan for the host that the options mean."""
+    host = host or open_host(options)
+    return plan_from(host, gather_host(host, options))
+
+
+def plan_again(plan: Plan, *, after_write: bool = False) -> Plan:
+    """Plan from the files as they are now. The libraries are not asked twice."""
+    options = plan.options
+    if after_write:  # the ledger has them now
+        options = replace(options, off=False, on=False)
+    return plan_for(options, plan.host.anew())
+
+
+def plan_from(host: Host, facts: HostFacts, given_log: Log | None = None) -> Plan:
+    """Plan every target. `given_log` counts for the one that it belongs to, in place of that one's own."""
+    discovered = facts.discovered[:1] if facts.output else facts.discovered  # one file, one set of variables
+    gathered = [_gather(host, facts, target) for target in discovered]
+    # Where --gpu names only the cards of some configs, it is not meant for the others.
+    meant = [target for target in gathered if not target.devices.are_elsewhere] or gathered
+    passed_over = [target.file for target in gathered if all(target is not other for other in meant)]
+    matched: list[tuple[Draft, list[Match]]] = []
+    targets: list[TargetPlan] = []
+    for target in meant:
+        claimed = {placed.place: placed.table for other in targets for placed in other.placements}
+        draft = make_draft(target, claimed)
+        matched.append((draft, [_match(host, draft, arch) for arch in draft.served]))
+        targets.append(plan_target(*matched[-1], target.log))
+    if given_log:
+        at = _owner_of(given_log, targets)
+        own = targets[at].log
+        is_outdated = bool(own and own.path == given_log.path and own.outdated)
+        targets[at] = plan_target(*matched[at], given_log._replace(outdated=is_outdated, was_given=True))
+    findings = list(messages.on_host(facts, passed_over))
+    for planned in targets:
+        findings += messages.about(planned, [*messages.on_target(planned), *_barriers(host, planned)])
+    return Plan(**vars(facts), host=host, targets=targets, findings=merged(findings))
+
+
+def _gather(host: Host, facts: HostFacts, target: Target) -> TargetFacts:
+    setup = gather_setup(host, facts, target)
+    return gather_target(host, facts, setup, wanted_lib_dirs(setup))
+
+
+def _match(host: Host, draft: Draft, arch: str) -> Match:
+    """Match a table.
+
+    Carrying one reads megabytes of the kernel index, so it is tried only where none fits.
+    """
+    match = match_table(draft, arch)
+    sources = tables_to_carry(draft, match)
+    if not sources:
+        return match
+    build = open_build(host, draft, draft.base, match.library.blas, arch)
+    return match if build.obstacle else match_table(draft, arch, list(_carry(draft, build, sources)))
+
+
+def _carry(draft: Draft, build: Build, sources: Sequence[TableFile]) -> Iterator[CarryAttempt]:
+    """Try each table whose kernels' names are known, until one serves."""
+    for source in sources:
+        if not (names := known_names(source)):
+            continue
+        try:
+            attempt = CarryAttempt(source, carry_to(build, source, names, draft.state))
+        except NotCarried as cause:
+            attempt = CarryAttempt(source, why_not=str(cause))
+        yield attempt
+        if attempt.carried and not is_only_on_request(attempt):
+            return
+
+
+def _owner_of(log: Log, targets: Sequence[TargetPlan]) -> int:
+    """Find the target that names a log, else the one that it agrees with best."""
+
+    def distance(at: int) -> tuple[bool, int]:
+        own = targets[at].log
+        is_own = bool(own and own.path == log.path)
+        return not is_own, review_log(targets[at], log.start).faults if log.start else 0
+
+    return min(range(len(targets)), key=distance)
+
+
+def _barriers(host: Host, target: TargetPlan) -> Iterator[Finding]:
+    """Find the tables that root can read, and the config's owner cannot."""
+    owner = (
+        users.owner_of_new_files(host, target.config.path) if target.config and not host.captured else None
+    )
+    places: list[HostPath] = [placed.place for placed in target.placements if placed.place.tree is host.tree]
+    for place in places:
+        if owner and (barrier := users.barrier(owner, place)):
+            yield messages.unreadable_for(owner.uid, place, barrier)
