@@ -75,7 +75,7 @@ def test_each_status(signs, status, state, active, evidence, fails):
 
 
 def test_whatever_the_signs_active_and_the_exit_code_follow_from_the_status():
-    choices = {name: (False, True) for name in ("has_table", "switched_off", "is_used", "starts", "dies")}
+    choices = dict.fromkeys(("has_table", "switched_off", "is_used", "starts", "dies"), (False, True))
     choices |= {
         "cause": (None, *Cause),
         "doubt": (None, Doubt.LIST),
