@@ -6,7 +6,6 @@ import pytest
 
 from strata_setup.catalog.table import parse
 from tests.builtin import standin
-from tests.builtin.conftest import cached_bytecode  # noqa: F401
 from tests.support.hosts import CHECKOUT, LT
 from tests.support.shared import needs_rocm
 
