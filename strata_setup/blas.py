@@ -28,11 +28,11 @@ class Blas(NamedTuple):
         return f"{self.name.upper()}_TENSILE_LIBPATH"
 
     def label(self, version: str | None) -> str:
-        """Name a version for people: `hipBLASLt 1.2.2`."""
+        """Name a version for people: `hipBLASLt 1.2.2`, and rocBLAS's without an empty last part."""
         if version and self.numbered and version.isdecimal():
             number = int(version)
             version = f"{number // 100000}.{number // 100 % 1000}.{number % 100}"
-        return f"{self.title} {version}" if version else self.title
+        return f"{self.title} {version.removesuffix('.')}" if version else self.title
 
     def spell(self, version: str) -> str:
         """Spell a version as a table's header does: `1.2.2` is 100202."""

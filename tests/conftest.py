@@ -114,6 +114,8 @@ def clean_environment(monkeypatch, tmp_path):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
+    with live.alone_in(tmp_path):
+        yield
 
 
 @pytest.fixture

@@ -134,16 +134,16 @@ def _bench_own_server(job: _Job) -> Result[BenchItem]:
     if users.is_root() and (owner := os.stat(target.config.path.local).st_uid):
         raise BenchRefused("as root, the server would leave root's files behind", f"run as user {owner}")
     _require_ready(job, uses_table=True)
-    server.refuse_if_running(target, job.original)
+    server.refuse_if_running(target)
     with interruptible(), tempfile.TemporaryDirectory(prefix=_FOLDER) as name:
         plain_arm, table_arm = run.prepare_arms(target, command, job.original, Path(name))
         what = "This starts the server twice, without the table and with it, and takes about 5 to 15 minutes."
         _announce(job, what, request)
         if not job.listener.confirm("Measure now?"):
             return _result(job, _info(job))
-        server.refuse_if_running(target, job.original)
+        server.refuse_if_running(target)
         plain, _ = run.measure_own_server(target, plain_arm, request, None, job.listener)
-        server.refuse_if_running(target, job.original)
+        server.refuse_if_running(target)
         table, start = run.measure_own_server(target, table_arm, request, plain.series, job.listener)
     return _conclude(job, {"plain": plain, "table": table}, start)
 

@@ -6,13 +6,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
-import psutil
-
 from strata_setup.benchmark.client import LOOPBACK, Address, Client, Health, NoAnswer
 from strata_setup.benchmark.config import key_in_config, key_in_env
 from strata_setup.benchmark.errors import BenchRefused, ServerFailed
 from strata_setup.engine.config import RunConfig
 from strata_setup.engine.install import components_folder
+from strata_setup.engine.running import find_running
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.host.process import Child, ChildFailed, Patience
@@ -112,47 +111,24 @@ def connect(address: Address, original: Mapping[str, Any], env: Mapping[str, str
     return client, health
 
 
-def refuse_if_running(target: TargetPlan, original: Mapping[str, Any]) -> None:
+def refuse_if_running(target: TargetPlan) -> None:
     """Raise `BenchRefused` if Strata runs. A second engine would make do with the memory that is left."""
-    engine, port = target.engine, original.get("port")
-    found = _running_strata(engine.exe.name if engine else None)
-    if not found and isinstance(port, int) and 0 < port < 1 << 16:  # its processes may be hidden from us
-        with contextlib.suppress(ServerFailed):
-            has_model = Client(Address(LOOPBACK, port)).health().max_context
-            found = f"a Strata server (port {port})" if has_model else None
-    if found:
+    if found := running_strata(target):
         raise BenchRefused(
             f"{found} is running, and a second would compete with it", "stop it, or measure it with --url"
         )
 
 
-def _running_strata(engine_name: str | None) -> str | None:
-    """Name a running server or engine, but not its command, which may hold a key."""
-    for process in psutil.process_iter(["cmdline"]):
-        if kind := kind_of(process.info["cmdline"] or [], engine_name):
-            return f"a Strata {kind} (process {process.pid})"
+def running_strata(target: TargetPlan) -> str | None:
+    """Name a Strata that is running: among the processes, or on the config's port if those are hidden."""
+    if found := next(find_running(target), None):
+        return str(found)
+    port = target.config.path.peek_json().get("port") if target.config else None
+    if isinstance(port, int) and 0 < port < 1 << 16:
+        with contextlib.suppress(ServerFailed):
+            if Client(Address(LOOPBACK, port)).health().max_context:
+                return f"a Strata server (port {port})"
     return None
-
-
-def kind_of(command: Sequence[str], engine_name: str | None) -> str | None:
-    """Say whether a command line is that of Strata's "server", its "engine", or neither."""
-    words = [word.replace("\\", "/").lower() for word in command]
-    if words and re.match(r"python|pypy|py\.exe$", words[0].rpartition("/")[2]):
-        words = words[1:]
-        while words and words[0].startswith("-"):  # the interpreter's own flags, and -m
-            words = words[1:]
-        if words and re.search(r"(^|/)serve[/.]server(\.py)?$", words[0]):
-            return "server"
-    if not words:
-        return None
-    name = words[0].rpartition("/")[2]
-    if "--serve" in words and (name.startswith("strata") or name == (engine_name or "").lower()):
-        return "engine"
-    return "server" if name in ("strata", "strata.py", "server.py") and _serves(words[1:]) else None
-
-
-def _serves(arguments: Sequence[str]) -> bool:
-    return "serve" in arguments[:1] or ("--engine" in arguments and "strata" in arguments)
 
 
 def _named_in_scripts(host: Host, config: RunConfig) -> Iterator[tuple[HostPath, HostPath]]:

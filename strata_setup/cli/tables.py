@@ -127,8 +127,11 @@ def _show_list(screen: Screen, title: str, reviews: Sequence[Review], *, explain
         screen.say(columns + file.provenance + (f" {day(listed.when)}" if listed.when else ""), wrap=False)
         if explained:
             screen.say(listed.reason, label=_BELOW_NAME)
-        if file.record and file.record.source:
-            screen.say(f"from {file.record.source}, unmeasured on this build", label=_BELOW_NAME)
+        if file.record and file.record.source_id:
+            screen.say(
+                f"carried over from table {file.record.source_id}, and unmeasured on this build",
+                label=_BELOW_NAME,
+            )
         if not table or file.provenance in ("engine", "option", "config") or screen.verbose:
             screen.say(str(file.path), label=_BELOW_NAME)
 

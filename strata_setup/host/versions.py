@@ -30,6 +30,11 @@ class Library(NamedTuple):
     def __str__(self) -> str:
         return self.blas.label(self.version)
 
+    @property
+    def stored_name(self) -> str:
+        """Its name in a stored benchmark, where rocBLAS's version keeps an empty last part."""
+        return str(self) if self.blas.numbered or not self.version else f"{self.blas.title} {self.version}"
+
 
 def parse_header(blas: Blas, text: str) -> str | None:
     # #define ROCBLAS_VERSION_TWEAK       8d1ae90e          (an empty tweak leaves only spaces)

@@ -170,7 +170,7 @@ def _conditions(draft: Draft, settings: Settings) -> Conditions:
     libraries = [after.libraries[card.blas] for card in tuned]
     return Conditions(
         tables={card.arch: card.file.sha256 for card in tuned if card.file},
-        libraries={str(library): library.identity for library in libraries},
+        libraries={library.stored_name: library.identity for library in libraries},
         engine=draft.engine.identity if draft.engine else None,
         cards=[f"{device.arch} {device.gpu.name} {device.gpu.pci}" for device in draft.devices.selected],
     )

@@ -24,24 +24,13 @@ from strata_setup.options import Options
 from strata_setup.planning import plan_for
 from strata_setup.state.results import Benchmark
 from tests.support.hosts import CHECKOUT, CONFIG, NEW_ENGINE, STATE, FakeHost
+from tests.support.live import alone_in
 
 STANDIN = Path(__file__).with_name("standin.py")
 LOG = f"{CHECKOUT}/strata-model.log"
 RESULTS = f"{STATE}/bench.json"
 QUICK = {"tokens": [512]}
 GAIN = {"speed": 1500}
-
-
-@contextlib.contextmanager
-def alone_in(folder):
-    """Other tests may be running their own stand-ins, and those must not count as a Strata that runs here."""
-    everyone = psutil.process_iter
-
-    def ours(attributes):
-        return (each for each in everyone(attributes) if str(folder) in " ".join(each.info["cmdline"] or ()))
-
-    with mock.patch("psutil.process_iter", ours):
-        yield
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from strata_setup.benchmark.config import Secrets, private_config
 from strata_setup.benchmark.errors import ServerFailed
 from strata_setup.benchmark.log_watch import LogWatch, last_lines
 from strata_setup.benchmark.request import BenchRequest
-from strata_setup.benchmark.server import kind_of
+from strata_setup.engine.running import kind_of
 from strata_setup.errors import BadInput
 from strata_setup.listener import Listener
 from strata_setup.options import Options

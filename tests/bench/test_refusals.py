@@ -11,8 +11,9 @@ from strata_setup.benchmark.errors import BenchRefused
 from strata_setup.errors import BadInput, Exit
 from strata_setup.listener import Listener
 from strata_setup.state.folder import BadState
-from tests.bench.rig import GAIN, RESULTS, alone_in, comparison, gains, said
+from tests.bench.rig import GAIN, RESULTS, comparison, gains, said
 from tests.support.hosts import CHECKOUT, CONFIG, SECRET, SWITCH
+from tests.support.live import alone_in
 
 
 def test_it_refuses_while_strata_runs_and_leaves_that_alone(rig):

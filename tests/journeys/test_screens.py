@@ -19,8 +19,7 @@ ON_A_FIXED_DAY = """
 from strata_setup.planner.messages import wording
 wording.day = lambda timestamp: "25 Dec"
 from tests.support import live
-live.host_facts.Host = live.live_host
-live.main()
+live.run()
 """
 ENABLED = "prefill gemm: hipBLASLt tuning enabled (26 rows, gfx1100, version 100202)\n"
 

@@ -3,6 +3,12 @@
 As a script: live.py ARGUMENTS..., with the host given by --root.
 """
 
+import contextlib
+import sys
+from unittest import mock
+
+import psutil
+
 from strata_setup.cli.main import main
 from strata_setup.facts import host as host_facts
 from strata_setup.host.machine import Host
@@ -14,6 +20,27 @@ def live_host(*arguments):
     return host
 
 
-if __name__ == "__main__":
+@contextlib.contextmanager
+def alone_in(folder):
+    """Other tests may be running their own stand-ins, and those must not count as a Strata that runs here."""
+    everyone = psutil.process_iter
+
+    def ours(attributes):
+        return (
+            found for found in everyone(attributes) if str(folder) in " ".join(found.info["cmdline"] or ())
+        )
+
+    with mock.patch("psutil.process_iter", ours):
+        yield
+
+
+def run():
     host_facts.Host = live_host
-    main()
+    with (
+        alone_in(sys.argv[sys.argv.index("--root") + 1]) if "--root" in sys.argv else contextlib.nullcontext()
+    ):
+        main()
+
+
+if __name__ == "__main__":
+    run()

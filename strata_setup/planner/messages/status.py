@@ -23,7 +23,7 @@ DOUBTS = {
 _BY_STATUS = {
     "tuned": "uses {table}.",
     "ready": "gets {table} wherever that file is loaded.",
-    "outdated": "runs with another table. A write gives it {table}.",
+    "outdated": "runs with another table. It can have a better one: {table}.",
     "uncertain": "is set up for {table}, but {doubt}.",
     "slower": "uses {table}, and is slower with it.",
     "no-table": "can have none: this engine reads no {library.blas.title} tables.",
@@ -31,7 +31,7 @@ _BY_STATUS = {
 _BY_REASON = {
     Reason.NO_TABLE: "has no table for {library}.",
     Reason.NOT_GIVEN: "has a table that fits, but the engine is not given it.",
-    Reason.NOT_WRITTEN: "runs without a table. A write gives it {table}.",
+    Reason.NOT_WRITTEN: "runs without a table. This one fits it: {table}.",
     Reason.NOT_USED: "has {table}, but the config does not run the engine on this card.",
     Reason.NO_START: "has {table}, but the engine lacks a library, and will not start.",
     Reason.DIES: "cannot read a long prompt: rocBLAS has no kernels for it.",

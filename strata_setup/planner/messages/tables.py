@@ -177,7 +177,11 @@ def _reservations(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterat
     """Word what is less than ideal about a table that serves."""
     library = card.library
     if file.provenance == "carried":
-        message = f"{card.arch}'s table is {whose(file)}. It names the same kernels by this build's ids."
+        source = file.record.source if file.record and file.record.source else "another build"
+        message = (
+            f"{card.arch}'s table was carried from {source}. It names the same kernels by this build's ids, "
+            "and is unmeasured on this build."
+        )
         yield note("table-carried", message, TUNE, minor=True)
     yield from _gaps(card, file)
     if library.blas is HIPBLASLT and variables.switch(target.after.env) is False and not target.choices.off:

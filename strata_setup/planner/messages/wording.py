@@ -1,7 +1,9 @@
 """Phrases that several messages share."""
 
+import re
 from datetime import datetime
 
+from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.files import TableFile
 from strata_setup.engine.model import Cause
 from strata_setup.errors import WRITE, Command
@@ -44,11 +46,18 @@ def whose(file: TableFile) -> str:
     if file.provenance in _WHOSE:
         return _WHOSE[file.provenance]
     if file.provenance == "carried":
-        source = f" from {file.record.source}" if file.record and file.record.source else ""
-        return f"carried{source}, unmeasured on this build"
+        return f"carried from {_made_on(file)}, unmeasured on this build"
     when = f" {day(file.when)}" if file.when is not None else ""
     carried = "; some rows are carried, and unmeasured on this build" if file.is_unmeasured else ""
     return f"yours, {file.provenance}{when}{carried}"
+
+
+def _made_on(file: TableFile) -> str:
+    """Name the build that a carried table was made on."""
+    named = re.search(r"-hipblaslt-(\d+)", file.record.source or "") if file.record else None
+    if named and file.table and named[1] != file.table.version:
+        return f"a build of {HIPBLASLT.label(named[1])}"
+    return "another build"
 
 
 def day(timestamp: float) -> str:
