@@ -68,16 +68,22 @@ def plan_for(options: Options, host: Host | None = None) -> Plan:
 
 def plan_again(plan: Plan, *, after_write: bool = False) -> Plan:
     """Plan from the files as they are now. The libraries are not asked twice."""
-    options = plan.options
-    if after_write:  # the ledger has them now
-        options = replace(options, off=False, on=False)
-    return plan_for(options, plan.host.anew())
+    host = plan.host.anew()
+    if not after_write:
+        return plan_for(plan.options, host)
+    facts = gather_host(host, replace(plan.options, off=False, on=False))  # the ledger has them now
+    return plan_from(host, facts, rewritten=[target.file for target in plan.targets if target.changes_tables])
 
 
-def plan_from(host: Host, facts: HostFacts, given_log: Log | None = None) -> Plan:
-    """Plan every target. `given_log` counts for the one that it belongs to, in place of that one's own."""
+def plan_from(
+    host: Host, facts: HostFacts, given_log: Log | None = None, rewritten: Sequence[HostPath] = ()
+) -> Plan:
+    """Plan every target. `given_log` counts for the one that it belongs to, in place of that one's own.
+
+    The files in `rewritten` have just got other tables, so their logs are outdated, however recent.
+    """
     discovered = facts.discovered[:1] if facts.output else facts.discovered  # one file, one set of variables
-    gathered = [_gather(host, facts, target) for target in discovered]
+    gathered = [_gather(host, facts, target, rewritten) for target in discovered]
     # Where --gpu names only the cards of some configs, it is not meant for the others.
     meant = [target for target in gathered if not target.devices.are_elsewhere] or gathered
     passed_over = [target.file for target in gathered if all(target is not other for other in meant)]
@@ -99,9 +105,14 @@ def plan_from(host: Host, facts: HostFacts, given_log: Log | None = None) -> Pla
     return Plan(**vars(facts), host=host, targets=targets, findings=merged(findings))
 
 
-def _gather(host: Host, facts: HostFacts, target: Target) -> TargetFacts:
+def _gather(host: Host, facts: HostFacts, target: Target, rewritten: Sequence[HostPath]) -> TargetFacts:
     setup = gather_setup(host, facts, target)
-    return gather_target(host, facts, setup, wanted_lib_dirs(setup))
+    found = gather_target(host, facts, setup, wanted_lib_dirs(setup))
+    return (
+        replace(found, log=found.log._replace(outdated=True))
+        if found.log and found.file in rewritten
+        else found
+    )
 
 
 def _match(host: Host, draft: Draft, arch: str) -> Match:

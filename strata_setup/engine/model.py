@@ -64,6 +64,7 @@ class Doubt(Enum):
     START = auto()  # the runtime may not start
     DIES = auto()  # rocBLAS, which computes all that no table covers, has no kernels for the card
     OTHER_LIBRARY = auto()  # its log shows a table for another library than we expect it to load
+    OLD_START = auto()  # only a start from before the config's last change shows the table
 
 
 class EngineInputs(NamedTuple):

@@ -36,6 +36,8 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
     )
     paths = {entry: host.path(entry, config.cwd) for entry in config.lib_dirs} if config else {}
     paths |= {str(folder): folder for install in installs[:1] for folder in install.lib_dirs}
+    # An env file feeds the same engine as the run config that it is planned for.
+    results = (facts.benchmarks.results.get(key(path)) for path in (file, config and config.path) if path)
     return Setup(
         **vars(target),
         options=facts.options,
@@ -53,7 +55,7 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
         brings_own_rocm=libraries.brings_own_rocm(target),
         folders={entry: libraries.read_folder(path) for entry, path in paths.items()},
         install_hints=install_hints(host),
-        last_benchmark=facts.benchmarks.results.get(key(file)),
+        last_benchmark=next(filter(None, results), None),
     )
 
 
@@ -74,7 +76,10 @@ def gather_target(host: Host, facts: HostFacts, setup: Setup, wanted_lib_dirs: S
         tables.add_tables(host, facts, setup, devices, known, inputs) for inputs in (before, reordered)
     )
     if log and log.start:
-        log = log._replace(outdated=_is_outdated(host, setup, log, before, devices))
+        log = log._replace(
+            outdated=_is_outdated(host, setup, log, before, devices),
+            superseded=_was_swapped(setup, log) or not _is_newer_than_binaries(host, setup, log, before),
+        )
     if log and log.current_start:
         before = before._replace(finds_own_table=_found_own_table(before, log.current_start))
     places = tables.read_places(setup, before) | tables.read_places(setup, reordered)
@@ -161,8 +166,11 @@ def _is_outdated(host: Host, setup: Setup, log: Log, inputs: EngineInputs, devic
     config = setup.config.path if setup.config else None
     opened = (model.predict(inputs, arch).file for arch in archs_of(devices.used))
     files = [config, setup.env_file, *(file.path for file in opened if file), *_binaries(setup, inputs)]
-    was_swapped = log.start and setup.record.outdated_start in (log.start.place, log.start.mark)
-    return host.observe("outdated", config, look=lambda: bool(was_swapped) or _is_older(log, files))
+    return host.observe("outdated", config, look=lambda: _was_swapped(setup, log) or _is_older(log, files))
+
+
+def _was_swapped(setup: Setup, log: Log) -> bool:
+    return bool(log.start and setup.record.outdated_start in (log.start.place, log.start.mark))
 
 
 def _with_logged_versions(inputs: EngineInputs, start: Start) -> EngineInputs:

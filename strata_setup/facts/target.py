@@ -42,6 +42,7 @@ class Log(NamedTuple):
     start: Start | None
     problem: BadInput | None = None  # why there is no start
     outdated: bool = False  # the settings have changed since
+    superseded: bool = False  # so has a binary, or a write has swapped the tables that it ran
     was_given: bool = False  # with `--log`
 
     @property

@@ -74,15 +74,25 @@ def table_from_elsewhere(facts: TargetFacts, arch: str) -> Enabled | None:
     """Return the log's line on a table that works for a card, though no setting that we see leads to it.
 
     A unit or a start script may set the variable. Where we once set it, the start is an earlier one.
+    A later change to the config leaves the unit as it is, so the start still counts.
     """
-    start, card = facts.log.current_start if facts.log else None, model.predict(facts.before, arch)
-    variable = card.blas.variable
-    if not start or variable in {**facts.written, **facts.record.variables} or facts.env_file:
+    log, card = facts.log, model.predict(facts.before, arch)
+    if not (log and (start := log.start)) or (log.outdated and log.superseded):
+        return None
+    if card.blas.variable in {**facts.written, **facts.record.variables} or facts.env_file:
         return None
     lines = [line for line in start.enabled if (line.arch, line.blas) == (arch, card.blas) and line.rows]
     if not lines or lines[0] == model.expected_line(facts.before, arch):
         return None
+    if log.outdated and not _is_worth_sparing(facts.before, lines[0]):
+        return None
     return lines[0] if start.shows_working(lines[0]) else None
+
+
+def _is_worth_sparing(inputs: EngineInputs, line: Enabled) -> bool:
+    """Tell whether an earlier start's table would still load, and is not just the one in `tuning/`."""
+    engines_own = model.expected_line(inputs._replace(finds_own_table=frozenset([line.arch])), line.arch)
+    return line.version == inputs.libraries[line.blas].version and line != engines_own
 
 
 def _may_reorder(draft: Draft, reordered: EngineInputs) -> bool:

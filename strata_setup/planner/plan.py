@@ -186,8 +186,7 @@ def _plan_card(
 ) -> CardPlan:
     arch = match.arch
     today, planned = predict(draft.before, arch), predict(after, arch)
-    is_from_elsewhere = bool(match.logged and not match.best)
-    table = None if is_from_elsewhere else _table_for(match, settings, today, planned)
+    table = None if match.is_set_elsewhere else _table_for(match, settings, today, planned)
     measured = table or match.slower
     if benchmark and not (arch in benchmark.archs and measured and _is_of(benchmark, arch, measured)):
         benchmark = None
@@ -208,7 +207,7 @@ def _plan_card(
         dies=after.kernels[ROCBLAS, arch].surely_lacks,
         by_env_file=bool(draft.env_file),
     )
-    if is_from_elsewhere:
+    if match.is_set_elsewhere:
         signs = signs._replace(log="shows-another")
     elif start and confirms(draft, start, draft.before, arch):
         signs = signs._replace(log="confirms")
@@ -248,7 +247,9 @@ def _doubt(draft: Draft, match: Match, after: EngineInputs, planned: Prediction)
     library = match.library
     if after.kernels[ROCBLAS, match.arch].surely_lacks:
         return Doubt.DIES
-    if match.logged and not match.best:
+    if match.logged and match.is_set_elsewhere:
+        if draft.log and draft.log.outdated:
+            return Doubt.OLD_START
         return None if match.logged.version == library.version else Doubt.OTHER_LIBRARY
     if _may_not_start(draft, after):
         return Doubt.START

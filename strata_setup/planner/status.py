@@ -101,10 +101,10 @@ def decide_status(signs: Signs) -> Verdict:
         return running("tuned", "loaded", doubt)
     if signs.runs_today == "none" or not signs.starts_today:
         return untuned(Reason.NOT_WRITTEN, doubt_fails)
-    if signs.runs_today == "another":
-        return Verdict(status="outdated", state=state, doubt=doubt, fails=doubt_fails)
     if signs.log == "contradicts":
-        return untuned(Reason.LOG, "if-strict")
+        return untuned(Reason.LOG if signs.runs_today == "this" else Reason.NOT_WRITTEN, "if-strict")
+    if signs.runs_today == "another":
+        return Verdict(status="outdated", state=state, doubt=doubt, fails="always" if is_broken else "never")
     if signs.bench != "none":
         return running("slower" if signs.bench == "slower" else "tuned", "measured")
     if signs.log == "confirms":

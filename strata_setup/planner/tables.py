@@ -58,6 +58,11 @@ class Match:
         return table_name(self.arch, self.library.blas, self.library.version or "")
 
     @property
+    def is_set_elsewhere(self) -> bool:
+        """Whether it runs a table that we know only from the log."""
+        return bool(self.logged and not (self.best or self.slower))
+
+    @property
     def is_better_without(self) -> bool:
         """Whether measuring has shown that the card needs no table."""
         return bool(self.found_nothing or self.slower)
@@ -195,7 +200,8 @@ def _given(draft: Draft, now: Prediction) -> TableFile | None:
 def _logged(draft: Draft, now: Prediction) -> Enabled | None:
     if now.arch in draft.base.finds_own_table and now.tuned:
         return model.expected_line(draft.base, now.arch)
-    return table_from_elsewhere(draft, now.arch)
+    is_off_since = draft.log and draft.log.outdated and _is_switched_off(draft, now)
+    return None if is_off_since else table_from_elsewhere(draft, now.arch)
 
 
 def _is_another_asked_for(draft: Draft, match: Match) -> bool:

@@ -2,17 +2,32 @@
 
 import builtins
 import itertools
+import json
 import os
 import subprocess
 
+import msgspec
 import pytest
 
-from strata_setup import planning
+from strata_setup import Options, planning
 from strata_setup.engine.model import Cause, Doubt
 from strata_setup.planner import messages
 from strata_setup.planner.status import Signs, decide_status
-from tests.planner.support import CURRENT_ENGINE, LIB, ODD_ENGINE, START, column, enabled, gemm, words
-from tests.support.hosts import CHECKOUT, CONFIG, LT, STORE, SWITCH
+from strata_setup.state.ledger import key
+from strata_setup.state.results import Benchmark, Comparison, Speed
+from tests.planner.support import (
+    CURRENT_ENGINE,
+    LIB,
+    ODD_ENGINE,
+    ROCBLAS,
+    START,
+    TUNING,
+    column,
+    enabled,
+    gemm,
+    words,
+)
+from tests.support.hosts import CHECKOUT, CONFIG, LT, STATE, STORE, SWITCH
 
 NONE = {"cause": Cause.NOT_GIVEN, "runs_today": "none", "has_table": False}
 STATUSES = [  # signs; then status, state, active, evidence, and when it exits 4
@@ -22,6 +37,8 @@ STATUSES = [  # signs; then status, state, active, evidence, and when it exits 4
     ({"by_env_file": True}, "ready", "matched", True, "predicted", "never"),
     ({"by_env_file": True, "log": "confirms"}, "tuned", "matched", True, "loaded", "never"),
     ({"runs_today": "another"}, "outdated", "matched", False, None, "never"),
+    ({"runs_today": "another", "doubt": Doubt.LIST}, "outdated", "matched", False, None, "never"),
+    ({"runs_today": "another", "log": "contradicts"}, "untuned", "matched", False, None, "if-strict"),
     ({"runs_today": "none"}, "untuned", "matched", False, None, "never"),
     ({"runs_today": "none", "doubt": Doubt.LIST}, "untuned", "matched", False, None, "if-strict"),
     ({"starts_today": False}, "untuned", "matched", False, None, "never"),
@@ -112,6 +129,14 @@ def test_a_refusal_in_the_log_makes_a_card_untuned_in_every_command(logging, com
     assert "version mismatch" in shown.out
 
 
+def test_a_start_from_just_before_a_write_does_not_fail_it(logging):
+    logging.put(LOG, START + "strata serve: stopped a moment ago\n")
+    result = logging.write("--strict")
+    assert column(result, "status") == ["tuned"]
+    assert column(result, "evidence") == ["predicted"]
+    assert result.code == 0
+
+
 def test_a_table_that_a_unit_sets_is_believed_and_left_alone(logging):
     logging.put(LOG, START + enabled(40))
     before = logging.snapshot()
@@ -125,7 +150,50 @@ def test_a_table_that_a_unit_sets_is_believed_and_left_alone(logging):
     assert "as in a unit" in logging.text("configure").out
 
 
-def test_nor_do_its_libraries_change(xtx):
+def let_time_pass(host):
+    for file in host.root.rglob("*"):
+        os.utime(file, (file.stat().st_mtime - 60,) * 2)
+
+
+def test_an_edit_of_the_config_does_not_cost_it_that_table(logging):
+    logging.put(LOG, START + enabled(40))
+    let_time_pass(logging)
+    logging.checkout(log="engine.log", lib_dirs=LIB, port=8081)
+    result = logging.write()
+    assert result["written"] == []
+    assert column(result, "status") == ["uncertain"]
+    logging.put(LOG, START + enabled(40) + START)  # the unit sets none after all
+    assert column(logging.write(), "status") == ["tuned"]
+    assert LT in logging.json()["env"]
+
+
+def test_nor_does_a_write_for_another_card(host):
+    host.cards("7900xtx", "6900xt").rocm(rocblas=ROCBLAS)
+    host.checkout(CURRENT_ENGINE, log="engine.log", lib_dirs=LIB).put(LOG, START + enabled(40))
+    let_time_pass(host)
+    assert CONFIG in host.write()["written"]
+    assert host.write()["written"] == []
+    assert LT not in host.json()["env"]
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (lambda host: host.put("/opt/rocm/lib/libhipblaslt.so.1", "rebuilt"), "untuned"),
+        (lambda host: host.checkout(log="engine.log", lib_dirs=["/srv/rocm/lib"]), "untuned"),
+        (lambda host: host.checkout(log="engine.log", lib_dirs=LIB, env={SWITCH: "off"}), "off"),
+        (lambda host: host.checkout(log="engine.log", lib_dirs=LIB).table(TUNING), "untuned"),
+    ],
+    ids=["new library", "other ROCm", "switched off", "the engine's own table"],
+)
+def test_an_earlier_start_counts_only_while_its_table_may_be_a_units(logging, change, status):
+    logging.rocm("/srv/rocm", "1.4.1").put(LOG, START + enabled(1))
+    let_time_pass(logging)
+    change(logging)
+    assert column(logging.run("detect"), "status") == [status]
+
+
+def test_the_libraries_of_a_units_table_stay(xtx):
     xtx.checkout(CURRENT_ENGINE, log="engine.log").put(LOG, START + enabled(40, version="100500"))
     result = xtx.write()
     assert result["written"] == []
@@ -176,6 +244,32 @@ def test_a_package_that_finds_its_own_table_is_tuned(host, stated):
     assert result["libraries"]["hipblaslt"]["source"] == ("manifest" if stated else "log")
     assert result["written"] == []
     assert "log-differs" not in host.run("check").codes
+
+
+def measure_a_loss(host):
+    """Store a result of `bench` in which the planned table is 20% slower."""
+    engine = host / CHECKOUT if (host / CHECKOUT).exists() else None
+    target = planning.plan_for(Options(root=host.root, state_dir=host / STATE, engine=engine)).targets[0]
+    loss = Comparison(Speed(1000, [1000]), Speed(800, [800]), 0.8, "slower", 512)
+    result = Benchmark(target.conditions, "2026-01-01T10:00:00+00:00", [loss], None, archs=["gfx1100"])
+    results = msgspec.to_builtins({key(target.file): result})
+    host.put(f"{STATE}/bench.json", json.dumps({"version": 1, "results": results}))
+
+
+def test_a_measured_loss_beats_the_log_of_a_package_that_finds_its_own_table(host):
+    host.cards("7900xtx").package(archs=["gfx1100"], log="engine.log")
+    host.put(f"{STORE}/install/engine.log", START + enabled(1, version="100500"))
+    measure_a_loss(host)
+    result = host.write("--strict")
+    assert column(result, "status") == ["slower"]
+    assert result.code == 4
+    assert "--off" in result.said("bench-slower")
+
+
+def test_a_loss_that_was_measured_with_the_config_holds_for_its_env_file(logging):
+    measure_a_loss(logging)
+    assert column(logging.write("--output", logging / "/etc/strata.env"), "status") == ["fine"]
+    assert LT not in (logging / "/etc/strata.env").read_text()
 
 
 def test_a_version_from_before_the_library_changed_is_not_taken(host):

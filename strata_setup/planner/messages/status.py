@@ -19,6 +19,7 @@ DOUBTS = {
     Doubt.START: "the engine may not start",
     Doubt.DIES: "rocBLAS, which computes all that no table covers, has no kernels for it",
     Doubt.OTHER_LIBRARY: "that is for another library than we expect the engine to load",
+    Doubt.OLD_START: "the config has changed since the start that showed it",
 }
 _BY_STATUS = {
     "tuned": "uses {table}.",
