@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from strata_setup.blas import Blas
-from strata_setup.catalog.shapes import engine_cases
+from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.tuner.cases import heaviest_first
 from strata_setup.tuner.job import Job
 
@@ -42,7 +42,7 @@ def make_job(folder: Path, library: Blas, *, wide: bool) -> Job:
         library,
         "cuda",
         str(version.value),
-        heaviest_first(engine_cases(library)),
+        heaviest_first(USUAL_MODEL.cases[library]),
         dict(os.environ),
         libraries,
     )

@@ -32,7 +32,7 @@ def tune(
     plan = plan_for(options) if request.dry_run else configure.plan_to_write(options, listener)
     if not request.dry_run:
         _require_card(plan)
-    shapes = read_shapes(plan.host.locate(request.shapes)) if request.shapes else ()
+    shapes = read_shapes(plan.host.locate(request.shapes), plan.targets[0].model) if request.shapes else ()
     log = read_given_log(plan.host, request.from_log, for_shapes=True) if request.from_log else None
     tasks = find_tasks(plan, request, shapes, log.start if log else None)
     if request.dry_run:

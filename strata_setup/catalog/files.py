@@ -38,6 +38,7 @@ class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
     identity: str | None = None  # of the library's build
     replaces: list[str] = []  # the digests of the tables that were in use when it was tuned
     own_shapes: bool = False  # it is for another model, and serves only the configs that have chosen it
+    model: str = shapes.USUAL_MODEL.arch  # that it was tuned for
     borrowed: Provenance | None = None  # of the table from which it has rows that were not tuned here
     measurements: list[Measurement] = []
     kernels: dict[str, str] = {}  # the name of each id's kernel
@@ -107,15 +108,18 @@ class TableFile:
         """Whether it was carried, or has rows for the engine's shapes that were, and were not tuned since."""
         if not (self.record and self.table and self.record.borrowed == "carried"):
             return self.provenance == "carried"
-        return not shapes.covered(self.table) <= {
-            measured.case.shape for measured in self.record.measurements
-        }
+        tuned = {measured.case.shape for measured in self.record.measurements}
+        return not shapes.model_named(self.record.model).covered_by(self.table) <= tuned
 
     @property
     def may_be_picked(self) -> bool:
         """Whether it may be given unasked: every engine reads it, and it is for the usual model."""
         is_v2 = self.table and self.table.revision != 1
         return not (self.retired or is_v2 or self.is_for_another_model)
+
+    def was_tuned_for_another(self, model: shapes.Model) -> bool:
+        """Tell whether it is the result of tuning another model, which says nothing of this one."""
+        return bool(self.record and self.provenance == "tuned" and self.record.model != model.arch)
 
     def is_named_for(self, arch: str, library: Library) -> bool:
         return bool(library.version) and self.name in file_names(arch, library.blas, library.version or "")

@@ -7,14 +7,14 @@ import typer
 
 from strata_setup.actions.result import Result, command_for
 from strata_setup.actions.tables import check, export, keep, remove, review
-from strata_setup.actions.tables.review import Review, cards_for
-from strata_setup.catalog import shapes
+from strata_setup.actions.tables.review import Review, cards_for, coverage
 from strata_setup.cli.host_view import show_engines
 from strata_setup.cli.options import value
 from strata_setup.cli.screen import Screen, plain
 from strata_setup.errors import WRITE, Exit
 from strata_setup.findings import counted
 from strata_setup.planner.messages.wording import day
+from strata_setup.planning import Plan
 
 _COLUMNS = "  {id:<8}  {name:<{width}}  {rows:>4}  {shapes:>6}  "
 _BELOW_NAME = " " * 12
@@ -29,9 +29,13 @@ def list_tables(screen: Screen) -> Exit:
     ordered = sorted(result.items, key=lambda one: (not one.passes, one.file.origin == "shipped", _name(one)))
     elsewhere = [one for one in ordered if one.file.table and not cards_for(result.plan, one.file)]
     _show_list(
-        screen, "For this host's cards", [one for one in ordered if one not in elsewhere], explained=True
+        screen,
+        result.plan,
+        "For this host's cards",
+        [one for one in ordered if one not in elsewhere],
+        explained=True,
     )
-    _show_list(screen, "For other cards", elsewhere, explained=False)
+    _show_list(screen, result.plan, "For other cards", elsewhere, explained=False)
     return result.exit_code
 
 
@@ -106,7 +110,7 @@ def _show_outlook(screen: Screen, result: Result[Review], verb: str) -> Exit:
     return result.exit_code
 
 
-def _show_list(screen: Screen, title: str, reviews: Sequence[Review], *, explained: bool) -> None:
+def _show_list(screen: Screen, plan: Plan, title: str, reviews: Sequence[Review], *, explained: bool) -> None:
     """List tables. The reason has a line of its own, so that nothing is cut at 80 columns."""
     if not reviews:
         return
@@ -122,7 +126,7 @@ def _show_list(screen: Screen, title: str, reviews: Sequence[Review], *, explain
             name=_name(listed),
             width=width,
             rows=len(table.rows) if table else "-",
-            shapes=f"{len(shapes.covered(table))}/{len(shapes.engine_shapes(table.blas))}" if table else "-",
+            shapes="/".join(map(str, coverage(plan, table))) if table else "-",
         )
         screen.say(columns + file.provenance + (f" {day(listed.when)}" if listed.when else ""), wrap=False)
         if explained:

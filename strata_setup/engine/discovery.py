@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
+from strata_setup.catalog.shapes import MODELS, Model, model_named
 from strata_setup.engine import install
 from strata_setup.engine.config import RunConfig, config_files, read_config
 from strata_setup.engine.install import Engine
@@ -20,6 +22,16 @@ class Target:
 
     config: RunConfig | None
     engine: Engine | None
+
+    @property
+    def model(self) -> Model:
+        """The model that it runs. An engine that is made for one model beats the config's `arch`."""
+        config, shape = self.config, self.engine.other_shape if self.engine else None
+        for model in MODELS.values():
+            is_named = config and model.own_engine and config.program.startswith(model.own_engine)
+            if is_named or (shape and model.package and fnmatchcase(shape, model.package)):
+                return model
+        return model_named(shape or (config.arch if config else None))
 
 
 class Discovery(NamedTuple):

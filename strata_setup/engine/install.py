@@ -53,9 +53,10 @@ class Engine(NamedTuple):
         return [self.folder, *self.lib_dirs, self.folder / "rocm/bin"] if self.packaged else []
 
     @property
-    def has_other_shapes(self) -> bool:
-        """Whether it is one of the store's engines for other models, whose products we do not know."""
-        return self.packaged and self.folder.parent.parent.parent.name == "shapes"
+    def other_shape(self) -> str | None:
+        """The store's name for the model that it is compiled for, if that is not the usual one."""
+        shape = self.folder.parent.parent
+        return shape.name if self.packaged and shape.parent.name == "shapes" else None
 
 
 def read_engine(host: Host, exe: HostPath, homes: list[HostPath]) -> Engine:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from strata_setup.blas import BOTH, HIPBLASLT, ROCBLAS, Blas
-from strata_setup.catalog import files, shapes
+from strata_setup.catalog import files
 from strata_setup.catalog.files import Provenance, TableFile
 from strata_setup.catalog.ids import Build, Fit
 from strata_setup.catalog.kernels import find_kernels
@@ -62,7 +62,7 @@ def add_tables(
     given = {text: _identify(host, facts, engine, file, tables) for text, file in reached.items()}
     # To choose a table is to say that the config's model computes its shapes, also after an upgrade.
     chosen = [file.table.shapes for file in tables if file.table and file.id in choices.tables.values()]
-    known_shapes = frozenset().union(*map(shapes.engine_shapes, BOTH), *chosen)
+    known_shapes = frozenset().union(*map(setup.model.shapes, BOTH), *chosen)
     return inputs._replace(
         files=given,
         kernels={slot: build.kernels for slot, build in builds.items()},
@@ -71,14 +71,20 @@ def add_tables(
             for build in builds.values()
             for file, fit in _check_ids(build, list(given.values()), tables)
         },
-        abilities=engine.abilities if engine else Abilities(),
+        abilities=_abilities(setup),
         built_for=engine.archs if engine else (),
-        shapes=None if engine and engine.has_other_shapes else known_shapes,
+        shapes=known_shapes if setup.model.is_known else None,
         tuning=str(engine.tuning) if engine else None,
         windows=host.windows,
         cwsr=any(arch in chips.CWSR_UNSAFE for arch in archs) and kfd.cwsr_is_on(host),
         integrated=frozenset(archs_of(device for device in devices.used if device.gpu.integrated)),
     )
+
+
+def _abilities(target: Target) -> Abilities:
+    if target.model.own_engine:
+        return Abilities(readable=True, recognised=True)
+    return target.engine.abilities if target.engine else Abilities()
 
 
 def read_places(setup: Setup, inputs: EngineInputs) -> dict[HostPath, TableFile]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog import shapes
 from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.shapes import Model, model_of
 from strata_setup.catalog.table import table_name
 from strata_setup.engine import model, variables
 from strata_setup.engine.model import NO_TABLE_HELPS, Cause, Enabled, Prediction
@@ -43,6 +43,7 @@ class Match:
 
     arch: str
     library: Library
+    model: Model
     best: TableFile | None = None  # the first table that fits
     rejected: Sequence[Rejected] = ()  # those ahead of it
     carry_attempts: Sequence[CarryAttempt] = ()
@@ -73,7 +74,14 @@ def match_table(draft: Draft, arch: str, attempts: Sequence[CarryAttempt] = ()) 
     now = model.predict(draft.base, arch)
     is_off = draft.choices.off or _is_switched_off(draft, now)
     library = draft.base.libraries[now.blas]
-    match = Match(arch=arch, library=library, carry_attempts=attempts, switched_off=is_off, hands_off=is_off)
+    match = Match(
+        arch=arch,
+        library=library,
+        model=draft.model,
+        carry_attempts=attempts,
+        switched_off=is_off,
+        hands_off=is_off,
+    )
     given = _given(draft, now)
     if (logged := _logged(draft, now)) and not _is_another_asked_for(draft, match):
         return replace(match, best=given if arch in draft.base.finds_own_table else None, logged=logged)
@@ -116,7 +124,9 @@ def tables_to_carry(draft: Draft, match: Match) -> list[TableFile]:
     def is_worth_it(file: TableFile) -> bool:
         if not file.table or (file.table.arch, file.table.blas) != (match.arch, library.blas) or file.retired:
             return False
-        return file.id == chosen_id or bool(shapes.covered(file.table) and not file.is_for_another_model)
+        return file.id == chosen_id or bool(
+            fullness(file, match.model).shapes and _suits(file, match.model) and not file.is_for_another_model
+        )
 
     def rank(file: TableFile) -> tuple[bool, bool, bool, bool, int]:
         is_in_use = now.file and now.file.data == file.data and file.provenance not in ("shipped", "engine")
@@ -138,12 +148,20 @@ def is_only_on_request(attempt: CarryAttempt) -> bool:
 
 def fullest_table(draft: Draft, match: Match) -> TableFile | None:
     """Return the fullest table that would serve, whichever comes first."""
-    usual = [file for file in _named_for(draft, match) if file.may_be_picked]
-    return max(_fitting(draft, match, usual), key=fullness, default=None)
+    usual = [file for file in _named_for(draft, match) if file.may_be_picked and _suits(file, match.model)]
+    return max(_fitting(draft, match, usual), key=lambda file: fullness(file, match.model), default=None)
 
 
-def fullness(file: TableFile) -> Fullness:
-    return Fullness(len(shapes.covered(file.table)) if file.table else 0, len(file.rows))
+def fullness(file: TableFile, model: Model) -> Fullness:
+    """Measure a table against a model; where we do not know that model's shapes, against its own."""
+    if not file.table:
+        return Fullness(0, 0)
+    known = model if model.is_known else model_of(file.table)
+    return Fullness(len(known.covered_by(file.table)), len(file.rows))
+
+
+def _suits(file: TableFile, model: Model) -> bool:
+    return not file.was_tuned_for_another(model)
 
 
 def _named_for(draft: Draft, match: Match) -> list[TableFile]:
@@ -157,8 +175,9 @@ def _fitting(draft: Draft, match: Match, files: Iterable[TableFile]) -> list[Tab
 def _candidates(draft: Draft, match: Match, now: Prediction, given: TableFile | None) -> list[TableFile]:
     """List the tables to try, in the order of search, each content once."""
     named = _named_for(draft, match)
-    usual = [file for file in named if file.may_be_picked]
-    replaced = {digest for file in named if file.record for digest in file.record.replaces}
+    usual = [file for file in named if file.may_be_picked and _suits(file, match.model)]
+    own = [file for file in named if _suits(file, match.model)]
+    replaced = {digest for file in own if file.record for digest in file.record.replaces}
     options = [file for file in usual if file.origin == "option"]
     users_pick = [given] if given and _is_users_pick(draft, given) else []
     ranked = [
@@ -186,7 +205,9 @@ def _published(
     if not given:
         return published
     for best in _fitting(draft, match, published)[:1]:
-        if not now.has_bad_file and (given.provenance == "carried" or fullness(best) > fullness(given)):
+        if not now.has_bad_file and (
+            given.provenance == "carried" or fullness(best, match.model) > fullness(given, match.model)
+        ):
             return [best, given]
     return [given, *published]
 

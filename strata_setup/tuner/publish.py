@@ -8,7 +8,6 @@ from msgspec import structs
 
 from strata_setup import __version__
 from strata_setup.blas import Blas
-from strata_setup.catalog import shapes
 from strata_setup.catalog.files import Provenance, TableFile, TableRecord, from_bytes
 from strata_setup.catalog.table import Measurement, Row, Shape, Table, render
 from strata_setup.errors import SetupError
@@ -45,7 +44,9 @@ def publish(plan: Plan, task: Task, measurements: Sequence[Measurement], listene
     table = Table(job.library, job.arch, job.version, tuple(sorted(rows.values())))
     card, when = (task.device and task.device.gpu.name) or job.arch, library.now()
     notes = [f"{len(inherited)} rows are those of an earlier table."] if inherited and rows else []
-    data = render(table, f"Tuned by strata-setup {__version__} on {card}, {when}.", notes)
+    data = render(
+        table, f"Tuned by strata-setup {__version__} on {card} for {task.card.model.name}, {when}.", notes
+    )
     file = from_bytes(plan.state.library, data)
     file = replace(file, path=plan.state.place_of(file))
     borrowed = _borrowed_from(task.card.table) if notes and task.card.table else None
@@ -108,7 +109,8 @@ def _record(plan: Plan, task: Task, file: TableFile, measurements: Sequence[Meas
         library_path=job.libraries.get(job.library.name),
         identity=task.card.library.identity,
         replaces=sorted({*(earlier.replaces if earlier else ()), *([before.sha256] if before else ())}),
-        own_shapes=bool(has_own_shapes and shapes.are_few(file.parsed.shapes, job.library)),
+        own_shapes=bool(has_own_shapes and task.card.model.has_few_in(file.parsed.shapes, job.library)),
+        model=task.card.model.arch,
     )
     record = library.with_kernel_names(record, file, plan.build(task.target, job.library, job.arch))
     named = [
@@ -133,7 +135,7 @@ def _pins(plan: Plan, task: Task, file: TableFile) -> Iterator[Pin]:
     arch, settled = task.job.arch, file.parsed.shapes | {case.shape for case in task.job.cases}
     for target in plan.targets:
         card = target.card(arch)
-        if not card or card.name != task.card.name:
+        if not card or (card.name, card.model) != (task.card.name, task.card.model):
             continue
         present = card.table.table if card.table else None
         if present and card is not task.card and not present.shapes <= settled:

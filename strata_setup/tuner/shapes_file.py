@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import yaml
 
 from strata_setup.blas import BY_NAME, Blas
+from strata_setup.catalog.shapes import Model
 from strata_setup.catalog.table import BadTable, Case, mend, parse, parse_case
 from strata_setup.errors import BadInput
 from strata_setup.host.paths import HostPath
@@ -15,11 +16,12 @@ _MOST_CASES = 5000
 _FORM = "expected `hipblaslt:` or `rocblas:`, each with a list of groups that have `tokens` and `geometries`"
 
 
-def read_shapes(path: HostPath) -> list[Case]:
+def read_shapes(path: HostPath, model: Model) -> list[Case]:
+    """Read the cases. Of a file with several models, only those of this one count."""
     data = path.read_text().encode().removeprefix(codecs.BOM_UTF8)
     try:
         is_table = re.search(rb"(?m)^\s*[A-Z_]+_TUNING_V", data)
-        cases = [row.case for row in parse(mend(data)).rows] if is_table else _listed(data)
+        cases = [row.case for row in parse(mend(data)).rows] if is_table else _listed(data, model)
     except BadTable as cause:
         raise BadInput(f"{path}, {cause}") from None
     if not cases:
@@ -27,7 +29,7 @@ def read_shapes(path: HostPath) -> list[Case]:
     return cases
 
 
-def _listed(data: bytes) -> list[Case]:
+def _listed(data: bytes, model: Model) -> list[Case]:
     try:
         top = yaml.compose(data, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
@@ -36,12 +38,27 @@ def _listed(data: bytes) -> list[Case]:
     except (yaml.YAMLError, RecursionError):
         raise BadTable("line 1: it is neither a tuning table nor YAML text") from None
     cases = []
-    for name, groups in _members(top, tuple(BY_NAME)).items() if top else ():
+    for name, groups in _libraries(top, model).items() if top else ():
         for case in (case for group in _items(groups) for case in _group(BY_NAME[name], group)):
             cases.append(case)
             if len(cases) > _MOST_CASES:
                 raise _refusal(groups, f"there are more than {_MOST_CASES} cases")
     return cases
+
+
+def _libraries(top: yaml.Node, model: Model) -> dict[str, yaml.Node]:
+    """Return each library's groups: those at the top, or the model's under `models`."""
+    members = _members(top, (*BY_NAME, "models"))
+    if not (listed := members.pop("models", None)):
+        return members
+    if members or not isinstance(listed, yaml.MappingNode):
+        raise _refusal(listed, "expected `models:` alone, with an entry for each `arch`")
+    entries = {_text(arch): entry for arch, entry in listed.value}
+    if model.arch not in entries and len(entries) != 1:
+        raise _refusal(listed, f"there is no entry for the config's model, {model.arch}")
+    entry = entries.get(model.arch) or entries.popitem()[1]
+    members = _members(entry, (*BY_NAME, "name", "source", "own_engine", "package"))
+    return {name: groups for name, groups in members.items() if name in BY_NAME}
 
 
 def _group(blas: Blas, group: yaml.Node) -> Iterator[Case]:

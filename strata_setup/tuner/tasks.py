@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from strata_setup.catalog.shapes import engine_cases
 from strata_setup.catalog.table import Case
 from strata_setup.engine.log import Start
 from strata_setup.engine.model import NO_TABLE_HELPS
@@ -45,7 +44,7 @@ class TuneRequest(NamedTuple):
 
 
 class Task(NamedTuple):
-    """The tuning of one architecture on one version of its library."""
+    """The tuning of one model for one architecture on one version of its library."""
 
     target: TargetPlan  # the first that needs it
     card: CardPlan
@@ -63,10 +62,10 @@ def find_tasks(
     _require_own_library(plan, request, shapes)
     chunks = (target.config.chunk for target in plan.targets if target.config)
     chunk = max(filter(None, chunks), default=None)
-    tasks: dict[str, Task] = {}
+    tasks: dict[tuple[str, str], Task] = {}
     for target in plan.targets:
         for card in target.cards:
-            if card.name in tasks or card.planned.cause in NO_TABLE_HELPS:
+            if (card.name, card.model.arch) in tasks or card.planned.cause in NO_TABLE_HELPS:
                 continue
             cases, partial = _select_cases(card, request, shapes, log, chunk)
             if cases:
@@ -77,7 +76,9 @@ def find_tasks(
                 program = choose_program(
                     plan.host, target, job.library, BUILTIN if request.verify else request.tuner
                 )
-                tasks[card.name] = Task(target, card, device, job, program, partial, own_shapes=bool(shapes))
+                tasks[card.name, card.model.arch] = Task(
+                    target, card, device, job, program, partial, own_shapes=bool(shapes)
+                )
     return list(tasks.values())
 
 
@@ -122,7 +123,7 @@ def _select_cases(
     table, blas = card.table, card.library.blas
     if request.verify:
         return [row.case for row in (table.rows if table else ()) if row.solution is not None], True
-    whole = at_counts(engine_cases(blas), request.tokens, chunk)
+    whole = at_counts(card.model.cases[blas], request.tokens, chunk)
     named = [*request.cases, *at_counts(shapes, request.tokens, chunk)]
     cases = [case for case in named if case.dtype in blas.dtypes]
     if log:

@@ -80,8 +80,7 @@ def name_hider(host: Host) -> Callable[[str], str]:
 def _of_config(document: dict[str, Any]) -> dict[str, Any]:
     public = {key: document[key] for key in config.KEYS if key in document}
     if isinstance(document.get("args"), list):
-        chunk = config.prefill_chunk(document["args"])
-        public["args"] = ["--prefill", str(chunk)] if chunk else []
+        public["args"] = config.public_args(document)
     if public.get("env") is not None:
         public["env"] = relevant(public["env"]) if isinstance(public["env"], dict) else "(left out)"
     return public

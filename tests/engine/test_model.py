@@ -6,7 +6,7 @@ from strata_setup.blas import BOTH, HIPBLASLT, ROCBLAS
 from strata_setup.catalog.files import TableFile, from_bytes
 from strata_setup.catalog.ids import Fit
 from strata_setup.catalog.kernels import Kernels
-from strata_setup.catalog.shapes import engine_shapes
+from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.engine.abilities import Abilities
 from strata_setup.engine.model import Cause, Doubt, Enabled, EngineInputs, expected_line, inside, predict
 from strata_setup.host.paths import HostPath, Tree
@@ -44,7 +44,7 @@ INPUTS = EngineInputs(
     kernels=KERNELS,
     fits={(FILES["misfit"].data, "gfx1100"): Fit("misfit")},
     abilities=ENGINE,
-    shapes=engine_shapes(HIPBLASLT) | engine_shapes(ROCBLAS),
+    shapes=USUAL_MODEL.shapes(HIPBLASLT) | USUAL_MODEL.shapes(ROCBLAS),
     tuning="/tuning",
 )
 CAUSES = [  # the card, its variables, what else differs, and why it runs no table

@@ -75,7 +75,7 @@ def misfit_cause(file: TableFile, fit: Fit, build: Build) -> str:
 
 
 def on_other_shapes(file: TableFile, consequence: str = "") -> list[Finding]:
-    if not file.rows or shapes.covered(file.parsed):
+    if not file.rows or shapes.model_of(file.parsed).covered_by(file.parsed):
         return []
     message = f"{file.path} covers none of the shapes that the engine computes: it may be for another model."
     return [warning("table-other-shapes", f"{message} {consequence}".strip())]
@@ -115,7 +115,7 @@ def _remarks(file: TableFile, fit: Fit) -> Iterator[Finding]:
     if table.blas is HIPBLASLT and not any(map(HEADER_WORD.match, top)):
         message = f"{file.path} has its header below line 2, where Strata's own setup stops looking."
         yield note("table-header-late", message)
-    if uncovered := sorted(shapes.engine_shapes(table.blas) - table.shapes):
+    if uncovered := sorted(shapes.model_of(table).shapes(table.blas) - table.shapes):
         yield note(
             "table-gaps", f"{file.path} has no row for (type N K ldy): {', '.join(map(str, uncovered))}."
         )

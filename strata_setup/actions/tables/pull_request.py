@@ -81,7 +81,9 @@ def _sealed(text: bytes) -> bytes:
 
 def _summary(entry: Contribution) -> str:
     table = entry.table
-    coverage = f"{len(shapes.covered(table))} of the engine's {len(shapes.engine_shapes(table.blas))} shapes"
+    model = entry.card.model if entry.card.model.is_known else shapes.model_of(table)
+    coverage = f"{len(model.covered_by(table))} of the engine's {len(model.shapes(table.blas))} shapes"
+    coverage += f" for {model.name}"
     size = f"`{table.name}` has {counted(len(table.rows), 'row')}, and covers {coverage}."
     return f"{size} {_origin(entry)} Prompt speed: {_gains(entry.card.benchmark)}."
 

@@ -9,7 +9,7 @@ from strata_setup.actions.result import Result, for_user
 from strata_setup.catalog import shapes
 from strata_setup.catalog.files import TableFile
 from strata_setup.catalog.ids import Fit, Ids
-from strata_setup.catalog.table import file_names
+from strata_setup.catalog.table import Table, file_names
 from strata_setup.engine import model
 from strata_setup.engine.model import Cause
 from strata_setup.errors import LIST, BadInput
@@ -47,7 +47,7 @@ def list_tables(options: Options) -> Result[Review]:
 def result_of(
     plan: Plan, reviews: Sequence[Review], findings: Iterable[Finding], *, is_check: bool = False
 ) -> Result[Review]:
-    files = [_info(review, is_check=is_check) for review in reviews]
+    files = [_info(plan, review, is_check=is_check) for review in reviews]
     return Result(plan, for_user(plan, findings), items=reviews, keys={"files": files})
 
 
@@ -123,6 +123,16 @@ def judge(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> tu
     return fit, model.judge(target.after._replace(fits={(file.data, card.arch): fit}), file, blas, card.arch)
 
 
+def coverage(plan: Plan, table: Table) -> tuple[int, int]:
+    """Count a model's shapes in a table, and all of them: for the host's model that it covers best."""
+    models = [target.model for target in plan.discovered if target.config and target.model.is_known]
+    counts = [
+        (len(model.covered_by(table)), len(model.shapes(table.blas)))
+        for model in models or [shapes.model_of(table)]
+    ]
+    return max(counts)
+
+
 def is_well_named(file: TableFile) -> bool:
     table = file.parsed
     return file.path.name in file_names(table.arch, table.blas, table.version)
@@ -150,8 +160,9 @@ def _obstacle(card: CardPlan, file: TableFile) -> str | None:
     return None
 
 
-def _info(review: Review, *, is_check: bool) -> FileInfo:
+def _info(plan: Plan, review: Review, *, is_check: bool) -> FileInfo:
     file, table, when = review.file, review.file.table, review.when
+    covered, wanted = coverage(plan, file.parsed) if table else (None, None)
     info: FileInfo = {
         "id": None if file.data is None else file.id,
         "path": str(file.path),
@@ -162,8 +173,8 @@ def _info(review: Review, *, is_check: bool) -> FileInfo:
         "library": table.blas.name if table else None,
         "version": table.blas.json_version(table.version) if table else None,
         "rows": len(table.rows) if table else None,
-        "shapes": len(shapes.covered(table)) if table else None,
-        "engine_shapes": len(shapes.engine_shapes(table.blas)) if table else None,
+        "shapes": covered,
+        "engine_shapes": wanted,
         "ids": review.ids,
         "reason": review.reason,
     }

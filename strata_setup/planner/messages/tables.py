@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog import shapes
 from strata_setup.catalog.files import TableFile
 from strata_setup.catalog.table import mend_would_help
 from strata_setup.engine import model, variables
@@ -196,21 +195,31 @@ def _reservations(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterat
         )
         yield note("table-not-replaced", message, WRITE.plus("--table-mode", "list"))
     fuller = fullest_table(target, card)
-    if fuller and fullness(fuller).shapes > fullness(file).shapes and file.provenance != "tuned":
-        message = f"Another table for {card.arch} ({whose(fuller)}) covers {fullness(fuller).shapes} "
-        message += f"of the engine's shapes, and the one in use {fullness(file).shapes}."
+    if (
+        fuller
+        and fullness(fuller, card.model).shapes > fullness(file, card.model).shapes
+        and file.provenance != "tuned"
+    ):
+        message = (
+            f"Another table for {card.arch} ({whose(fuller)}) covers {fullness(fuller, card.model).shapes} "
+        )
+        message += f"of the engine's shapes, and the one in use {fullness(file, card.model).shapes}."
         is_deliberate = file.id in target.choices.tables.values() or file.provenance == "option"
         yield note("table-fuller", message, USE.plus(fuller.id), minor=is_deliberate)
 
 
 def _gaps(card: CardPlan, file: TableFile) -> Iterator[Finding]:
     """Word what a tuned table lacks. A few `--case`s make one too, and `tune-missing` then passes it over."""
-    wanted = shapes.engine_shapes(card.library.blas)
+    wanted = card.model.shapes(card.library.blas)
     is_tuned_for_this_model = file.provenance == "tuned" and not file.is_for_another_model
     if skipped := file.record.cases("skipped") if file.record else ():
         message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
         yield warning("table-incomplete", message, TUNE)
-    elif is_tuned_for_this_model and card.rows and shapes.are_few(card.settled_shapes, card.library.blas):
+    elif (
+        is_tuned_for_this_model
+        and card.rows
+        and card.model.has_few_in(card.settled_shapes, card.library.blas)
+    ):
         tried = len(wanted & card.settled_shapes)
         message = (
             f"{card.arch}'s table was made for only {tried} of the engine's {len(wanted)} matrix shapes."
