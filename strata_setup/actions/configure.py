@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
 from strata_setup.actions.result import Result, for_user
+from strata_setup.engine import env_file
 from strata_setup.errors import SetupError
 from strata_setup.facts.host import gather_host, open_host
 from strata_setup.findings import Finding, warning
@@ -12,7 +13,8 @@ from strata_setup.options import Options
 from strata_setup.planner import messages
 from strata_setup.planner.messages.settings import on_dead_paths
 from strata_setup.planner.messages.tables import on_replaced
-from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planning import Plan, plan_again, plan_for, plan_from
 from strata_setup.writer.apply import apply
 from strata_setup.writer.changes import Change, changes
 from strata_setup.writer.transaction import transaction
@@ -57,8 +59,9 @@ def write(
         finding for target in plan.targets for finding in messages.about(target, on_replaced(target))
     ]
     findings += [*more, *troubles, *_backups(done, "has replaced")]
+    exit_code = after.exit_code(strict=strict)
     return Result(
-        after, for_user(after, findings), after.exit_code(strict=strict), done=done, written=listener.written
+        after, for_user(after, findings), exit_code, done=done, written=listener.written, before=plan.targets
     )
 
 
@@ -66,9 +69,13 @@ def undo(options: Options, listener: Listener) -> Result[None]:
     """Take the last write back, and say what the engine then gets."""
     host = open_host(options)
     # A config that cannot be read stands in the way only if the write was to it, or it is the one meant.
-    plan = Plan(**vars(gather_host(host, options, tolerant=not options.config)), host=host)
+    facts = gather_host(host, options, tolerant=not options.config)
+    plan = Plan(**vars(facts), host=host)
     if plan.broken and options.engine and not plan.discovered[0].config:
         raise plan.broken[0]
+    before: Sequence[TargetPlan] = ()
+    with contextlib.suppress(SetupError):
+        before = plan_from(host, facts).targets
     done, findings = take_back(plan, listener)
     findings += [warning("undo-skipped", f"{error}. It stays as it is.", error.cure) for error in plan.broken]
     pending: list[Change] = []
@@ -77,7 +84,22 @@ def undo(options: Options, listener: Listener) -> Result[None]:
         pending = changes(plan)
     for target in plan.targets if done else ():
         findings += messages.about(target, on_dead_paths(target))
-    return Result(plan, for_user(plan, findings), pending=pending, done=done, written=listener.written)
+    return Result(
+        plan, for_user(plan, findings), pending=pending, done=done, written=listener.written, before=before
+    )
+
+
+def env_file_variables(options: Options) -> dict[str, str]:
+    """Return what loading our env file would set in this environment; nothing, where run configs serve."""
+    host = open_host(options)
+    facts = gather_host(host, options, tolerant=True)
+    record = facts.ledger.record(facts.env_file) if facts.env_file else None
+    if not (record and facts.env_file and facts.env_file.is_file()):
+        return {}
+    found = env_file.read(record.choices.format, facts.env_file.read(), windows=host.windows)
+    if found.lib_dirs and (earlier := host.env.get(found.loader_variable)):
+        found = found._replace(lib_dirs=[*found.lib_dirs, earlier])
+    return found.flat
 
 
 def _backups(found: Sequence[Change], verb: str) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from strata_setup.facts.host import HostFacts
 from strata_setup.findings import Finding, merged
 from strata_setup.host.paths import HostPath
 from strata_setup.options import completed
+from strata_setup.planner.plan import TargetPlan
 from strata_setup.planning import Plan
 from strata_setup.writer.changes import Change
 
@@ -25,6 +26,7 @@ class Result(Generic[Item]):
     pending: Sequence[Change] = ()  # what a write would change
     done: Sequence[Change] = ()  # by a write or an undo
     written: Sequence[HostPath] = ()
+    before: Sequence[TargetPlan] = ()  # as things stood before those
     items: Sequence[Item] = ()  # what this job alone yields, such as reviewed tables
     keys: Mapping[str, object] = field(default_factory=dict)  # the same for the JSON
 

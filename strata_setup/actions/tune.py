@@ -58,6 +58,7 @@ def tune(
         Exit.FAILED if a_row_failed else result.plan.exit_code(strict=strict, judges=True),
         pending=result.pending,
         done=result.done,
+        before=result.before,
         written=listener.written,
         items=tunings,
         keys={"tuning": [_info(tuning) for tuning in tunings]},

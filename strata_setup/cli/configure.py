@@ -113,7 +113,7 @@ def tune_missing(
 
 def tune_first(screen: Screen, plan: Plan, *, agreed: bool) -> tuple[Plan, list[Finding]]:
     """Tune the cards without a table, if the user has said so, or says so now."""
-    if agreed or (screen.may_ask and plan.has_card):
+    if agreed or (screen.may_ask and plan.has_card and not screen.quiet):
         return tune_before_write(plan, screen.values.get("tuner"), screen, ask=not agreed)
     return plan, []
 
@@ -143,11 +143,12 @@ def _undo(screen: Screen) -> Exit:
     result = job.undo(screen.options, screen)
     if screen.json:
         return screen.emit(result)
-    screen.tell(result.findings)
     if result.done:
         show_changes(screen, result.done, "Taken back")
     if result.written:
         show_statuses(screen, result.plan)
+    screen.show_findings(result)
+    if result.written:
         screen.say()
         screen.say("That holds from Strata's next start.")
     return result.exit_code
@@ -164,7 +165,7 @@ def _show_written(screen: Screen, result: Result[object], *, devices_shown: bool
 
 
 def _print_variables(screen: Screen, result: Result[object]) -> Exit:
-    target = result.plan.targets[0]
+    target, screen.result = result.plan.targets[0], result
     screen.tell(finding for finding in result.findings if finding.level != "note")
     if needs_write := preview.needs_a_write(target):
         message = "These variables serve every card only once its table is in place. Add --write-env."

@@ -1,14 +1,15 @@
 """The host and the status of its cards, as people read them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
+from strata_setup.actions.result import Result
 from strata_setup.cli.screen import Screen
 from strata_setup.engine.install import Engine
 from strata_setup.facts.devices import Device
-from strata_setup.host.rocm import Install
 from strata_setup.host.versions import Library
 from strata_setup.planner.messages.status import basis, sentence
-from strata_setup.planner.status import Status
+from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.status import GOOD, Status
 from strata_setup.planning import Plan
 
 _COLOURS: dict[Status, str | None] = {"tuned": "green", "ready": "green", "fine": "green", "off": None}
@@ -44,14 +45,9 @@ def show_statuses(screen: Screen, plan: Plan, *, devices_shown: bool = False) ->
     listed = plan.targets[0].devices.all if devices_shown else ()
     groups: dict[tuple[tuple[Status, str, str], ...], list[str]] = {}
     for target in (target for target in plan.targets if target.cards):
-        named = [
-            (f"GPU {device.number}" if device in listed else str(device), card)
-            for device in target.devices.selected
-            for card in target.cards
-            if card.arch == device.arch
-        ] or [(card.arch, card) for card in target.cards]
+        named = _named_cards(target, listed)
         lines = tuple((card.status, f"{name} {sentence(card)}", basis(card)) for name, card in named)
-        groups.setdefault(lines, []).append(str(target.file) if target.env_file else target.file.name)
+        groups.setdefault(lines, []).append(_name(target, plan))
     for lines, files in groups.items():
         screen.say()
         screen.say(", ".join(files), label="With ")
@@ -59,6 +55,44 @@ def show_statuses(screen: Screen, plan: Plan, *, devices_shown: bool = False) ->
             screen.say(text, label=f"  {status.replace('-', ' '):<10}", colour=_COLOURS.get(status, "yellow"))
             if rests_on:
                 screen.say(rests_on, label=" " * 12)
+
+
+def show_briefly(screen: Screen, result: Result[object]) -> None:
+    """Show a line for each card whose status is not good or has just changed, as `--quiet` does."""
+    groups: dict[tuple[Status, str], list[str]] = {}
+    for target in result.plan.targets:
+        for name, card in _named_cards(target):
+            if card.status not in GOOD or any(_differs(old, card) for old in _earlier(result, target, card)):
+                groups.setdefault((card.status, f"{name} {sentence(card)}"), []).append(
+                    _name(target, result.plan)
+                )
+    for (status, text), files in groups.items():
+        line = f"With {', '.join(files)}, {text}"
+        screen.show(line, label=f"{status}: ", colour=_COLOURS.get(status, "yellow"), wrap=False)
+
+
+def _earlier(result: Result[object], target: TargetPlan, card: CardPlan) -> Iterator[CardPlan]:
+    return filter(None, (old.card(card.arch) for old in result.before if old.file == target.file))
+
+
+def _differs(old: CardPlan, new: CardPlan) -> bool:
+    return old.status != new.status or old.today.tuned != new.today.tuned
+
+
+def _named_cards(target: TargetPlan, listed: Collection[Device] = ()) -> list[tuple[str, CardPlan]]:
+    """Name each selected card. One that is `listed` above needs only its number."""
+    return [
+        (f"GPU {device.number}" if device in listed else str(device), card)
+        for device in target.devices.selected
+        for card in target.cards
+        if card.arch == device.arch
+    ] or [(card.arch, card) for card in target.cards]
+
+
+def _name(target: TargetPlan, plan: Plan) -> str:
+    """Name a run config without its folder, unless another has the same name."""
+    is_ambiguous = sum(other.file.name == target.file.name for other in plan.targets) > 1
+    return str(target.file) if target.env_file or is_ambiguous else target.file.name
 
 
 def _kind(engine: Engine) -> str:
@@ -102,17 +136,16 @@ def _show_rocm(screen: Screen, plan: Plan) -> None:
     libraries = [library for library in dict.fromkeys(libraries) if library.path or library.version]
     if installs or libraries:
         screen.heading("ROCm")
-    if installs:
-        rows = [
-            (root, install.release, _role(install, root in winners)) for root, install in installs.items()
-        ]
-        screen.grid(("Folder", "Release", ""), rows)
+    for root, install in installs.items():
+        details = ", ".join(
+            filter(None, [install.release and f"release {install.release}", _NAMED_BY.get(install.origin)])
+        )
+        screen.say(
+            f"{root} ({details})" if details else str(root),
+            label="  in use    " if root in winners else "  not used  ",
+        )
     for library in libraries:
         screen.say(_described(library), label="  ")
-
-
-def _role(install: Install, wins: bool) -> str:
-    return ", ".join(filter(None, ["in use" if wins else "not used", _NAMED_BY.get(install.origin)]))
 
 
 def _described(library: Library) -> str:

@@ -8,15 +8,28 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from strata_setup.actions.document import bare_document
-from strata_setup.cli import answers, bench, check, configure, tables, wizard
-from strata_setup.cli.options import PREFIX, SETTINGS, Setting, Version, parameter, values_in, variable
+from strata_setup.cli import answers, bench, check, configure, tables, wizard, wrapper
+from strata_setup.cli.host_view import show_briefly
+from strata_setup.cli.options import (
+    ELSEWHERE,
+    PLANNING,
+    PREFIX,
+    PRINTING,
+    SETTINGS,
+    WHERE,
+    Setting,
+    Version,
+    parameter,
+    values_in,
+    variable,
+)
 from strata_setup.cli.screen import Screen
 from strata_setup.errors import PROGRAM, BadInput, Exit, Interrupted, SetupError
 from strata_setup.findings import of_failure
@@ -35,11 +48,32 @@ For example, in Strata's folder:
   strata-setup                        the wizard: start here
   strata-setup configure --write-env  the same, for a script
   strata-setup bench                  did it get faster?
+  strata-setup run -- ./run-model.sh  start Strata, and stay tuned
 """
 _EPILOG = (
-    "The wizard and all commands share options such as --engine DIR, --yes and --json. "
-    "`strata-setup detect --help` lists them."
+    "`strata-setup COMMAND --help` lists a command's options. "
+    "The wizard takes --engine DIR, --yes, and the others that `configure` shares with it."
 )
+_USUAL = (*WHERE, "gpu", "yes", *PRINTING)
+_MEANT = {  # what people type, and the command that does it
+    "configure --undo": ("undo", "revert", "restore"),
+    "configure --undo --all": ("uninstall", "reset", "clean"),
+    "configure --write-env": ("apply", "write", "install", "setup", "fix", "repair", "update", "config"),
+    "configure --write-env --off": ("off", "disable"),
+    "configure --write-env --on": ("on", "enable"),
+    "check": ("status", "doctor", "verify"),
+    "detect": ("info", "show", "gpus"),
+    "tune-missing": ("tune", "retune"),
+    "bench": ("benchmark", "measure", "test"),
+    "run -- COMMAND": ("start", "exec", "launch", "serve"),
+    "tables list": ("list", "ls", "table"),
+    "tables add": ("add", "import"),
+    "tables use": ("use",),
+    "tables remove": ("remove", "rm", "delete"),
+    "tables export": ("export",),
+    "--help": ("help",),
+    "--version": ("version",),
+}
 
 
 class _CommandsFirst(TyperGroup):
@@ -49,35 +83,55 @@ class _CommandsFirst(TyperGroup):
         self.format_commands(ctx, formatter)
         TyperCommand.format_options(self, ctx, formatter)  # type: ignore[arg-type]
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        meant = next((command for command, words in _MEANT.items() if args[0] in words), None)
+        if meant and args[0] not in self.commands and not ctx.resilient_parsing:
+            raise BadInput(f"No such command {args[0]!r}.", f"{PROGRAM} {meant}")
+        return super().resolve_command(ctx, args)
+
 
 def _add(
-    group: typer.Typer, name: str, command: Callable[..., Exit], *, output_flag: str | None = None
+    group: typer.Typer,
+    name: str,
+    command: Callable[..., int],
+    listed: Collection[str] = _USUAL,
+    *,
+    output_flag: str | None = None,
 ) -> None:
-    """Add a command, which gets a `Screen` that holds the shared options, in place of 19 parameters."""
+    """Add a command, which gets a `Screen` that holds the shared options, in place of 20 parameters.
+
+    Its help shows the `listed` ones.
+    """
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
-    def with_screen(context: typer.Context, **given: Any) -> Exit:
+    def with_screen(context: typer.Context, **given: Any) -> int:
         screen: Screen = context.obj
         screen.values = values_in(context)
         try:
-            return command(screen, **{option.name: given[option.name] for option in own})
+            code = command(screen, **{option.name: given[option.name] for option in own})
         except KeyboardInterrupt:
             raise Interrupted("interrupted") from None
+        if screen.result and screen.quiet and not screen.json:
+            show_briefly(screen, screen.result)
+        return code
 
-    answers_file = Setting("path", "FILE", "A YAML file of the options from --engine on.")
+    answers_file = Setting("path", "FILE", "A YAML file of options, by their names.")
     parameters = [
         inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context),
         *own,
         *(
-            parameter(key, setting, output_flag if key == "output" else None)
+            parameter(key, setting, output_flag if key == "output" else None, hidden=key not in listed)
             for key, setting in SETTINGS.items()
         ),
-        parameter("answers", answers_file, is_eager=True, callback=_load_answers),
+        parameter(
+            "answers", answers_file, is_eager=True, callback=_load_answers, hidden="answers" not in listed
+        ),
     ]
     with_screen.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_screen.__annotations__ = {option.name: option.annotation for option in parameters}
-    group.command(name, hidden=name == _WIZARD)(with_screen)
+    takes_a_command = {"allow_interspersed_args": False} if command is wrapper.run else {}
+    group.command(name, hidden=name == _WIZARD, context_settings=takes_a_command)(with_screen)
 
 
 def _load_answers(context: typer.Context, file: str | None) -> None:
@@ -86,20 +140,23 @@ def _load_answers(context: typer.Context, file: str | None) -> None:
 
 
 app = typer.Typer(name=PROGRAM, cls=_CommandsFirst, **_STYLE)
-_add(app, _WIZARD, wizard.wizard)
-_add(app, "detect", check.detect)
-_add(app, "configure", configure.configure)
-_add(app, "tune-missing", configure.tune_missing)
+_add(app, _WIZARD, wizard.wizard, (*WHERE, *PLANNING, "tuner", "yes", "verbose", "answers"))
+_add(app, "detect", check.detect, (*WHERE, *PLANNING, *ELSEWHERE, "strict", *PRINTING))
+_add(app, "configure", configure.configure, (*SETTINGS, "answers"))
+_add(app, "run", wrapper.run, (*WHERE, *PLANNING, "output", "answers"))
+_add(app, "tune-missing", configure.tune_missing, (*WHERE, "gpu", "rocm-path", "tuner", *PRINTING))
 _add(app, "bench", bench.bench)
-_add(app, "check", check.check)
-_add(app, "report", check.report, output_flag="--env-file")  # its --output names the archive
+_add(app, "check", check.check, (*WHERE, "gpu", "output", "strict", *PRINTING))
+_add(
+    app, "report", check.report, (*WHERE, "output", "json"), output_flag="--env-file"
+)  # its --output names the archive
 _tables = typer.Typer(cls=_CommandsFirst, help="List, check, add, choose, remove or export tables.", **_STYLE)
-_add(_tables, "list", tables.list_tables)
-_add(_tables, "check", tables.check_tables)
-_add(_tables, "add", tables.add_table)
-_add(_tables, "use", tables.use_table)
-_add(_tables, "remove", tables.remove_table)
-_add(_tables, "export", tables.export_table)
+_add(_tables, "list", tables.list_tables, (*WHERE, "tables", "arch", "verbose", "json"))
+_add(_tables, "check", tables.check_tables, ("engine", "rocm-path", "arch", "verbose", "json"))
+_add(_tables, "add", tables.add_table, (*WHERE, "json"))
+_add(_tables, "use", tables.use_table, (*WHERE, "json"))
+_add(_tables, "remove", tables.remove_table, ("state-dir", "json"))
+_add(_tables, "export", tables.export_table, (*WHERE, "gpu", "json"))
 app.add_typer(_tables, name="tables")
 
 
@@ -140,8 +197,11 @@ def run(arguments: Sequence[str]) -> int:
         code = _command.main(_with_command([*arguments]), PROGRAM, standalone_mode=False, obj=screen)
         return int(code or Exit.OK)
     except Exception as error:
-        screen.values.setdefault("json", _asks_for_json(arguments))
-        return _report(screen, _explain(error))
+        failure = _explain(error)
+    if (command := wrapper.command_in(arguments)) and not isinstance(failure, Interrupted):
+        return wrapper.start_unrepaired(screen, command, failure)
+    screen.values.setdefault("json", _asks_for_json(arguments))
+    return _report(screen, failure)
 
 
 def _with_command(arguments: list[str]) -> list[str]:

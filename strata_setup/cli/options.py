@@ -25,11 +25,12 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "engine": Setting("path", "DIR", "Strata's folder. Default: here, then the app's store."),
+    "engine": Setting("path", "DIR", "Strata's folder. Default: here, the app's, or those set up."),
     "config": Setting("path", "FILE", "One run config, instead of all of the engine's."),
     "gpu": Setting("text", "N[,N]|all", "The cards to plan and tune for, by HIP number."),
     "yes": Setting("flag", None, "Never ask."),
     "verbose": Setting("flag", None, "Also show the notes that need no action."),
+    "quiet": Setting("flag", None, "Only errors, and cards that are not fine or have changed."),
     "json": Setting("flag", None, "Print one JSON document, also on failure."),
     "strict": Setting("flag", None, "Exit 4 when a card stays untuned."),
     "rocm-path": Setting("path", "DIR", "Use this ROCm install."),
@@ -44,6 +45,11 @@ SETTINGS = {
     "hipblaslt-version": Setting("text", "VERSION", "Instead of detecting it: 1.2.2 or 100202."),
     "rocblas-version": Setting("text", "VERSION", "Instead of detecting it: 5.6.0.8d1ae90e."),
 }
+# What a command's help lists. It accepts the others too, since scripts give all commands the same ones.
+WHERE = ("engine", "config", "state-dir")
+PRINTING = ("quiet", "verbose", "json")
+PLANNING = ("gpu", "rocm-path", "tables")
+ELSEWHERE = ("root", "arch", "hipblaslt-version", "rocblas-version")
 _TYPES = {"flag": bool | None, "words": list[str] | None, "paths": list[Path] | None}
 _SOURCES = ("DEFAULT", "DEFAULT_MAP", "ENVIRONMENT", "COMMANDLINE")  # each beats those before it
 

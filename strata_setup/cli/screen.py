@@ -32,6 +32,7 @@ class Screen(Listener):
         super().__init__()
         self.values: Values = {}
         self.stdout_taken = False  # by the variables of --format
+        self.result: Result[object] | None = None  # the last one that was shown
         self._bar: Drawing | None = None
         self._stage: str | None = None
 
@@ -52,6 +53,10 @@ class Screen(Listener):
         return bool(self.values.get("verbose"))
 
     @property
+    def quiet(self) -> bool:
+        return bool(self.values.get("quiet"))
+
+    @property
     def on_terminal(self) -> bool:
         return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)) and not self.json
 
@@ -64,7 +69,11 @@ class Screen(Listener):
         return sys.stderr if self.json or self.stdout_taken else sys.stdout
 
     def say(self, text: str = "", *, label: str = "", colour: str | None = None, wrap: bool = True) -> None:
-        """Print a paragraph, indented under its label.
+        if not self.quiet:
+            self.show(text, label=label, colour=colour, wrap=wrap)
+
+    def show(self, text: str = "", *, label: str = "", colour: str | None = None, wrap: bool = True) -> None:
+        """Print a paragraph, indented under its label, even with `--quiet`.
 
         Only a terminal gets it wrapped, never inside a word.
         """
@@ -82,11 +91,14 @@ class Screen(Listener):
 
     def grid(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         self._stop_bar()
-        self._draw().grid(header, [["-" if cell is None else plain(cell) for cell in row] for row in rows])
+        if not self.quiet:
+            self._draw().grid(
+                header, [["-" if cell is None else plain(cell) for cell in row] for row in rows]
+            )
 
     def progress(self, stage: str | None, detail: str = "", done: float | None = None) -> None:
         is_new, self._stage = stage != self._stage, stage
-        if stage is None:
+        if stage is None or self.quiet:
             self._stop_bar()
         elif self.stream.isatty():
             self._bar = self._bar or self._draw()
@@ -100,11 +112,8 @@ class Screen(Listener):
         return not self.may_ask or typer.confirm(question, default=default, err=self.stdout_taken)
 
     def advise(self, fix: Fix, label: str, colour: str | None = None) -> None:
-        """Print a fix. A command stays on one line, to be copied."""
-        if isinstance(fix, Command):
-            self.say(fix.line(self._program), label=label, colour=colour, wrap=False)
-        else:
-            self.say(fix, label=label, colour=colour)
+        if not self.quiet:
+            self._show_fix(fix, label, colour)
 
     def tell(
         self, findings: Iterable[Finding], *, configs: int = 1, told_later: Collection[Fix] = ()
@@ -113,33 +122,42 @@ class Screen(Listener):
         findings = list(findings)
         by_fix: dict[object, list[Finding]] = {}
         for finding in findings:
-            if self.verbose or not finding.minor:
+            if finding.level == "error" if self.quiet else self.verbose or not finding.minor:
                 by_fix.setdefault(finding.fix or finding, []).append(finding)
         for group in by_fix.values():
             for finding in group:
                 names = some_of(map(os.path.basename, finding.configs)) + ": "
                 prefix = names if 0 < len(finding.configs) < configs else ""
-                self.say(
+                self.show(
                     prefix + finding.message, label=f"{finding.level:>7}: ", colour=_COLOURS[finding.level]
                 )
             if group[0].fix and group[0].fix not in told_later:
-                self.advise(group[0].fix, "    fix: ", "green")
+                self._show_fix(group[0].fix, "    fix: ", "green")
         if by_fix and (hidden := len(findings) - sum(map(len, by_fix.values()))):
             self.say(f"(--verbose shows {counted(hidden, 'more note')}.)", label=" " * 9)
 
     def show_findings(self, result: Result[object], told_later: Collection[Fix] = ()) -> None:
+        self.result = result
         if any(self.verbose or not finding.minor for finding in result.findings):
             self.say()
         self.tell(result.findings, configs=len(result.plan.targets), told_later=told_later)
 
     def emit(self, result: Result[object]) -> Exit:
         """Print a result as JSON, and return its exit code."""
+        self.result = result
         self.print_json(document(result))
         return result.exit_code
 
     def print_json(self, shown: Document) -> None:
         self._stop_bar()
         print(json.dumps(shown, indent=2), flush=True)
+
+    def _show_fix(self, fix: Fix, label: str, colour: str | None) -> None:
+        """Print a fix. A command stays on one line, to be copied."""
+        if isinstance(fix, Command):
+            self.show(fix.line(self._program), label=label, colour=colour, wrap=False)
+        else:
+            self.show(fix, label=label, colour=colour)
 
     def _draw(self) -> "Drawing":
         from strata_setup.cli.drawing import Drawing

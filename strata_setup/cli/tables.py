@@ -21,7 +21,7 @@ _BELOW_NAME = " " * 12
 
 
 def list_tables(screen: Screen) -> Exit:
-    """Show every table, and whether it serves this host."""
+    """Show the tables for this host's cards, and which of them serve."""
     result = review.list_tables(screen.options)
     if screen.json:
         return screen.emit(result)
@@ -35,7 +35,11 @@ def list_tables(screen: Screen) -> Exit:
         [one for one in ordered if one not in elsewhere],
         explained=True,
     )
-    _show_list(screen, result.plan, "For other cards", elsewhere, explained=False)
+    if screen.verbose or not result.plan.cards:
+        _show_list(screen, result.plan, "For other cards", elsewhere, explained=False)
+    elif elsewhere:
+        screen.say()
+        screen.say(f"(--verbose also lists {counted(len(elsewhere), 'table')} for other cards.)")
     return result.exit_code
 
 

@@ -35,6 +35,8 @@ def wizard(
         raise BadInput(
             f"options come after the command, and {words[0]!r} stands behind one", "strata-setup --help"
         )
+    if screen.may_ask:  # a question needs what stands above it
+        screen.values.pop("quiet", None)
     if screen.on_terminal:
         code = _converse(screen)
     if save_answers:  # off a terminal first, so that a failure is the one JSON document

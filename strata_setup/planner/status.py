@@ -9,6 +9,7 @@ from strata_setup.engine.model import Cause, Doubt
 Status = Literal[
     "tuned", "ready", "outdated", "uncertain", "slower", "untuned", "unknown", "off", "fine", "no-table"
 ]
+GOOD: tuple[Status, ...] = ("tuned", "ready", "off", "fine", "no-table")  # nothing is left to do
 State = Literal["matched", "missing", "off", "unserved", "unknown", "not-needed"]  # once the plan is written
 Evidence = Literal["predicted", "loaded", "measured"]
 Fails = Literal["never", "if-strict", "always"]  # "always" is for `check` and `tune-missing`

@@ -70,7 +70,7 @@ def test_users_text_is_no_markup(host):
     )
     shown = host.text("detect", "--rocm-path", host / "opt/[bold]").out
     assert "[/x]:smile:\\x1b[2J" in shown
-    assert "  /opt/[bold]  " in shown
+    assert "  /opt/[bold]" in shown
 
 
 def elsewhere(host):
