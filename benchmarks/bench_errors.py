@@ -36,7 +36,7 @@ def false_alarms(host: dict[str, float], trials: int, runs: int = statistics.RUN
     """Return the share of runs on identical arms in which any row says `faster` or `slower`."""
     chance = random.Random(1)
     rows = ([trial(chance, scatter, 1, runs) for scatter in host.values()] for _ in range(trials))
-    return mean(any(row.verdict != "same" for row in run) for run in rows)
+    return mean(any(row.verdict in ("faster", "slower") for row in run) for run in rows)
 
 
 def found(host: dict[str, float], gain: float, trials: int, runs: int = statistics.RUNS) -> float:

@@ -8,36 +8,33 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
-from strata_setup.actions.document import ArmInfo, BenchInfo, SpeedInfo, StartInfo
+from strata_setup.actions.document import ArmInfo, BenchInfo, GainsInfo, SpeedInfo, StartInfo
 from strata_setup.actions.result import Result, for_user
-from strata_setup.benchmark import arms, messages, run, server, statistics
+from strata_setup.benchmark import arms, messages, results, run, server, statistics
 from strata_setup.benchmark.arms import ARMS, TITLES
 from strata_setup.benchmark.client import address_of
 from strata_setup.benchmark.config import Secrets
 from strata_setup.benchmark.errors import BenchFailed, BenchRefused
 from strata_setup.benchmark.request import BenchRequest
-from strata_setup.benchmark.run import PreparedArm
+from strata_setup.benchmark.run import Launcher, PreparedArm
+from strata_setup.benchmark.server import ServerCommand
 from strata_setup.engine.log import Start
 from strata_setup.errors import TUNE, BadInput, Exit, SetupError
 from strata_setup.facts.host import HostFacts, gather_host, open_host
 from strata_setup.findings import Finding, error, of_failure
 from strata_setup.host import users
-from strata_setup.host.paths import HostPath
-from strata_setup.host.process import interruptible
 from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planning import Plan, plan_again, plan_from
 from strata_setup.state.ledger import key
-from strata_setup.state.load import read_benchmarks
 from strata_setup.state.results import Arm, ArmResult, Benchmark, Benchmarks
-from strata_setup.writer.files import stored
-from strata_setup.writer.transaction import new_files_owner, transaction
 
-# A dry run yields the prepared arms. Any other yields its arms, plain first, and then their comparison.
+# A dry run yields the prepared arms. Any other yields its arms, plain first, and then their comparison;
+# and then, if the engine runs another table today, the comparison with that.
 BenchItem = PreparedArm | ArmResult | Benchmark
-_FOLDER = "strata-bench-"
 _BY_URL = "start the server yourself, and measure it with `strata-setup bench --url URL --arm plain|table`"
 
 
@@ -94,7 +91,7 @@ def bench(options: Options, request: BenchRequest, listener: Listener) -> Result
 def _plan_with_tables(plan: Plan, facts: HostFacts) -> Plan:
     """Plan with every table in use, even one that is switched off or was measured slower."""
     needs_on = any(map(arms.needs_switching_on, plan.cards))
-    if not needs_on and not facts.benchmarks.results:
+    if not needs_on and facts.benchmarks == Benchmarks():
         return plan
     options = replace(facts.options, on=needs_on)
     return plan_from(plan.host, replace(facts, options=options, benchmarks=Benchmarks()))
@@ -116,36 +113,53 @@ def _nothing_to_compare(plan: Plan) -> Result[BenchItem]:
     return Result(plan, for_user(plan, [*plan.findings, no_table]), Exit.UNTUNED)
 
 
-def _bench_own_server(job: _Job) -> Result[BenchItem]:
-    """Start the server once for each arm, and compare the two."""
-    target, request = job.target, job.request.with_sizes_for(job.target)
+def server_command(plan: Plan, target: TargetPlan, fix: str) -> ServerCommand:
+    """Return the command that starts a target's server. `fix` is for a user whose server we cannot start."""
     if not target.config:
-        raise BenchRefused("there is no run config to start the server from", f"give --config, or {_BY_URL}")
-    if not (command := server.find_command(job.plan.host, target)):
+        raise BenchRefused("there is no run config to start the server from", f"give --config, or {fix}")
+    if not (command := server.find_command(plan.host, target)):
         raise BenchRefused(
-            f"found neither a checkout's server nor the Terminal for {target.config.path}", _BY_URL
+            f"found neither a checkout's server nor the Terminal for {target.config.path}", fix
         )
-    if request.dry_run:
-        _announce(job, "This would start the server twice, without the table and with it.", request)
-        folder = Path(tempfile.gettempdir(), f"{_FOLDER}XXXXXXXX")
-        return _dry_run(job, run.prepare_arms(target, command, job.original, folder))
-    if not job.plan.has_card:
-        raise BadInput("bench runs the engine, so it takes neither --root nor --arch", "add --dry-run")
-    if users.is_root() and (owner := os.stat(target.config.path.local).st_uid):
+    return command
+
+
+def require_startable(plan: Plan, target: TargetPlan) -> None:
+    """Fail now, and not after minutes of work, if the server may not start or no result be stored."""
+    if not plan.has_card:
+        raise BadInput("this runs the engine, so it takes neither --root nor --arch", "add --dry-run")
+    if users.is_root() and target.config and (owner := os.stat(target.config.path.local).st_uid):
         raise BenchRefused("as root, the server would leave root's files behind", f"run as user {owner}")
-    _require_ready(job, uses_table=True)
+    if risk := arms.risk_of_reset(target):
+        raise risk
+    results.require_storable(plan)
     server.refuse_if_running(target)
-    with interruptible(), tempfile.TemporaryDirectory(prefix=_FOLDER) as name:
-        plain_arm, table_arm = run.prepare_arms(target, command, job.original, Path(name))
-        what = "This starts the server twice, without the table and with it, and takes about 5 to 15 minutes."
-        _announce(job, what, request)
+
+
+def _bench_own_server(job: _Job) -> Result[BenchItem]:
+    """Start the server once for each arm, and compare them."""
+    target, request = job.target, job.request.with_sizes_for(job.target)
+    command = server_command(job.plan, target, _BY_URL)
+    todays = [arms.todays_settings(job.today)] if arms.runs_another_table(target) else []
+    starts, minutes = "twice, without the table and with it", "5 to 15"
+    if todays:
+        starts, minutes = "three times, without the table, with it, and with today's", "8 to 22"
+    if request.dry_run:
+        _announce(job, f"This would start the server {starts}.", request)
+        folder = Path(tempfile.gettempdir(), f"{run.FOLDER_PREFIX}XXXXXXXX")
+        launcher = Launcher(target, command, job.original, folder, job.listener)
+        return _dry_run(job, [launcher.prepare(arm) for arm in (*launcher.planned_settings(), *todays)])
+    require_startable(job.plan, target)
+    with run.private_folder() as folder:
+        launcher = Launcher(target, command, job.original, folder, job.listener)
+        without, with_it = launcher.planned_settings()
+        _announce(job, f"This starts the server {starts}, and takes about {minutes} minutes.", request)
         if not job.listener.confirm("Measure now?"):
-            return _result(job, _info(job))
-        server.refuse_if_running(target)
-        plain, _ = run.measure_own_server(target, plain_arm, request, None, job.listener)
-        server.refuse_if_running(target)
-        table, start = run.measure_own_server(target, table_arm, request, plain.series, job.listener)
-    return _conclude(job, {"plain": plain, "table": table}, start)
+            return Result(job.plan, keys={"bench": _info(job)})
+        plain, _ = launcher.measure(without, request, None)
+        table, start = launcher.measure(with_it, request, plain.series)
+        today = launcher.measure(todays[0], request, table.series)[0] if todays else None
+    return _conclude(job, {"plain": plain, "table": table}, start, today=today)
 
 
 def _bench_running_server(job: _Job, url: str) -> Result[BenchItem]:
@@ -155,7 +169,9 @@ def _bench_running_server(job: _Job, url: str) -> Result[BenchItem]:
     if request.dry_run:
         _announce(job, f"This would measure the server at {address}, and start nothing.", request)
         return _dry_run(job, [])
-    _require_ready(job, uses_table=arm == "table")
+    if arm == "table" and (risk := arms.risk_of_reset(target)):
+        raise risk
+    results.require_storable(job.plan)
     client, health = server.connect(address, job.original, target.shell)
     findings = []
     earlier = job.plan.benchmarks.arms.get(key(target.file), {}).get(other)
@@ -167,17 +183,17 @@ def _bench_running_server(job: _Job, url: str) -> Result[BenchItem]:
         job, f"This measures the server at {address} with {TITLES[arm]}, and takes a few minutes.", request
     )
     if not job.listener.confirm("Measure now?"):
-        return _result(job, _info(job))
+        return Result(job.plan, keys={"bench": _info(job)})
     other_arm = earlier.series if earlier else None
     measured, start = run.measure_running_server(
         target, arm, client, health, request, other_arm, job.listener
     )
-    results = {arm: measured}
+    both = {arm: measured}
     if earlier:
-        results[other] = earlier
+        both[other] = earlier
     else:
         findings.append(messages.waiting_for(target, other))
-    return _conclude(job, results, start if arm == "table" else None, findings)
+    return _conclude(job, both, start if arm == "table" else None, findings)
 
 
 def _announce(job: _Job, what: str, request: BenchRequest) -> None:
@@ -192,74 +208,90 @@ def _announce(job: _Job, what: str, request: BenchRequest) -> None:
 def _dry_run(job: _Job, prepared: Sequence[PreparedArm]) -> Result[BenchItem]:
     info, risk = _info(job), arms.risk_of_reset(job.target)
     info["starts"] = [
-        StartInfo(arm=start.arm, command=start.command, cwd=start.cwd, changes=start.changes)
+        StartInfo(arm=start.settings.arm, command=start.command, cwd=start.cwd, changes=start.changes)
         for start in prepared
     ]
-    return _result(job, info, prepared, [of_failure(risk)._replace(level="warning")] if risk else [])
-
-
-def _require_ready(job: _Job, *, uses_table: bool) -> None:
-    """Fail now, and not after minutes of work, if the table is unsafe or the result could not be stored."""
-    if uses_table and (risk := arms.risk_of_reset(job.target)):
-        raise risk
-    read_benchmarks(job.plan.state)
-    new_files_owner(job.plan)
+    findings = [of_failure(risk)._replace(level="warning")] if risk else []
+    return Result(job.plan, for_user(job.plan, findings), items=prepared, keys={"bench": info})
 
 
 def _conclude(
-    job: _Job, results: Mapping[Arm, ArmResult], table_start: Start | None, more: Iterable[Finding] = ()
+    job: _Job,
+    measured: Mapping[Arm, ArmResult],
+    table_start: Start | None,
+    more: Iterable[Finding] = (),
+    today: ArmResult | None = None,
 ) -> Result[BenchItem]:
-    """Compare the arms if there are two, and store what was measured."""
-    doubts = [messages.unproven(arm, result.doubt) for arm, result in results.items() if result.doubt]
-    findings = [*doubts, *more, *messages.on_series(next(iter(results.values())).series)]
-    items: list[BenchItem] = [results[arm] for arm in ARMS if arm in results]
-    benchmark = None
-    if len(results) == len(ARMS):
-        plain, table = results["plain"], results["table"]
-        benchmark = statistics.compare_arms(plain, table)
-        items.append(benchmark)
+    """Compare the arms if there are several, and store what was measured."""
+    unproven = [messages.unproven(arm, result.doubt) for arm, result in measured.items() if result.doubt]
+    findings = [*unproven, *more, *messages.on_series(next(iter(measured.values())).series)]
+    items: list[BenchItem] = [measured[arm] for arm in ARMS if arm in measured]
+    benchmark = over_today = None
+    if len(measured) == len(ARMS):
+        plain, table = measured["plain"], measured["table"]
+        benchmark = _compare(job, plain, table)
+        over_today = _compare(job, today, table) if today else None
+        items += filter(None, [benchmark, over_today])
         findings += messages.on_result(job.target, benchmark, plain.series, table.series, table_start)
+    if over_today and over_today.shows_a_loss:
+        findings.append(messages.beaten(over_today))
+    elif benchmark:
         findings += messages.not_in_use(job.today, job.target, benchmark)
     info = _info(job, benchmark)
-    info["arms"] = {arm: _arm_info(result) for arm, result in results.items()}
-    try:
-        written = _store(job, None if doubts else benchmark, results if job.request.url else {})
-    except SetupError as failure:  # the figures are still worth showing
-        return replace(_result(job, info, items, [*findings, of_failure(failure)]), exit_code=Exit.FAILED)
-    return _result(job, info, items, findings, written)
+    info["arms"] = {arm: _arm_info(result) for arm, result in measured.items()}
+    if over_today:
+        info["today"] = _gains(over_today)
+    plan, exit_code = job.plan, Exit.OK
+    try:  # the figures are worth showing, whatever has happened to the files meanwhile
+        _store(job, None if unproven else benchmark, over_today, measured)
+        plan = plan_again(plan)
+    except SetupError as failure:
+        findings.append(of_failure(failure))
+        exit_code = Exit.FAILED
+    if benchmark:
+        now = next((target for target in plan.targets if target.file == job.today.file), job.today)
+        findings += messages.on_loss(now, benchmark)
+    written = job.listener.written
+    return Result(
+        plan, for_user(plan, findings), exit_code, written=written, items=items, keys={"bench": info}
+    )
 
 
-def _store(job: _Job, benchmark: Benchmark | None, results: Mapping[Arm, ArmResult]) -> list[HostPath]:
-    """Add a comparison, and the arms that a later run may need, to `bench.json`. Return what changed."""
-    state, name = job.plan.state, key(job.target.file)
-    with transaction(job.plan) as opened:
-        known = read_benchmarks(state)
-        if benchmark:
-            known = msgspec.structs.replace(known, results={**known.results, name: benchmark})
-        if results:
-            known = msgspec.structs.replace(known, arms={**known.arms, name: dict(results)})
-        written = opened.replace_all([stored(state.benchmarks, known)])
-        job.listener.wrote(written)
-    return written
+def _compare(job: _Job, before: ArmResult, after: ArmResult) -> Benchmark:
+    return statistics.compare_arms(before, after, arms.doubts(job.target, before.series, after.series))
 
 
-def _result(
-    job: _Job,
-    info: BenchInfo,
-    items: Sequence[BenchItem] = (),
-    findings: Iterable[Finding] = (),
-    written: Sequence[HostPath] = (),
-) -> Result[BenchItem]:
-    plan = plan_again(job.plan) if written else job.plan
-    return Result(plan, for_user(plan, findings), written=written, items=items, keys={"bench": info})
+def _store(
+    job: _Job, benchmark: Benchmark | None, over_today: Benchmark | None, measured: Mapping[Arm, ArmResult]
+) -> None:
+    """Keep the comparisons that are evidence, and the arms that a later run may need."""
+    name = key(job.target.file)
+
+    def change(known: Benchmarks) -> Benchmarks:
+        if benchmark and benchmark.is_evidence:
+            beaten = over_today.conditions if over_today and over_today.shows_a_loss else None
+            known = structs.replace(
+                known,
+                results=results.with_entry(known.results, name, benchmark),
+                beaten=results.with_entry(known.beaten, name, beaten),
+            )
+        return structs.replace(known, arms={**known.arms, name: dict(measured)}) if job.request.url else known
+
+    job.listener.wrote(results.store(job.plan, change))
+
+
+def _gains(benchmark: Benchmark | None) -> GainsInfo:
+    return GainsInfo(
+        prompt=msgspec.to_builtins(benchmark.prompt) if benchmark else [],
+        decode=msgspec.to_builtins(benchmark.decode) if benchmark else None,
+    )
 
 
 def _info(job: _Job, benchmark: Benchmark | None = None) -> BenchInfo:
     """Return the keys that the JSON's `bench` always has."""
+    gains, config = _gains(benchmark), job.target.config
     return BenchInfo(
-        config=str(job.target.config.path) if job.target.config else None,
-        prompt=msgspec.to_builtins(benchmark.prompt) if benchmark else [],
-        decode=msgspec.to_builtins(benchmark.decode) if benchmark else None,
+        config=str(config.path) if config else None, prompt=gains["prompt"], decode=gains["decode"]
     )
 
 

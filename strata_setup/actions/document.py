@@ -178,21 +178,25 @@ class ArmInfo(TypedDict):
 
 
 class StartInfo(TypedDict):
-    arm: Arm
+    arm: Literal["plain", "table", "today"]
     command: list[str]
     cwd: str
     changes: list[str]
 
 
+class GainsInfo(TypedDict):
+    prompt: list[ComparisonInfo]
+    decode: ComparisonInfo | None
+
+
 class _OfSomeBenches(TypedDict, total=False):
+    today: GainsInfo  # over another table that runs today, whose speeds are then `plain`
     arms: dict[Arm, ArmInfo]
     starts: list[StartInfo]  # of a dry run
 
 
-class BenchInfo(_OfSomeBenches):
+class BenchInfo(GainsInfo, _OfSomeBenches):
     config: str | None
-    prompt: list[ComparisonInfo]
-    decode: ComparisonInfo | None
 
 
 class _OfSomeCommands(TypedDict, total=False):

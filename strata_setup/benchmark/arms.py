@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from strata_setup.benchmark.errors import BenchRefused, WrongArm
+from strata_setup.benchmark.statistics import RUNS, Doubt
 from strata_setup.blas import BOTH, HIPBLASLT
 from strata_setup.engine import model, variables
 from strata_setup.engine.log import Start
@@ -11,12 +13,27 @@ from strata_setup.engine.model import EngineInputs, Prediction
 from strata_setup.errors import WRITE
 from strata_setup.findings import some_of
 from strata_setup.host import chips
+from strata_setup.host.rocm import sortable
 from strata_setup.planner.plan import CardPlan, TargetPlan, confirms, tells_of
 from strata_setup.planner.settings import Placement
-from strata_setup.state.results import Arm
+from strata_setup.state.results import Arm, Series
 
 ARMS: tuple[Arm, ...] = ("plain", "table")
-TITLES: dict[Arm, str] = {"plain": "no table", "table": "the table"}
+AnyArm = Literal["plain", "table", "today"]
+TITLES: dict[AnyArm, str] = {"plain": "no table", "table": "the table", "today": "today's settings"}
+_STEADY_ENGINE = "0.1.46"  # that of Strata 0.2.1
+_SLOTS_APART = 0.05
+
+
+class ArmSettings(NamedTuple):
+    """What one start gets, beside the rest of the run config."""
+
+    arm: AnyArm
+    title: str
+    variables: Mapping[str, str]  # in place of our table variables
+    lib_dirs: Sequence[str]  # none: the config's
+    tables: Mapping[str, bytes] = {}  # to be written first, by their paths
+    switches: Mapping[str, str | None] = {}  # further variables. None takes one out
 
 
 def tuned_cards(target: TargetPlan) -> list[CardPlan]:
@@ -27,6 +44,12 @@ def tuned_cards(target: TargetPlan) -> list[CardPlan]:
 def runs_planned_table(target: TargetPlan, card: CardPlan) -> bool:
     """Tell whether today's settings already give a card the table that is measured."""
     return target.before.starts and card.today.tuned and _is_same_table(card.today, card.planned)
+
+
+def runs_another_table(target: TargetPlan) -> bool:
+    """Tell whether today's settings give a card another table than the plan does."""
+    cards = [card for card in target.cards if card.today.tuned]
+    return target.before.starts and not all(_is_same_table(card.today, card.planned) for card in cards)
 
 
 def needs_switching_on(card: CardPlan) -> bool:
@@ -45,8 +68,17 @@ def risk_of_reset(target: TargetPlan) -> BenchRefused | None:
     return BenchRefused(message, "boot with amdgpu.cwsr_enable=0")
 
 
-def arm_settings(target: TargetPlan, folder: str) -> tuple[Mapping[Arm, Mapping[str, str]], dict[str, bytes]]:
-    """Return our variables for each arm, and the tables to put into `folder`, which no write has placed."""
+def todays_settings(target: TargetPlan) -> ArmSettings:
+    """Return the settings that the engine runs with today."""
+    lib_dirs = list(map(str, target.before.folders)) if target.env_file else ()
+    return ArmSettings("today", TITLES["today"], variables.ours_in(target.before.env), lib_dirs)
+
+
+def planned_settings(target: TargetPlan, folder: str) -> tuple[ArmSettings, ArmSettings]:
+    """Return the planned settings without the tables, and with them.
+
+    Those not yet placed go into `folder`.
+    """
     inputs, tables = target.after, dict[str, bytes]()
     for blas in BOTH:
         placements = [placed for placed in target.placements if placed.blas is blas]
@@ -58,11 +90,34 @@ def arm_settings(target: TargetPlan, folder: str) -> tuple[Mapping[Arm, Mapping[
     if not all(_differs_in_table_alone(card.planned, plain, inputs) for card in tuned_cards(target)):
         archs = some_of(target.served)
         raise BenchRefused(f"the engine finds the tables for {archs} only once they are written", WRITE)
-    return {"plain": variables.ours_in(plain.env), "table": variables.ours_in(inputs.env)}, tables
+    lib_dirs = list(map(str, target.after.folders if target.env_file else target.after.lib_dirs))
+    return (
+        ArmSettings("plain", TITLES["plain"], variables.ours_in(plain.env), lib_dirs),
+        ArmSettings("table", TITLES["table"], variables.ours_in(inputs.env), lib_dirs, tables),
+    )
 
 
-def check_start(target: TargetPlan, arm: Arm, start: Start, fix: str) -> list[str]:
-    """Raise `WrongArm` unless a start was that arm, and return the architectures whose tables it ran."""
+def doubts(target: TargetPlan, one: Series, other: Series) -> list[Doubt]:
+    """List what can make two starts differ, other than their settings."""
+    version = other.engine_version or (target.engine.version if target.engine else None) or ""
+    is_unsteady = not target.windows and sortable(version) < sortable(_STEADY_ENGINE)
+    slots = one.expert_slots or 0, other.expert_slots or 0
+    holds = {
+        Doubt.FEW_RUNS: other.script.runs < RUNS,
+        Doubt.DRAFTERS: None not in (one.drafter, other.drafter) and one.drafter != other.drafter,
+        Doubt.CACHES: all(slots) and max(slots) > (1 + _SLOTS_APART) * min(slots),
+        Doubt.STARTS: is_unsteady and any(card.arch in chips.STARTS_DIFFER for card in target.cards),
+    }
+    return [doubt for doubt in Doubt if holds[doubt]]
+
+
+def check_start(target: TargetPlan, arm: AnyArm, start: Start, fix: str) -> list[str]:
+    """Raise `WrongArm` unless a start was that arm, and return the architectures whose tables it ran.
+
+    Today's settings are measured whatever the engine makes of them.
+    """
+    if arm == "today":
+        return [card.arch for card in target.cards if confirms(target, start, target.before, card.arch)]
     cards = [card.planned for card in tuned_cards(target) if tells_of(target, start, card.arch)]
     wrong = f"the start with {TITLES[arm]} was not as meant"
     if not cards:

@@ -61,16 +61,26 @@ class Timings(msgspec.Struct):
     prompt_n: _Count  # tokens read now
     prompt_ms: _Milliseconds
     cache_n: _Count = 0  # tokens reused
-    predicted_n: _Count = 0
-    predicted_ms: _Milliseconds = 0
+    predicted_n: _Count | None = None
+    predicted_ms: _Milliseconds | None = None
 
     @property
     def prompt_tokens(self) -> int:
         return self.cache_n + self.prompt_n
 
 
+class _Message(msgspec.Struct):
+    content: str | None = None
+    reasoning_content: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message | None = None
+
+
 class _Reply(msgspec.Struct):
     timings: Timings | None = None
+    choices: list[_Choice] = []
 
 
 def address_of(url: str) -> Address:
@@ -115,8 +125,8 @@ class Client:
     def health(self) -> Health:
         return self._ask("/health", None, Health, HEALTH_SECONDS)
 
-    def chat(self, model: str | None, text: str, new_tokens: int, seconds: float) -> Timings:
-        """Send one prompt, and return how long the engine took."""
+    def chat(self, model: str | None, text: str, new_tokens: int, seconds: float) -> tuple[Timings, str]:
+        """Send one prompt, and return how long the engine took, and what the model wrote."""
         request = {
             "model": model or "strata",
             "messages": [{"role": "user", "content": text}],
@@ -129,7 +139,9 @@ class Client:
         if not reply.timings:
             message = "the server's reply has no timings: it runs the mock engine, or is not Strata's"
             raise ServerFailed(message, "start Strata's server with --engine strata")
-        return reply.timings
+        messages = (choice.message for choice in reply.choices if choice.message)
+        parts = (part for message in messages for part in (message.reasoning_content, message.content))
+        return reply.timings, " ".join(filter(None, parts))
 
     def _ask(self, route: str, body: bytes | None, kind: type[T], seconds: float) -> T:
         status, data = self._await_reply(route, body, seconds)

@@ -7,10 +7,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from strata_setup.benchmark.errors import ServerFailed
-from strata_setup.engine.log import EXPERT_SLOTS, PAUSE, REQUEST, SESSION_UP, STARTED
+from strata_setup.engine.log import (
+    DRAFTER_FLAG,
+    DRAFTER_PART,
+    EXPERT_SLOTS,
+    PAUSE,
+    REQUEST,
+    SESSION_UP,
+    STARTED,
+)
 
 TRAILING_SECONDS = 2.5  # by which a request's line may follow its reply
-_START_MARKS = (STARTED, SESSION_UP)
 _MAX_LINE, _LOOK_BACK = 1 << 12, 1 << 20
 
 
@@ -18,17 +25,20 @@ class LogWatch:
     """A reader of a growing log. It numbers our requests from 0, in the order in which they were sent."""
 
     def __init__(self, path: str | None, *, is_new: bool) -> None:
-        """Begin to follow a log. One that is not new has seen its start, and only what is added counts."""
+        """Begin to follow the log of a server that is ready. It may have tried several starts to get there.
+
+        A log that `is_new` is surely this server's, and is read from its beginning.
+        """
         self._path, self._is_new = path, is_new
         self._position = 0 if is_new else max(0, _size(path) - _LOOK_BACK)
-        self._starts = Counter(dict.fromkeys(_START_MARKS, 0 if is_new else 1))
         self._sent: list[int] = []  # the tokens of each request's prompt
         self._passed = 0  # requests up to the last one whose line has come
         self._logged = 0  # requests whose line has come
         self.pauses: Counter[int] = Counter()  # milliseconds, by the request that they may have hit
         self.engine_version: str | None = None
         self.expert_slots: int | None = None
-        for line in () if is_new else self._new_lines():
+        self.drafter: list[str] | None = None
+        for line in self._new_lines():
             self._read_start_line(line)
 
     @property
@@ -52,9 +62,11 @@ class LogWatch:
             self.read()
 
     def read(self) -> None:
-        """Take in the new lines. Raises `ServerFailed` if they show a second start."""
+        """Take in the new lines. Raises `ServerFailed` if they show another start."""
         for line in self._new_lines():
-            self._starts.update(mark for mark in _START_MARKS if re.search(mark, line))
+            if STARTED in line or re.search(SESSION_UP, line):
+                fix = "find out from the engine's log why it ended, and measure again"
+                raise ServerFailed("the server had to start its engine again, which spoils the figures", fix)
             if found := re.search(REQUEST, line):
                 self._match_request(int(found[1]))
             elif (found := re.search(PAUSE, line)) and found[2] == "during":
@@ -63,12 +75,13 @@ class LogWatch:
                 self.pauses.update(dict.fromkeys((last, last + 1), int(found[1])))
             else:
                 self._read_start_line(line)
-        if max(self._starts.values()) > 1:
-            fix = "find out from the engine's log why it ended, and measure again"
-            raise ServerFailed("the server had to start its engine again, which spoils the figures", fix)
 
     def _read_start_line(self, line: str) -> None:
-        if (found := re.search(SESSION_UP, line)) and found[1]:
+        if STARTED in line:
+            self.drafter = re.findall(DRAFTER_FLAG, line)
+        elif found := re.search(DRAFTER_PART, line):
+            self.drafter = list(dict.fromkeys([*(self.drafter or ()), found[1]]))
+        elif (found := re.search(SESSION_UP, line)) and found[1]:
             self.engine_version = found[1]
         elif found := re.search(EXPERT_SLOTS, line):
             self.expert_slots = int(found[1])

@@ -63,6 +63,7 @@ class Meter:
             context=self._health.max_context,
             engine_version=self._log.engine_version,
             expert_slots=self._log.expert_slots,
+            drafter=self._log.drafter,
             discarded=sum(self._was_paused(sent) for own in timed for sent in own),
         )
 
@@ -126,7 +127,7 @@ class Meter:
         name = f"{script.seed} {workload.tokens} {number}"
         if workload.tokens is None:
             request, timings = self._chat(name, workload.words, _DECODED_TOKENS)
-            return _TimedRequest(request, timings.predicted_n, timings.predicted_ms)
+            return _TimedRequest(request, timings.predicted_n or 0, timings.predicted_ms or 0)
         for _ in range(_TRIES):
             request, timings = self._chat(name, workload.words, 1)
             if timings.cache_n > max(_SHARED_TOKENS, timings.prompt_tokens / 20):
@@ -144,8 +145,10 @@ class Meter:
     def _chat(self, name: str, words: int, new_tokens: int) -> tuple[int, Timings]:
         """Send the text that a name stands for, and return the request's number and its timings."""
         tag = random.Random(f"tag {name} {self._salt}").randrange(10**11, 10**12)
+        request, timings, _ = self._ask(prose.prompt(f"{tag}.", name, words), words, new_tokens)
+        return request, timings
+
+    def _ask(self, text: str, words: int, new_tokens: int) -> tuple[int, Timings, str]:
         seconds = REPLY_SECONDS + 1.5 * words / SLOWEST_SPEED
-        timings = self._client.chat(
-            self._health.model, prose.prompt(f"{tag}.", name, words), new_tokens, seconds
-        )
-        return self._log.replied(timings.prompt_tokens), timings
+        timings, answer = self._client.chat(self._health.model, text, new_tokens, seconds)
+        return self._log.replied(timings.prompt_tokens), timings, answer

@@ -4,41 +4,55 @@ from collections.abc import Iterator, Sequence
 
 from strata_setup.benchmark import arms, statistics
 from strata_setup.benchmark.arms import TITLES
+from strata_setup.benchmark.statistics import Doubt
 from strata_setup.engine.log import Start
 from strata_setup.errors import RETUNE, WRITE
 from strata_setup.findings import Finding, counted, note, some_of, warning
-from strata_setup.host import chips
-from strata_setup.host.rocm import sortable
 from strata_setup.options import completed
+from strata_setup.planner.messages.engine import on_benchmark
 from strata_setup.planner.messages.logs import other_causes_of_slowness
 from strata_setup.planner.messages.wording import switch_off
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.state.results import Arm, Benchmark, Comparison, Series
 
-_STEADY_ENGINE = "0.1.46"  # that of Strata 0.2.1
-_SLOTS_APART = 0.05
-
 
 def on_result(
     target: TargetPlan, result: Benchmark, plain: Series, table: Series, start: Start | None
 ) -> Iterator[Finding]:
-    """Word a loss, a lack of gain, and what weakens the comparison. `start` is the table arm's."""
-    rows = result.rows
-    if slower := [row for row in rows if row.verdict == "slower"]:
-        faster = [row for row in rows if row.verdict == "faster"]
-        but = f", though faster at {_list_changes(faster)}" if faster else ""
-        message = f"With the table the engine is slower at {_list_changes(slower)}{but}."
-        yield warning("bench-slower", message, switch_off(target))
-    if unclear := list(filter(statistics.is_unclear, rows)):
-        yield note("bench-unclear", f"The requests scatter too much to be sure of {_list_changes(unclear)}.")
-    if same := [row for row in result.prompt if row.verdict == "same" and row not in unclear]:
+    """Word a lack of gain, and what weakens the comparison. `start` is the table arm's."""
+    doubts = arms.doubts(target, plain, table)
+    if unclear := [row for row in result.rows if row.verdict == "unclear"]:
+        cause = "These starts do not compare well enough" if doubts else "The requests scatter too much"
+        yield note("bench-unclear", f"{cause} to be sure of {list_changes(unclear)}.")
+    if same := [row for row in result.prompt if row.verdict == "same"]:
         yield _no_gain(target, same, start)
-    yield from _on_comparability(target, plain, table)
+    yield from _on_doubts(doubts, plain, table)
     if not result.decode:
         yield note("bench-no-decode", "The server wrote too little, or did not time it, to compare decoding.")
     if paused := plain.discarded + table.discarded:
         message = f"The graphics driver paused the GPU, so {counted(paused, 'request')} had to be left out."
         yield note("bench-discarded", message)
+
+
+def on_loss(target: TargetPlan, result: Benchmark) -> Iterator[Finding]:
+    """Word where a table was slower. `target` is planned with this result, and the advice is that plan's."""
+    if slower := [row for row in result.rows if row.verdict == "slower"]:
+        faster = [row for row in result.rows if row.verdict == "faster"]
+        but = f", though faster at {list_changes(faster)}" if faster else ""
+        message = f"With the table the engine is slower at {list_changes(slower)}{but}."
+        if any(card.slower and not card.planned.tuned for card in target.cards):
+            message += " A write gives it none."
+        advice = (on_benchmark(target, card) for card in target.cards if card.benchmark == result)
+        yield warning(
+            "bench-slower", message, next((said.fix for said in advice if said), switch_off(target))
+        )
+
+
+def beaten(result: Benchmark) -> Finding:
+    """Word that the planned table did worse than the one in use."""
+    slower = list_changes([row for row in result.rows if row.verdict == "slower"])
+    message = f"The planned table is slower than today's at {slower}, so a write leaves today's in place."
+    return note("bench-beaten", message)
 
 
 def on_series(series: Series) -> Iterator[Finding]:
@@ -49,8 +63,8 @@ def on_series(series: Series) -> Iterator[Finding]:
         message = f"Prompts of {some_of(cut)} tokens do not fit the context of {series.context}"
         yield note("bench-context", f"{message}, so the longest had {max(sizes)}.")
     if script.runs < statistics.RUNS:
-        message = f"With {counted(script.runs, 'run')}, chance alone can make an arm look faster."
-        yield note("bench-few-runs", message, "measure again without --runs")
+        message = f"With {counted(script.runs, 'run')}, chance alone can make an arm look faster"
+        yield note("bench-few-runs", f"{message}, so this is no evidence.", "measure again without --runs")
 
 
 def not_in_use(today: TargetPlan, measured: TargetPlan, result: Benchmark) -> Iterator[Finding]:
@@ -108,7 +122,7 @@ def change(row: Comparison) -> str:
     return f"{round(100 * (row.gain - 1)):+d}%"
 
 
-def _list_changes(rows: Sequence[Comparison]) -> str:
+def list_changes(rows: Sequence[Comparison]) -> str:
     return ", ".join(f"{label(row.tokens) if row.tokens else 'decoding'} ({change(row)})" for row in rows)
 
 
@@ -126,22 +140,24 @@ def _no_gain(target: TargetPlan, rows: Sequence[Comparison], start: Start | None
     return note("bench-same", f"{message} {'The log shows no cause. ' if start else ''}{usual}")
 
 
-def _on_comparability(target: TargetPlan, plain: Series, table: Series) -> Iterator[Finding]:
-    version = table.engine_version or (target.engine.version if target.engine else None) or ""
-    starts_differ = any(card.arch in chips.STARTS_DIFFER for card in arms.tuned_cards(target))
-    if starts_differ and not target.windows and sortable(version) < sortable(_STEADY_ENGINE):
-        this = f"This engine, {version}, is that old" if version else "This engine's version is unknown"
+def _on_doubts(doubts: Sequence[Doubt], plain: Series, table: Series) -> Iterator[Finding]:
+    if Doubt.STARTS in doubts:
         yield warning(
             "bench-starts-differ",
             "On RDNA 4 under Linux before Strata 0.2.1, half of all starts run 10 to 23% slower throughout. "
-            f"{this}, so a difference of up to 30% may be the start's and not the table's.",
-            "upgrade Strata, or measure several times",
+            "This engine is not known to be newer, so a difference of up to 30% may be the start's.",
+            "upgrade Strata, and measure again",
         )
-    slots = plain.expert_slots or 0, table.expert_slots or 0
-    if all(slots) and max(slots) > (1 + _SLOTS_APART) * min(slots):
+    if Doubt.CACHES in doubts:
         yield warning(
             "bench-caches-differ",
-            f"The expert cache had {slots[0]} slots without the table and {slots[1]} with it, "
-            "which alone changes the speed.",
+            f"The expert cache had {plain.expert_slots} slots without the table "
+            f"and {table.expert_slots} with it, which alone changes the speed.",
             "close what else uses the card's memory, and measure again",
+        )
+    if Doubt.DRAFTERS in doubts:
+        yield warning(
+            "bench-drafters-differ",
+            "The two starts ended with different drafters, as when the server falls back after a failure.",
+            "close what else uses the card, and measure again",
         )

@@ -3,6 +3,9 @@
 import contextlib
 import json
 import os
+import shutil
+import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timezone
 from functools import partial
@@ -12,10 +15,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from strata_setup.benchmark import arms, server
-from strata_setup.benchmark.arms import ARMS, TITLES
+from strata_setup.benchmark.arms import TITLES, ArmSettings
 from strata_setup.benchmark.client import Address, Client, Health, NoAnswer, free_address
 from strata_setup.benchmark.config import KEY_VARIABLES, Secrets, private_config
-from strata_setup.benchmark.errors import ServerFailed, WrongArm
+from strata_setup.benchmark.errors import BenchRefused, ServerFailed, WrongArm
 from strata_setup.benchmark.log_watch import LogWatch, last_lines
 from strata_setup.benchmark.measure import Meter
 from strata_setup.benchmark.messages import how_to_switch
@@ -25,7 +28,7 @@ from strata_setup.engine import variables
 from strata_setup.engine.log import Start
 from strata_setup.engine.log_reader import NoStart, last_start, read_log
 from strata_setup.errors import BadInput
-from strata_setup.host.process import Child
+from strata_setup.host.process import Child, interruptible
 from strata_setup.listener import Listener
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.state.results import Arm, ArmResult, Series
@@ -36,76 +39,129 @@ _QUIET = {
     "STRATA_KEEP_LEFTOVERS": "1",  # else it ends other engines of the same executable
 }
 _PRESETS = "if a preset of `strata tune` sets table variables, measure again with STRATA_NO_PRESET=1"
+FOLDER_PREFIX = "strata-bench-"
+_ROOM = 1 << 20  # bytes
+_OTHER_FOLDER = "make room there, or name another folder in the variable TMPDIR"
 _CONFIG, _LOG, _OUTPUT = "strata-bench.json", "engine.log", "server.txt"  # in an arm's folder
 
 
 class PreparedArm(NamedTuple):
-    """All that it takes to start the server for one arm."""
+    """All that it takes to start the server once."""
 
-    arm: Arm
+    settings: ArmSettings
     folder: Path
     address: Address
     command: list[str]
     cwd: str
     config: Mapping[str, Any]  # the private copy
     changes: list[str]  # that made the copy, in words
-    tables: Mapping[str, bytes]  # to be written first, by their paths
 
 
-def prepare_arms(
-    target: TargetPlan, command: ServerCommand, original: Mapping[str, Any], folder: Path
-) -> list[PreparedArm]:
-    """Prepare both arms to run in a folder, and write nothing yet. `original` is the run config's content."""
-    settings, tables = arms.arm_settings(target, str(folder / "tables"))
-    secrets = Secrets(original, target.shell)
-    keys: dict[str, object] = {"open_browser": False}
-    if lib_dirs := list(map(str, target.after.folders if target.env_file else target.after.lib_dirs)):
-        keys["lib_dirs"] = lib_dirs
-    if target.config and original.get("cwd"):  # a relative one must not start from the copy's folder
-        keys["cwd"] = str(target.config.cwd)
+class Launcher:
+    """A starter of the user's server, once for each measurement, from a private copy of its run config."""
 
-    def prepare(arm: Arm) -> PreparedArm:
-        address, own = free_address(), folder / arm
-        own_keys = {**keys, "log": str(own / _LOG), "port": address.port}
-        config, changes = private_config(original, secrets, settings[arm], own_keys)
-        argv = command.argv(str(own / _CONFIG), address)
-        return PreparedArm(
-            arm, own, address, argv, command.cwd, config, changes, tables if arm == "table" else {}
+    def __init__(
+        self,
+        target: TargetPlan,
+        command: ServerCommand,
+        original: Mapping[str, Any],
+        folder: Path,
+        listener: Listener,
+    ) -> None:
+        """Begin to work in a private folder. `original` is the run config's content."""
+        self._target, self._command, self._original = target, command, original
+        self._folder, self._listener = folder, listener
+        self._secrets = Secrets(original, target.shell)
+        self._starts = 0
+
+    def planned_settings(self) -> tuple[ArmSettings, ArmSettings]:
+        """Return the planned settings without the tables, and with them."""
+        return arms.planned_settings(self._target, str(self._folder / "tables"))
+
+    def prepare(self, settings: ArmSettings) -> PreparedArm:
+        """Prepare a start, and write nothing yet."""
+        address, own = free_address(), self._folder / settings.arm
+        keys: dict[str, object] = {"open_browser": False, "log": str(own / _LOG), "port": address.port}
+        if settings.lib_dirs:
+            keys["lib_dirs"] = list(settings.lib_dirs)
+        if self._target.config and self._original.get("cwd"):  # a relative one must not start from the copy
+            keys["cwd"] = str(self._target.config.cwd)
+        config, changes = private_config(
+            self._original, self._secrets, {**settings.variables, **settings.switches}, keys
         )
+        argv = self._command.argv(str(own / _CONFIG), address)
+        return PreparedArm(settings, own, address, argv, self._command.cwd, config, changes)
 
-    return list(map(prepare, ARMS))
+    def measure(
+        self, settings: ArmSettings, request: BenchRequest, other_arm: Series | None
+    ) -> tuple[ArmResult, Start]:
+        """Start the server, measure it and stop it. Return the result, and what the engine logged."""
+        with self.serving(settings) as meter:
+            series = meter.measure(request, other_arm, partial(self.check, settings))
+        return self.result(settings, series)
 
+    @contextlib.contextmanager
+    def serving(self, settings: ArmSettings, watch: Callable[[], None] = lambda: None) -> Iterator[Meter]:
+        """Run the server until the block ends.
 
-def measure_own_server(
-    target: TargetPlan,
-    prepared: PreparedArm,
-    request: BenchRequest,
-    other_arm: Series | None,
-    listener: Listener,
-) -> tuple[ArmResult, Start]:
-    """Start the server, measure it and stop it. Return the result, and what the engine logged."""
-    _write_files(prepared)
-    arm, progress = prepared.arm, _progress(listener, prepared.arm)
-    dropped = (*variables.OURS, *KEY_VARIABLES)
-    env = {name: value for name, value in target.shell.items() if name not in dropped} | _QUIET
-    log = LogWatch(str(prepared.folder / _LOG), is_new=True)
-
-    def check_arm() -> tuple[Start, list[str]]:
-        start = _logged_start(prepared)
-        return start, arms.check_start(target, arm, start, _PRESETS)
-
-    with (
-        (prepared.folder / _OUTPUT).open("wb") as output,
-        server.started(prepared.command, env, prepared.cwd, output) as child,
-        _with_last_lines(child, prepared),
-    ):
-        client = Client(prepared.address, watch=partial(server.require_alive, child))
+        `watch` is called while we wait for it, and raises to give up.
+        """
+        progress = _progress(self._listener, settings.title)
         progress("loading the model", "")
-        meter = Meter(client, server.wait_until_ready(child, client), log, partial(progress, "measuring"))
-        series = meter.measure(request, other_arm, check_arm)
-        progress("stopping the server", "")
-    start, archs = check_arm()  # a summary of the launches comes only at the end
-    return _arm_result(target, series, start, archs), start
+        time.sleep(server.SECONDS_APART if self._starts else 0)
+        self._starts += 1
+        server.refuse_if_running(self._target)
+        prepared = self.prepare(settings)
+        _write_files(prepared)
+        dropped = (*variables.OURS, *KEY_VARIABLES)
+        env = {name: value for name, value in self._target.shell.items() if name not in dropped}
+        with (
+            (prepared.folder / _OUTPUT).open("wb") as output,
+            server.started(
+                prepared.command, env | self._secrets.inherited | _QUIET, prepared.cwd, output
+            ) as child,
+            _with_last_lines(child, prepared),
+        ):
+
+            def keep_watch() -> None:
+                server.require_alive(child)
+                watch()
+
+            client = Client(prepared.address, watch=keep_watch)
+            health = server.wait_until_ready(child, client)
+            log = LogWatch(str(prepared.folder / _LOG), is_new=True)
+            yield Meter(client, health, log, partial(progress, "measuring"))
+            progress("stopping the server", "")
+
+    def check(self, settings: ArmSettings) -> tuple[Start, list[str]]:
+        """Raise `WrongArm` unless the log shows these settings. Return it, and whose tables it shows."""
+        try:
+            with (self._folder / settings.arm / _LOG).open("rb") as log:
+                start = last_start(log, "its log")
+        except (FileNotFoundError, NoStart):
+            require_room(self._folder)
+            message = f"the engine's log shows no start, so nothing proves that it ran with {settings.title}"
+            raise WrongArm(message) from None
+        return start, arms.check_start(self._target, settings.arm, start, _PRESETS)
+
+    def result(self, settings: ArmSettings, series: Series) -> tuple[ArmResult, Start]:
+        """Return the result of a server that has stopped: a summary of its launches comes only then."""
+        start, archs = self.check(settings)
+        return _arm_result(self._target, series, start, archs), start
+
+
+@contextlib.contextmanager
+def private_folder() -> Iterator[Path]:
+    """Make a temporary folder with room in it. It is removed at the end, also after a signal."""
+    with interruptible(), tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as name:
+        require_room(Path(name))
+        yield Path(name)
+
+
+def require_room(folder: Path) -> None:
+    """Raise `BenchRefused` if a folder has no room for the engine's log."""
+    if shutil.disk_usage(folder).free < _ROOM:
+        raise BenchRefused(f"the temporary folder {folder.parent} is full", _OTHER_FOLDER)
 
 
 def measure_running_server(
@@ -131,7 +187,7 @@ def measure_running_server(
             return None, []
         return start, arms.check_start(target, arm, start, how_to_switch(target, arm))
 
-    meter = Meter(client, health, log, partial(_progress(listener, arm), "measuring"))
+    meter = Meter(client, health, log, partial(_progress(listener, TITLES[arm]), "measuring"))
     try:
         series = meter.measure(request, other_arm, check_arm)
     except ServerFailed as failure:
@@ -139,13 +195,13 @@ def measure_running_server(
         raise ServerFailed(str(failure), failure.cure, {"The engine's log ends": lines}) from None
     start, archs = check_arm()
     if not start:  # these may be another server's
-        series = replace(series, engine_version=None, expert_slots=None)
+        series = replace(series, engine_version=None, expert_slots=None, drafter=None)
     return _arm_result(target, series, start, archs, _doubt(target, arm, start)), start
 
 
-def _progress(listener: Listener, arm: Arm) -> Callable[[str, str], None]:
+def _progress(listener: Listener, title: str) -> Callable[[str, str], None]:
     """Return a function that reports an arm's stage and its detail."""
-    return lambda stage, detail: listener.progress(f"With {TITLES[arm]}: {stage}", detail)
+    return lambda stage, detail: listener.progress(f"With {title}: {stage}", detail)
 
 
 def _arm_result(
@@ -183,21 +239,15 @@ def _doubt(target: TargetPlan, arm: Arm, start: Start | None) -> str | None:
 
 
 def _write_files(prepared: PreparedArm) -> None:
-    config = json.dumps(prepared.config, indent=1).encode()
-    for path, data in {str(prepared.folder / _CONFIG): config, **prepared.tables}.items():
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        Path(path).write_bytes(data)
-
-
-def _logged_start(prepared: PreparedArm) -> Start:
-    try:
-        with (prepared.folder / _LOG).open("rb") as log:
-            return last_start(log, "its log")
-    except (FileNotFoundError, NoStart):
-        title = TITLES[prepared.arm]
-        raise WrongArm(
-            f"the engine's log shows no start, so nothing proves that it ran with {title}"
-        ) from None
+    """Write what a start needs. Its log begins empty, even after an earlier start of the same arm."""
+    own = {_CONFIG: json.dumps(prepared.config, indent=1).encode(), _LOG: b"", _OUTPUT: b""}
+    files = {str(prepared.folder / name): data for name, data in own.items()}
+    for path, data in {**files, **prepared.settings.tables}.items():
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            Path(path).write_bytes(data)
+        except OSError as error:
+            raise BenchRefused(f"cannot write {path}: {error.strerror}", _OTHER_FOLDER) from None
 
 
 @contextlib.contextmanager
@@ -212,4 +262,4 @@ def _with_last_lines(child: Child, prepared: PreparedArm) -> Iterator[None]:
             "The server's last words": last_lines(str(prepared.folder / _OUTPUT)),
             "The engine's log ends": last_lines(str(prepared.folder / _LOG)),
         }
-        raise ServerFailed(f"with {TITLES[prepared.arm]}, {message}", failure.cure, logs) from None
+        raise ServerFailed(f"with {prepared.settings.title}, {message}", failure.cure, logs) from None

@@ -19,6 +19,7 @@ from strata_setup.host.rocm import sortable
 from strata_setup.planner.plan import TargetPlan
 
 LOAD_SECONDS = 1800.0
+SECONDS_APART = 5.0  # between two starts: ROCm often fails just after another engine has exited
 # The server gives its engine 20 seconds to quit, and an engine can take 120 to give its memory back.
 PATIENCE = Patience(asked=30, terminated=5, killed=150)
 

@@ -5,8 +5,11 @@ where requests scatter, we send further rounds, and each sample becomes the medi
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from enum import Enum, auto
 from statistics import median, stdev
+
+from msgspec.structs import replace
 
 from strata_setup.state.results import ArmResult, Benchmark, Comparison, Series, Speed, SpeedVerdict
 
@@ -15,6 +18,25 @@ MAX_ROUNDS = 7
 LEAST_GAIN = 0.03
 _STEADY = 0.04  # the relative standard deviation that a sample may have
 _STANDARD_ERRORS = 3.5  # by which a gain must stand out; it matters most where the user asks for few samples
+START_NOISE = 1.3  # whole starts have been seen to run up to 23% slower than others
+
+
+class Doubt(Enum):
+    """What can make two arms differ, other than their tables."""
+
+    FEW_RUNS = auto()
+    DRAFTERS = auto()  # the server fell back to another way of drafting tokens, which also takes other memory
+    CACHES = auto()  # their expert caches differ in size
+    STARTS = auto()  # on this card and engine, whole starts differ
+
+
+# The ratio of speeds that each can explain.
+_REACH = {
+    Doubt.FEW_RUNS: math.inf,
+    Doubt.DRAFTERS: math.inf,
+    Doubt.CACHES: START_NOISE,
+    Doubt.STARTS: START_NOISE,
+}
 
 
 def needs_more(speeds: Sequence[float], runs: int, other: Sequence[float] = ()) -> bool:
@@ -25,7 +47,7 @@ def needs_more(speeds: Sequence[float], runs: int, other: Sequence[float] = ()) 
     if rounds >= MAX_ROUNDS:
         return False
     is_unsteady = _scatter(speeds) / math.sqrt(rounds) > _STEADY
-    return is_unsteady or bool(other and is_unclear(compare(other, speeds, runs)))
+    return is_unsteady or bool(other and compare(other, speeds, runs).verdict == "unclear")
 
 
 def compare(
@@ -33,10 +55,10 @@ def compare(
 ) -> Comparison:
     """Compare the speeds of one kind of request, and say whether the difference is beyond chance."""
     without, with_it = summary(plain, runs), summary(table, runs)
-    gain = round(with_it.median / without.median, 3)
+    gain = max(0.001, round(with_it.median / without.median, 3))
     standard_error = math.hypot(*(_scatter(arm) / math.sqrt(len(arm)) for arm in (plain, table)))
     least = max(LEAST_GAIN, _STANDARD_ERRORS * standard_error)
-    verdict: SpeedVerdict = "same"
+    verdict: SpeedVerdict = "same" if 1 - LEAST_GAIN < gain < 1 + LEAST_GAIN else "unclear"
     if gain >= 1 + least and min(with_it.samples) > max(without.samples):
         verdict = "faster"
     elif gain <= min(1 - LEAST_GAIN, 1 / (1 + least)) and max(with_it.samples) < min(without.samples):
@@ -54,14 +76,19 @@ def summary(speeds: Sequence[float], runs: int) -> Speed:
     return Speed(median=_rounded(median(samples)), samples=samples, requests=len(speeds))
 
 
-def compare_arms(plain: ArmResult, table: ArmResult) -> Benchmark:
-    """Compare two arms on every kind of request that both have timed."""
-    script = table.series.script
-    pairs = zip(script.workloads, plain.series.speeds, table.series.speeds, strict=True)
+def compare_series(before: Series, after: Series) -> list[Comparison]:
+    """Compare two starts on every kind of request that both have timed."""
+    script = after.script
+    kinds = zip(script.workloads, before.speeds, after.speeds, strict=True)
+    return [compare(old, new, script.runs, workload.tokens) for workload, old, new in kinds if old and new]
+
+
+def compare_arms(plain: ArmResult, table: ArmResult, doubts: Collection[Doubt] = ()) -> Benchmark:
+    """Compare two arms. Whatever the doubts could explain is `unclear`."""
+    reach = max((_REACH[doubt] for doubt in doubts), default=0)
     rows = [
-        compare(without, with_it, script.runs, workload.tokens)
-        for workload, without, with_it in pairs
-        if without and with_it
+        replace(row, verdict="unclear") if max(row.gain, 1 / row.gain) < reach * (1 + LEAST_GAIN) else row
+        for row in compare_series(plain.series, table.series)
     ]
     return Benchmark(
         conditions=table.conditions,
@@ -80,11 +107,6 @@ def summaries(series: Series) -> list[tuple[int | None, Speed]]:
     """Return one arm's speed for each size of prompt that it has timed. None stands for decoding."""
     pairs = zip(series.script.workloads, series.speeds, strict=True)
     return [(workload.tokens, summary(speeds, series.script.runs)) for workload, speeds in pairs if speeds]
-
-
-def is_unclear(comparison: Comparison) -> bool:
-    """Tell whether the medians differ by enough to count, but the requests scatter too much to be sure."""
-    return comparison.verdict == "same" and not 1 - LEAST_GAIN < comparison.gain < 1 + LEAST_GAIN
 
 
 def _scatter(speeds: Sequence[float]) -> float:

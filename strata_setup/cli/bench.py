@@ -24,8 +24,7 @@ def bench(
     arm: Annotated[str | None, value("plain|table", "With --url: whether that server has a table.")] = None,
 ) -> Exit:
     """Measure Strata's speed without and with the table."""
-    sizes = [] if tokens is None else [_parse_size(word) for word in tokens.split(",")]
-    return measure(screen, BenchRequest(sizes, runs, dry_run, url, arm))
+    return measure(screen, BenchRequest(parse_sizes(tokens), runs, dry_run, url, arm))
 
 
 def measure(screen: Screen, request: BenchRequest) -> Exit:
@@ -37,12 +36,21 @@ def measure(screen: Screen, request: BenchRequest) -> Exit:
     for item in result.items:
         if isinstance(item, PreparedArm):
             _show_start(screen, item)
-        elif isinstance(item, Benchmark):
-            _show_comparison(screen, item, *series)
-        elif len(series) == 1:
+        elif isinstance(item, ArmResult) and len(series) == 1:
             _show_arm(screen, "plain" if request.arm == "plain" else "table", item.series)
+    comparisons = (item for item in result.items if isinstance(item, Benchmark))
+    for title, benchmark in zip(("No table", "Today's table"), comparisons, strict=False):
+        _show_comparison(screen, title, benchmark)
+    if len(series) > 1 and all(arm.expert_slots for arm in series):
+        slots = f"{series[0].expert_slots} slots without the table, {series[1].expert_slots} with it"
+        screen.say(f"Expert cache: {slots}.", label="  ")
     screen.show_findings(result)
     return result.exit_code
+
+
+def parse_sizes(tokens: str | None) -> list[int]:
+    """Parse the value of `--tokens`."""
+    return [] if tokens is None else [_parse_size(word) for word in tokens.split(",")]
 
 
 def _parse_size(word: str) -> int:
@@ -53,25 +61,22 @@ def _parse_size(word: str) -> int:
 
 
 def _show_start(screen: Screen, prepared: PreparedArm) -> None:
-    screen.heading(f"With {TITLES[prepared.arm]}")
+    screen.heading(f"With {prepared.settings.title}")
     screen.say(shell_line(prepared.command), label="  run   ", wrap=False)
     screen.say(prepared.cwd, label="  in    ", wrap=False)
-    for path in prepared.tables:
+    for path in prepared.settings.tables:
         screen.say(path, label="  write ", wrap=False)
     for number, words in enumerate(prepared.changes):
         screen.say(words, label="        " if number else "  copy  ", wrap=False)
 
 
-def _show_comparison(screen: Screen, benchmark: Benchmark, plain: Series, table: Series) -> None:
+def _show_comparison(screen: Screen, baseline: str, benchmark: Benchmark) -> None:
     rows = [
         (label(row.tokens), _speed(row.plain), _speed(row.table), change(row), row.verdict)
         for row in benchmark.rows
     ]
     screen.say()
-    screen.grid(("Prompt", "No table", "With it", "Gain", ""), rows)
-    if plain.expert_slots and table.expert_slots:
-        slots = f"{plain.expert_slots} slots without the table, {table.expert_slots} with it"
-        screen.say(f"Expert cache: {slots}.", label="  ")
+    screen.grid(("Prompt", baseline, "With it", "Gain", ""), rows)
 
 
 def _show_arm(screen: Screen, arm: Arm, series: Series) -> None:

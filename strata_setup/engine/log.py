@@ -59,6 +59,10 @@ _PCIE = r".*PCIe probe: ([0-9]{1,6}\.?[0-9]*) GB/s"
 SESSION_UP = r"strata generate: session is up(?: \(engine ([0-9][\w.]{0,30})\))?"
 # strata generate: expert cache 5282 slots, 4.34 GiB of VRAM
 EXPERT_SLOTS = rf"strata generate: expert cache {_NUMBER} slots"
+# engine started: strata --serve --spec 4 --mtp /models/mtp/rt
+DRAFTER_FLAG = r" --((?:mtp|dflash|spec|draft)[\w-]*(?:[ =]\w[\w.]{0,15}(?!\S))?)"
+# strata mtp: draft head over 106299 tokens (137.9 MiB)
+DRAFTER_PART = r"strata (mtp|dflash): draft"
 # strata serve: prompt 4015 tokens = 3 reused + 4012 read in 2210 ms
 REQUEST = rf"strata serve: prompt {_NUMBER} tokens = "
 # rocBLAS error: Cannot read /opt/rocm/lib/rocblas/library/TensileLibrary.dat ... for GPU arch : gfx1031

@@ -37,7 +37,7 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
     paths = {entry: host.path(entry, config.cwd) for entry in config.lib_dirs} if config else {}
     paths |= {str(folder): folder for install in installs[:1] for folder in install.lib_dirs}
     # An env file feeds the same engine as the run config that it is planned for.
-    results = (facts.benchmarks.results.get(key(path)) for path in (file, config and config.path) if path)
+    names = [key(path) for path in (file, config and config.path) if path]
     return Setup(
         **vars(target),
         options=facts.options,
@@ -55,7 +55,8 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
         brings_own_rocm=libraries.brings_own_rocm(target),
         folders={entry: libraries.read_folder(path) for entry, path in paths.items()},
         install_hints=install_hints(host),
-        last_benchmark=next(filter(None, results), None),
+        last_benchmark=next(filter(None, map(facts.benchmarks.results.get, names)), None),
+        beaten=next(filter(None, map(facts.benchmarks.beaten.get, names)), None),
     )
 
 

@@ -21,7 +21,7 @@ from strata_setup.host.rocm import Install
 from strata_setup.options import Options
 from strata_setup.state.folder import StateFolder
 from strata_setup.state.ledger import FileRecord
-from strata_setup.state.results import Benchmark
+from strata_setup.state.results import Benchmark, Conditions
 
 
 class Folder(NamedTuple):
@@ -71,6 +71,7 @@ class Setup(Target):
     folders: Mapping[str, Folder]  # of the config and of the first install, by their spelling
     install_hints: Mapping[str, str]  # how to install the "rocm" and the "driver" here
     last_benchmark: Benchmark | None  # whether it still holds or not
+    beaten: Conditions | None  # under which a plan's tables did worse than the settings of the day
 
     @property
     def separator(self) -> str:

@@ -17,7 +17,7 @@ from strata_setup.planner.draft import Draft
 from strata_setup.planner.libraries import is_worse
 from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
 from strata_setup.planner.status import Signs, Verdict, decide_status
-from strata_setup.planner.tables import Match, without_table
+from strata_setup.planner.tables import Match, with_todays_table, without_table
 from strata_setup.state.results import Benchmark, Conditions
 
 
@@ -104,7 +104,10 @@ def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> Targ
     benchmark = draft.last_benchmark
     if benchmark and benchmark.conditions != conditions:
         benchmark = None
-    if benchmark and benchmark.shows_a_loss:
+    if draft.beaten == conditions:
+        matches = [with_todays_table(draft, match) for match in matches]
+        settings, spared = _harmless_settings(draft, matches)
+    elif benchmark and benchmark.shows_a_loss:
         matches = [
             without_table(draft, match) if match.arch in benchmark.archs else match for match in matches
         ]
@@ -215,6 +218,8 @@ def _plan_card(
         signs = signs._replace(log="contradicts")
     if benchmark:
         signs = signs._replace(bench="slower" if benchmark.shows_a_loss else "measured")
+    elif match.slower:
+        signs = signs._replace(bench="slower")
     return CardPlan(
         **vars(match),
         **vars(decide_status(signs)),

@@ -110,6 +110,12 @@ def without_table(draft: Draft, match: Match) -> Match:
     return replace(match, best=None, slower=match.best, hands_off=match.hands_off or is_users_path)
 
 
+def with_todays_table(draft: Draft, match: Match) -> Match:
+    """Withhold a table that did worse than today's settings: the card keeps the one that it has, or none."""
+    withheld, today = without_table(draft, match), model.predict(draft.base, match.arch)
+    return replace(match, best=today.file) if withheld.slower and today.tuned else withheld
+
+
 def tables_to_carry(draft: Draft, match: Match) -> list[TableFile]:
     """List the tables of other builds that are worth carrying to a card that has none, the best first.
 

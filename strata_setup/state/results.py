@@ -7,7 +7,7 @@ from msgspec import Meta
 from strata_setup.catalog.table import Measurement
 from strata_setup.state.folder import Stored
 
-SpeedVerdict = Literal["faster", "slower", "same"]
+SpeedVerdict = Literal["faster", "slower", "same", "unclear"]
 Arm = Literal["plain", "table"]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(gt=0)]
@@ -58,6 +58,11 @@ class Benchmark(Stored, frozen=True):
         return [*self.prompt, self.decode] if self.decode else self.prompt
 
     @property
+    def is_evidence(self) -> bool:
+        """Whether it says anything of the table that can be trusted."""
+        return self.shows_a_loss or any(row.verdict != "unclear" for row in self.prompt)
+
+    @property
     def shows_a_loss(self) -> bool:
         """Whether the table made something slower, and nothing faster."""
         verdicts = {row.verdict for row in self.rows}
@@ -90,6 +95,7 @@ class Series(Stored, frozen=True):
     engine_version: str | None = None
     expert_slots: int | None = None
     discarded: int = 0  # requests, for a pause of the driver
+    drafter: list[str] | None = None  # the flags and parts with which the engine drafts tokens; None: unknown
 
     def __post_init__(self) -> None:
         counts = list(map(len, self.speeds))
@@ -113,6 +119,7 @@ class Benchmarks(Stored, frozen=True):
 
     results: dict[str, Benchmark] = {}  # the latest for each run config or env file, by its key in the ledger
     arms: dict[str, dict[Arm, ArmResult]] = {}  # by the same key
+    beaten: dict[str, Conditions] = {}  # of planned tables that did worse than the settings of the day
 
 
 class Terms(Stored, frozen=True):

@@ -17,6 +17,7 @@ import psutil
 
 from strata_setup.actions.bench import bench
 from strata_setup.actions.configure import write
+from strata_setup.benchmark import server
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.host.machine import Host
 from strata_setup.listener import Listener
@@ -41,7 +42,11 @@ def as_running_host(root):
         plain_init(host, *arguments)
         host.live = True
 
-    with mock.patch.object(Host, "__init__", init), alone_in(root):
+    with (
+        mock.patch.object(Host, "__init__", init),
+        alone_in(root),
+        mock.patch.object(server, "SECONDS_APART", 0),
+    ):
         yield
 
 
@@ -105,16 +110,16 @@ class Rig(FakeHost):
         command = [sys.executable, "-S", self / f"{CHECKOUT}/serve/server.py", "--engine", "strata"]
         command += ["--config", self / config, "--host", "127.0.0.1", "--port", "0"]
         env = os.environ | self.knobs(**knobs)
-        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
             try:
-                yield server.stdout.readline().split()[1]
+                yield process.stdout.readline().split()[1]
             finally:
                 with contextlib.suppress(psutil.Error):
-                    for engine in psutil.Process(server.pid).children():
+                    for engine in psutil.Process(process.pid).children():
                         engine.kill()
                         while engine.status() != psutil.STATUS_ZOMBIE:
                             time.sleep(0.005)
-                server.kill()
+                process.kill()
 
 
 def comparison(benched):

@@ -1,7 +1,8 @@
 """A stand-in for Strata's server and its engine, with each trap that spoils a measurement.
 
 It follows the published flags, routes and log lines, listens on loopback, and ends by itself. The variable
-STANDIN holds its knobs as JSON; those under "plain" or "table" hold when it has found no table, or one.
+STANDIN holds its knobs as JSON; those under "plain" or "table" hold when it has found no table, or one, and
+those under "rows" when its table has that many.
 """
 
 import argparse
@@ -42,6 +43,10 @@ KNOBS = {
     "always_cached": False,
     "fault": None,  # see `Handler.do_POST`, and "die-loading" or "hang-loading"
     "fault_at": 7,
+    "retries": 0,  # starts of the engine that fail before the port opens
+    "drafter_fails": False,  # so that it starts the engine again without one
+    "times_decoding": True,
+    "echo": [],  # variables that it prints as it starts
     "deaf": False,  # to the signals that ask it to stop
     "load": 0,  # seconds
     "health": {},  # further keys of that reply
@@ -73,12 +78,25 @@ class Engine:
     def __init__(self, config):
         self.config = config
         self.env = {**os.environ, **config.get("env", {}), **KNOBS["preset"]}
+        self.args = [*config["args"], *config.get("user_args", [])]
+        print(*(f"{name}={self.env.get(name)}" for name in KNOBS["echo"]), end="", flush=True)
         self.lines = [line for file in self.table_files() for line in self.load(file)]
         self.is_tuned = any("enabled" in line for line in self.lines)
         KNOBS.update(KNOBS.get("table" if self.is_tuned else "plain", {}))
+        for rows, knobs in KNOBS.get("rows", {}).items():
+            KNOBS.update(knobs if any(f"({rows} rows" in line for line in self.lines) else {})
         self.chance = random.Random(self.is_tuned)
         self.requests = 0
+        for _ in range(KNOBS["retries"]):
+            self.log(self.started, "Hip error: 'no ROCm-capable device is detected'(100)")
+        if KNOBS["drafter_fails"]:
+            self.log(self.started, "strata generate: session is up", "strata mtp: draft head failed")
+            del self.args[self.args.index("--mtp") :]
         self.start()
+
+    @property
+    def started(self):
+        return f"[strata] 2026-11-21 10:00:00 engine started: strata --serve {' '.join(self.args)}"
 
     def table_files(self):
         is_off = self.env.get("STRATA_HIPBLASLT_TABLE") == "off"
@@ -111,7 +129,7 @@ class Engine:
         record(pids=[os.getpid(), self.process.pid])
         self.read, self.warm = [], set()
         self.log(
-            f"[strata] 2026-11-21 10:00:00 engine started: strata --serve {' '.join(self.config['args'])}",
+            self.started,
             *self.lines,
             f"strata generate: expert cache {KNOBS['slots']} slots, 4.34 GiB of VRAM; policy is",
             f"strata generate: session is up (engine {KNOBS['engine']})",
@@ -154,7 +172,10 @@ class Engine:
             self.log(*lines)
         written = min(new_tokens, KNOBS.get("writes", new_tokens))
         timings = {"cache_n": reused, "prompt_n": fresh, "prompt_ms": prompt_ms, "prompt_per_second": None}
-        return timings | {"predicted_n": written, "predicted_ms": decode_ms}
+        return timings | {
+            "predicted_n": written,
+            "predicted_ms": decode_ms if KNOBS["times_decoding"] else None,
+        }
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -233,6 +254,7 @@ def main():
         time.sleep(LIFETIME if KNOBS["fault"] == "hang-loading" else KNOBS["load"])
         server = Server((options.host, options.port), Handler)
         server.engine, server.key = engine, KNOBS["key"] or config.get("api_key")
+        server.key = server.key or next(iter(config.get("api_keys", ())), None)
         print(f"ready: http://127.0.0.1:{server.server_address[1]}/v1", flush=True)
         server.serve_forever()
     except KeyboardInterrupt:

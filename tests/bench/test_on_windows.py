@@ -27,6 +27,7 @@ def store(tmp_path, monkeypatch):
     store, temporary = Rig(tmp_path / "R&D größe/Strata"), tmp_path / "t&mp"
     temporary.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    monkeypatch.setattr(server, "SECONDS_APART", 0)
     # Under Wine, Ctrl+Break may reach nobody.
     monkeypatch.setattr(server, "PATIENCE", server.PATIENCE._replace(asked=2, terminated=1))
     monkeypatch.setenv("LOCALAPPDATA", str(store.root.parent))

@@ -111,7 +111,7 @@ def test_scatter_brings_more_requests_but_no_more_samples(rig):
 
 def test_a_gain_that_drowns_in_scatter_is_said_to_be_unclear(rig):
     benched = rig.bench(scatter=0.6, table={"speed": 1250})
-    assert verdicts(benched)[0] == "same"
+    assert verdicts(benched)[0] == "unclear"
     assert "bench-unclear" in said(benched)
     assert "bench-same" not in said(benched)
 
@@ -139,7 +139,7 @@ def test_sizes_fit_the_context(rig):
 
 def test_a_model_that_writes_nothing_still_has_its_prompts_compared(rig):
     benched = rig.bench({"tokens": [512], "runs": 2}, writes=1, table=GAIN)
-    assert verdicts(benched) == ["faster"]
+    assert verdicts(benched) == ["unclear"]
     assert comparison(benched).decode is None
     assert {"bench-no-decode", "bench-few-runs"} <= set(said(benched))
 
@@ -255,7 +255,7 @@ def test_of_several_configs_it_names_the_one_that_it_measures(rig):
 )
 def test_starts_that_differ_by_themselves_are_told(bare, engine, slots, codes):
     bare.cards("r9700").rocm().install()
-    assert set(said(bare.bench(engine=engine, table={"slots": slots}))) == {"bench-same", *codes}
+    assert set(said(bare.bench(engine=engine, table={"slots": slots}))) == {"bench-unclear", *codes}
 
 
 def test_our_table_is_measured_where_the_log_shows_one_from_elsewhere(rig):

@@ -33,9 +33,9 @@ def test_the_error_rates_at_the_published_scatter():
         (5 * [100], 5 * [103], "faster"),
         (5 * [100], 5 * [97.1], "same"),
         (5 * [100], 5 * [97], "slower"),
-        (30 * [100] + 5 * [131], 35 * [130], "same"),  # the ranges overlap
-        (35 * [130], 30 * [100] + 5 * [131], "same"),
-        ([80, 90, 100, 101, 102], [103, 104, 105, 115, 125], "same"),  # they do not, but only just
+        (30 * [100] + 5 * [131], 35 * [130], "unclear"),  # the ranges overlap
+        (35 * [130], 30 * [100] + 5 * [131], "unclear"),
+        ([80, 90, 100, 101, 102], [103, 104, 105, 115, 125], "unclear"),  # they do not, but only just
     ],
 )
 def test_verdicts(plain, table, verdict):
@@ -191,14 +191,17 @@ def test_the_engines_command_is_never_quoted(tmp_path):
 
 
 @needs_corpus
-def test_published_replies_and_logs():
+def test_published_replies_and_logs(tmp_path):
     folder = CORPUS / "server"
     reply = json.loads((folder / "reply-fields-gfx1151-engine-0.1.60.json").read_text())
     timings = msgspec.convert(reply["timings"], Timings)
     assert timings.prompt_tokens == 75
     assert timings.prompt_ms == 711.5
     assert timings.predicted_n == 128
-    log = LogWatch(str(folder / "engine-gfx1151-engine-0.1.60.log"), is_new=True)
+    start, mark, requests = (folder / "engine-gfx1151-engine-0.1.60.log").read_text().partition(" prompt 75")
+    (tmp_path / "log").write_text(start)
+    log = LogWatch(str(tmp_path / "log"), is_new=True)
+    (tmp_path / "log").write_text(start + mark + requests)
     log.replied(75)
     assert log.tells_of_our_requests is True
     assert log.engine_version == "0.1.60"

@@ -29,7 +29,7 @@ def test_it_ends_on_a_measured_gain_which_it_shows_from_then_on(rig, cli):
 def test_a_measured_loss_ends_on_the_way_to_switch_it_off(rig):
     _, screen = wizard(rig, "y", table={"speed": 500})
     figures, _, what_now = screen.partition("What now")
-    assert "configure --write-env --off" in figures
+    assert "A write gives it none" in " ".join(figures.split())
     assert re.search("To do without: .* configure --write-env", what_now)
 
 

@@ -106,6 +106,8 @@ def _measured(benchmark: Benchmark) -> str:
 
 
 def _gain(comparison: Comparison) -> str:
+    if comparison.verdict == "unclear":
+        return "unclear"
     return (
         "the same" if comparison.verdict == "same" else f"{abs(comparison.gain - 1):.0%} {comparison.verdict}"
     )
