@@ -30,7 +30,7 @@ def wizard(
     save_answers: Annotated[str | None, value("FILE", "Save the answers, for --answers.")] = None,
     version: Version = False,
 ) -> Exit:
-    """What runs with no command: the wizard on a terminal, and `configure` off one."""
+    """Run the wizard on a terminal, and `configure` off one. This is the default command."""
     if words:
         raise BadInput(
             f"options come after the command, and {words[0]!r} stands behind one", "strata-setup --help"

@@ -107,7 +107,7 @@ class _Progress:
         return self._keep(Measurement(self._first_pass[0], "skipped", note=note))
 
     def _give_up_widening(self) -> None:
-        """The case keeps the result that it has, and so there is no error to raise."""
+        """Stop widening a case. It keeps the result that it has, so there is no error to raise."""
         if self._widening:
             self._widened.add(self._widening)
         self._widening = None
