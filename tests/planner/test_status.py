@@ -54,6 +54,14 @@ STATUSES = [  # signs; then status, state, active, evidence, and when it exits 4
     ({"doubt": Doubt.SHAPES, "log": "confirms"}, "uncertain", "matched", True, "loaded", "if-strict"),
     ({"doubt": Doubt.SHAPES, "bench": "measured"}, "tuned", "matched", True, "measured", "never"),
     ({"doubt": Doubt.DIES, "dies": True}, "uncertain", "matched", True, "predicted", "always"),
+    (
+        {"doubt": Doubt.DIES, "dies": True, "log": "confirms"},
+        "uncertain",
+        "matched",
+        True,
+        "loaded",
+        "always",
+    ),
     ({"bench": "slower"}, "slower", "matched", True, "measured", "if-strict"),
     ({**NONE, "bench": "slower", "runs_today": "this"}, "slower", "matched", True, "measured", "if-strict"),
     ({**NONE, "bench": "slower"}, "fine", "not-needed", False, None, "never"),
@@ -223,6 +231,15 @@ def test_a_start_from_before_the_config_lost_our_path_does_not_count_as_a_unit(l
     assert LT in logging.json()["env"]
 
 
+def test_a_start_with_the_old_table_stays_outdated_through_later_writes(logging):
+    logging.write()
+    logging.put(LOG, START + enabled(26))
+    logging.write("--off")
+    logging.write("--on")
+    logging.put(LOG, START + enabled(26) + "strata serve: the old engine runs on\n")
+    assert column(logging.run("detect"), "evidence") == ["predicted"]
+
+
 def test_a_start_from_before_an_undo_does_not_count_as_a_unit(logging):
     logging.write()
     logging.put(LOG, START + enabled(26))
@@ -264,6 +281,21 @@ def test_a_measured_loss_beats_the_log_of_a_package_that_finds_its_own_table(hos
     assert column(result, "status") == ["slower"]
     assert result.code == 4
     assert "--off" in result.said("bench-slower")
+
+
+def test_a_loss_takes_our_switch_out_though_the_log_shows_the_table(host):
+    host.cards("7900xtx").package(archs=["gfx1100"], log="engine.log")
+    host.write()
+    host.put(f"{STORE}/install/engine.log", START + enabled(1, version="100500"))
+    measure_a_loss(host)
+    assert column(host.write(), "status") == ["fine"]
+
+
+def test_a_loss_leaves_the_users_own_path_in_place(xtx):
+    path = xtx.table("/mine")
+    measure_a_loss(xtx.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={LT: path}))
+    assert column(xtx.write(), "status") == ["slower"]
+    assert xtx.json()["env"] == {LT: path}
 
 
 def test_a_loss_that_was_measured_with_the_config_holds_for_its_env_file(logging):
