@@ -128,7 +128,7 @@ def check_tables(options: Options | None = None, *, files: Sequence[StrPath]) ->
 
 
 def add_table(options: Options | None = None, *, file: StrPath, from_rocm: StrPath | None = None) -> Document:
-    """Keep a table in the user's library."""
+    """Keep a table, or all that a folder holds, in the user's library."""
     return document(keep.add_table(options or Options(), Listener(), file, from_rocm))
 
 

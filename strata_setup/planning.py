@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from strata_setup.blas import Blas
 from strata_setup.catalog.carry import NotCarried
-from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.files import TableFile, known_names
 from strata_setup.catalog.ids import Build
 from strata_setup.engine.discovery import Target
 from strata_setup.errors import Exit
-from strata_setup.facts.carrying import carry_to, known_names
+from strata_setup.facts.carrying import carry_to
 from strata_setup.facts.gather import gather_setup, gather_target
 from strata_setup.facts.host import HostFacts, gather_host, open_host
 from strata_setup.facts.libraries import library_env
@@ -21,11 +21,12 @@ from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.options import Options
 from strata_setup.planner import messages
+from strata_setup.planner.carrying import best_first, ends_the_search, tables_to_carry
 from strata_setup.planner.draft import Draft, make_draft
 from strata_setup.planner.libraries import wanted_lib_dirs
 from strata_setup.planner.log import review_log
 from strata_setup.planner.plan import CardPlan, TargetPlan, plan_target
-from strata_setup.planner.tables import CarryAttempt, Match, is_only_on_request, match_table, tables_to_carry
+from strata_setup.planner.tables import CarryAttempt, Match, match_table
 
 
 @dataclass(frozen=True)
@@ -125,20 +126,22 @@ def _match(host: Host, draft: Draft, arch: str) -> Match:
     if not sources:
         return match
     build = open_build(host, draft, draft.base, match.library.blas, arch)
-    return match if build.obstacle else match_table(draft, arch, list(_carry(draft, build, sources)))
+    if build.obstacle:
+        return match
+    return match_table(draft, arch, best_first(draft, match, _carry(draft, build, sources)))
 
 
 def _carry(draft: Draft, build: Build, sources: Sequence[TableFile]) -> Iterator[CarryAttempt]:
-    """Try each table whose kernels' names are known, until one serves."""
+    """Try each table whose kernels' names are known, until one serves whole."""
     for source in sources:
-        if not (names := known_names(source)):
+        if not (names := known_names(source, draft.tables)):
             continue
         try:
             attempt = CarryAttempt(source, carry_to(build, source, names, draft.state))
         except NotCarried as cause:
             attempt = CarryAttempt(source, why_not=str(cause))
         yield attempt
-        if attempt.carried and not is_only_on_request(attempt):
+        if ends_the_search(attempt):
             return
 
 

@@ -5,23 +5,17 @@ Two names mean one kernel if they agree in all that both builds spell. Ids never
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
 from strata_setup.catalog.index import IndexUnknown, KernelIndex
-from strata_setup.catalog.table import Table
+from strata_setup.catalog.names import Names
+from strata_setup.catalog.table import Row, Table
 
 _SEPARATOR = "_SN_"  # before it stand the shard's kind and the tile; behind it, the parameters
 # WG32_4_1 and WGMXCCGn1 are a word and a value; GSUAMB is a word alone.
 _BETWEEN_PARAMETERS = re.compile(r"_(?!n?\d)")
 _VALUE = re.compile(r"n?\d.*")
-
-
-class Names(NamedTuple):
-    """What carrying needs to know of the build that a table's ids belong to."""
-
-    kernels: Mapping[int, str]  # of the table's ids
-    words: Collection[str]  # that the build's names use; none: those of `kernels` must do
+_CHIP_WORD = "ISA"  # as in ISA1100: all that tells a kernel from its like on a sibling chip
 
 
 class NotCarried(Exception):
@@ -35,48 +29,57 @@ def names_in(index: KernelIndex, table: Table) -> Names:
     ids = sorted({row.solution for row in table.rows if row.solution is not None})
     if not everything.keys() >= set(ids):
         raise NotCarried("the kernel index does not name all of its ids")
-    return Names({number: everything[number] for number in ids}, sorted(_words(everything.values())))
+    return Names({number: everything[number] for number in ids}, sorted(words_in(everything.values())))
 
 
 def carry(table: Table, names: Names, index: KernelIndex, version: str) -> Table:
-    """Give a table the ids that its kernels have in another build.
+    """Give a table the ids that its kernels have in another build, or on a sibling chip.
 
-    One kernel that is lost or ambiguous stops it: without its row, a neighbour would take its calls.
+    A shape goes whole if one of its kernels is lost or ambiguous: the engine takes the nearest token count
+    at any distance, so a neighbour would get that row's calls.
     """
     if any(row.solution not in names.kernels for row in table.rows):
         raise NotCarried("the names of its kernels are not known")
     installed = _all_names(index, table)
-    shared = _shared_words(names, installed)
-    new_ids: dict[tuple[str, int | None], int] = {}
-    for row in table.rows:
-        key = row.case.dtype, row.solution
-        if key in new_ids or row.solution is None:
-            continue
-        matches = _matches(names.kernels[row.solution], installed[row.case.dtype], shared)
-        if not matches:
-            raise NotCarried(f"this build no longer has its kernel for {row.case} (type N K ldy T)")
-        if len(set(matches.values())) > 1:
-            raise NotCarried(f"its kernel for {row.case} (type N K ldy T) is ambiguous in this build")
-        new_ids[key] = min(matches)  # twins differ in nothing but their id
-    rows = tuple(
-        row._replace(solution=new_ids[row.case.dtype, row.solution], kernel=None) for row in table.rows
-    )
-    return table._replace(version=version, rows=rows, revision=1)
+    shared = _shared_words(names, (name for kernels in installed.values() for name in kernels.values()))
+    found = {
+        (dtype, number): _matches(names.kernels[number], installed[dtype], shared)
+        for dtype, number in _uses(table)
+    }
+    matches = {
+        row.case: found[row.case.dtype, row.solution] for row in table.rows if row.solution is not None
+    }
+    lost = {case.shape: case for case, alike in matches.items() if len(set(alike.values())) != 1}
+    # Twins differ in nothing but their id.
+    rows = tuple(Row(case, min(alike)) for case, alike in matches.items() if case.shape not in lost)
+    if lost and not rows:
+        case = next(iter(lost.values()))
+        if matches[case]:
+            raise NotCarried(f"its kernel for {case} (type N K ldy T) is ambiguous in this build")
+        raise NotCarried(f"this build no longer has its kernel for {case} (type N K ldy T)")
+    return Table(table.blas, index.arch, version, rows)
 
 
 def has_moved(table: Table, names: Names, index: KernelIndex) -> bool:
-    """Tell whether one of a table's ids now names another kernel.
+    """Tell whether one of a table's ids, which are all of the right kind, now names another kernel.
 
-    That may well be of the right kind, and so fit.
+    It reads no shard that the id check has not.
     """
-    installed = _all_names(index, table)
-    shared = _shared_words(names, installed)
-    named = {(row.case.dtype, row.solution) for row in table.rows if row.solution in names.kernels}
-    return any(
-        number not in _matches(names.kernels[number], installed[dtype], shared)
-        for dtype, number in named
-        if number is not None and installed[dtype].get(number) != names.kernels[number]
-    )
+    for dtype, number in _uses(table):
+        shard = index.solutions(
+            index.mapping[max(start for start in index.mapping if start <= number)], dtype
+        )
+        then, now = names.kernels.get(number), shard[number].name
+        if not (then and now) or then == now or (_SEPARATOR in then) != (_SEPARATOR in now):
+            continue  # a name of another form proves nothing
+        shared = _shared_words(names, (solution.name or "" for solution in shard.values()))
+        if not _matches(then, {number: now}, shared):
+            return True
+    return False
+
+
+def _uses(table: Table) -> set[tuple[str, int]]:
+    return {(row.case.dtype, row.solution) for row in table.rows if row.solution is not None}
 
 
 def _all_names(index: KernelIndex, table: Table) -> dict[str, dict[int, str]]:
@@ -107,12 +110,12 @@ def _spelled_by_both(name: str, shared: set[str]) -> list[str]:
     return sorted((parameter for parameter in parameters if _word(parameter) in shared), key=_word)
 
 
-def _shared_words(names: Names, installed: Mapping[str, Mapping[int, str]]) -> set[str]:
-    words_here = _words(name for kernels in installed.values() for name in kernels.values())
-    return words_here & set(names.words or _words(names.kernels.values()))
+def _shared_words(names: Names, installed: Iterable[str]) -> set[str]:
+    return (words_in(installed) & set(names.words or words_in(names.kernels.values()))) - {_CHIP_WORD}
 
 
-def _words(names: Iterable[str]) -> set[str]:
+def words_in(names: Iterable[str]) -> set[str]:
+    """Return the words by which these names spell their parameters."""
     pieces: set[str] = set()
     for name in names:
         pieces.update(_tail(name).split("_"))

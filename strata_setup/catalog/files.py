@@ -1,6 +1,8 @@
 """Table files: what is in one, where it came from, and the published ones that come with strata-setup."""
 
-from dataclasses import dataclass, replace
+import contextlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
@@ -8,7 +10,19 @@ import msgspec
 
 from strata_setup import resources
 from strata_setup.catalog import shapes
-from strata_setup.catalog.table import BadTable, Case, Measurement, NewerFormat, Row, Table, file_names, parse
+from strata_setup.catalog.names import ENDING, Names, damaged, parse_names
+from strata_setup.catalog.table import (
+    BadTable,
+    Case,
+    Measurement,
+    NewerFormat,
+    Row,
+    Shape,
+    Table,
+    file_names,
+    parse,
+)
+from strata_setup.errors import BadInput
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath, Tree, digest
 from strata_setup.host.versions import Library
@@ -43,6 +57,23 @@ class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
     measurements: list[Measurement] = []
     kernels: dict[str, str] = {}  # the name of each id's kernel
     words: list[str] = []  # that the names in its build use
+    inferred: bool = False  # those names are
+    lost: list[Shape] = []  # in carrying, for want of one of their kernels
+
+    @property
+    def names(self) -> Names | None:
+        if named := {int(number): name for number, name in self.kernels.items() if number.isdecimal()}:
+            return Names(named, self.words, self.inferred)
+        # A tuner is told only the kernel's name, without the launch settings that the index spells.
+        told = {case.solution: case.kernel for case in self.measurements}
+        named = {number: name for number, name in told.items() if name and number is not None}
+        return Names(named, (), inferred=True) if named else None
+
+    def with_names(self, names: Names) -> "TableRecord":
+        kernels = {str(number): name for number, name in names.kernels.items()}
+        return msgspec.structs.replace(
+            self, kernels=kernels, words=list(names.words), inferred=names.inferred
+        )
 
     def cases(self, *verdicts: str) -> list[Case]:
         return [measured.case for measured in self.measurements if measured.verdict in verdicts]
@@ -62,6 +93,7 @@ class TableFile:
     provenance: Provenance = "option"
     is_new: bool = False  # it has just been carried, and is not on disk yet
     is_in_state: bool = False  # it lies in the state folder
+    listing: Mapping[str, object] = field(default_factory=dict, compare=False)  # its names file, unchecked
     # The rest is known of a table in the user's library, and of a copy of one.
     when: float | None = None  # it was tuned or last added
     record: TableRecord | None = None  # None for a file that was put there by hand
@@ -71,6 +103,14 @@ class TableFile:
     @cached_property
     def sha256(self) -> str:
         return digest(self.data or b"")
+
+    @cached_property
+    def names(self) -> Names | None:
+        """Its kernels' names, from its own names file or record. `known_names` asks its twins too."""
+        with contextlib.suppress(BadInput):
+            if self.listing and self.table:
+                return parse_names(self.listing, self.table, self.path)
+        return self.record.names if self.record else None
 
     @property
     def id(self) -> str:
@@ -112,6 +152,16 @@ class TableFile:
         return not shapes.model_named(self.record.model).covered_by(self.table) <= tuned
 
     @property
+    def is_from_option(self) -> bool:
+        """Whether it came from `--tables`, as it is or carried."""
+        return self._first_provenance == "option"
+
+    @property
+    def _first_provenance(self) -> Provenance | None:
+        """Its provenance before any carrying."""
+        return self.record.borrowed if self.record and self.provenance == "carried" else self.provenance
+
+    @property
     def may_be_picked(self) -> bool:
         """Whether it may be given unasked: every engine reads it, and it is for the usual model."""
         is_v2 = self.table and self.table.revision != 1
@@ -119,7 +169,7 @@ class TableFile:
 
     def was_tuned_for_another(self, model: shapes.Model) -> bool:
         """Tell whether it is the result of tuning another model, which says nothing of this one."""
-        return bool(self.record and self.provenance == "tuned" and self.record.model != model.arch)
+        return bool(self.record and self._first_provenance == "tuned" and self.record.model != model.arch)
 
     def is_named_for(self, arch: str, library: Library) -> bool:
         return bool(library.version) and self.name in file_names(arch, library.blas, library.version or "")
@@ -138,10 +188,12 @@ class TableFile:
 
 
 def load(path: HostPath) -> TableFile:
+    """Load a table, and the names file beside it."""
     try:
-        return from_bytes(path, path.read())
+        file = from_bytes(path, path.read())
     except OSError as error:
         return TableFile(path, path.name, problem=error.strerror)
+    return replace(file, listing=names_file(path).peek_json())
 
 
 _parse = lru_cache(maxsize=128)(parse)  # a run plans again after each write, from mostly the same tables
@@ -164,12 +216,53 @@ def tables_in(folder: HostPath, origin: Origin, pattern: str = "*.txt") -> list[
     ]
 
 
+def distinct(files: Iterable[TableFile]) -> list[TableFile]:
+    """Return each content once, as it is first found."""
+    first: dict[object, TableFile] = {}
+    for file in files:
+        first.setdefault(file.path if file.data is None else file.data, file)
+    return list(first.values())
+
+
 def shipped_tables(host: Host) -> list[TableFile]:
     """Load our own tables, which are on the running machine even under `--root`."""
     folder = HostPath(Tree(None, host.here.windows), resources.TABLES)
-    return [*tables_in(folder, "shipped"), *tables_in(folder / OTHER_BUILDS, "shipped")]
+    found = [*tables_in(folder, "shipped"), *tables_in(folder / OTHER_BUILDS, "shipped")]
+    return [replace(file, listing=shipped_names_file(file.path).peek_json()) for file in found]
+
+
+def shipped_names_file(table: HostPath) -> HostPath:
+    """Return the file with the names of a shipped table's kernels, which exists where they are known."""
+    return table.parent / "kernels" / (table.name.removesuffix(".txt") + ".json")
 
 
 def names_file(table: HostPath) -> HostPath:
-    """Return the file with the names of a shipped table's kernels, which exists where they are known."""
-    return table.parent / "kernels" / (table.name.removesuffix(".txt") + ".json")
+    """Return where the names of any other table's kernels may lie."""
+    return table.parent / (table.name.removesuffix(".txt") + ENDING)
+
+
+def require_sound_names(file: TableFile) -> None:
+    """Raise `BadInput` if a table has a names file that is damaged, or is for another table."""
+    path = names_file(file.path)
+    if not (file.table and path.exists()):
+        return
+    try:
+        document = path.read_json()
+    except BadInput as cause:
+        raise damaged(path, str(cause).replace(str(path), "it")) from None
+    parse_names(document, file.table, path)
+
+
+def known_names(file: TableFile, others: Iterable[TableFile]) -> Names | None:
+    """Return the best names for a table's kernels: read ones before inferred ones, and its own first.
+
+    A table with its header and mostly the same rows is of the same build, as is a download or a revision.
+    """
+    rows, found = set(file.rows), []
+    for twin in (file, *others):
+        if not (file.table and twin.table and twin.table.name == file.table.name and twin.names):
+            continue
+        likeness = len(rows.intersection(twin.rows)) / max(len(rows), len(twin.rows), 1)
+        if likeness > 1 / 2 and all(row.solution in twin.names.kernels for row in rows):
+            found.append((twin.names.inferred, -likeness, twin.names))
+    return min(found, key=lambda entry: entry[:2])[2] if found else None

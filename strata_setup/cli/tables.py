@@ -59,12 +59,12 @@ def check_tables(screen: Screen, files: Annotated[list[str], typer.Argument(meta
 
 def add_table(
     screen: Screen,
-    file: Annotated[str, typer.Argument(metavar="FILE")],
+    file: Annotated[str, typer.Argument(metavar="FILE|DIR")],
     from_rocm: Annotated[
         str | None, value("DIR", "Its ids are those of this ROCm: carry it to yours.")
     ] = None,
 ) -> Exit:
-    """Keep a table in your library."""
+    """Keep a table, or a folder of them, in your library."""
     result = keep.add_table(screen.options, screen, file, from_rocm)
     return _show_outlook(screen, result, "Kept" if result.written else "Already kept")
 

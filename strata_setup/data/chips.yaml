@@ -35,6 +35,9 @@ traits:
   defaults_catch_up:  # in some releases the default kernels are as fast as tuned ones, so we carry no table unasked
     chips: ["gfx12??"]
     source: the gains in tables/README.md
+  share_kernels:  # hipBLASLt has the same kernels for these, so a table can be carried from one to another
+    chips: ["gfx110?", "gfx115?"]
+    source: Debian's hipBLASLt 1.1.0, for gfx1100 to gfx1103, gfx1150 and gfx1151. Carrying checks each name
   starts_differ:  # under Linux before Strata 0.2.1, half of all starts ran 10 to 23% slower throughout
     chips: [gfx1200, gfx1201]
     source: XeStrata, docs/AMD_HIP.md @ 0fa3389

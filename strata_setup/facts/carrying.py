@@ -1,26 +1,18 @@
 """Tables of other builds, with the ids that their kernels have in the installed one."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from strata_setup.catalog.carry import Names, NotCarried, carry, has_moved, names_in
-from strata_setup.catalog.files import TableFile, TableRecord, from_bytes, names_file
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.carry import NotCarried, carry, has_moved, names_in
+from strata_setup.catalog.files import TableFile, TableRecord, from_bytes, known_names
 from strata_setup.catalog.ids import Build, Fit
-from strata_setup.catalog.table import Row, render
+from strata_setup.catalog.index import IndexUnknown
+from strata_setup.catalog.names import Names
+from strata_setup.catalog.shapes import USUAL_MODEL
+from strata_setup.catalog.table import Row, Table, render
 from strata_setup.state.folder import RECORD, StateFolder
-
-
-def known_names(file: TableFile) -> Names | None:
-    """Return the names of a table's kernels in the build that it was made for."""
-    if record := file.record:
-        measured = {case.solution: case.kernel for case in record.measurements if case.kernel}
-        named = {int(number): name for number, name in record.kernels.items() if number.isdecimal()}
-        kernels = {number: name for number, name in (measured | named).items() if number is not None}
-        return Names(kernels, record.words) if kernels else None
-    listed = names_file(file.path).peek_json() if file.origin == "shipped" else {}
-    if not listed:
-        return None
-    return Names({int(number): name for number, name in listed["kernels"].items()}, listed["words"].split())
 
 
 def carry_to(build: Build, source: TableFile, names: Names, state: StateFolder) -> TableFile:
@@ -34,19 +26,23 @@ def carry_to(build: Build, source: TableFile, names: Names, state: StateFolder) 
     def look_up() -> dict[str, Any]:
         try:
             new = carry(table, names, build.index, version)
-            kernels, words = names_in(build.index, new)
+            kernels, words, _ = names_in(build.index, new)
         except NotCarried as cause:
             return {"why_not": str(cause)}
         named = {str(number): name for number, name in kernels.items()}
-        return {"ids": [row.solution for row in new.rows], "kernels": named, "words": list(words)}
+        ids = {row.case: row.solution for row in new.rows}
+        return {"ids": [ids.get(row.case) for row in table.rows], "kernels": named, "words": list(words)}
 
     answer = build.host.observe("carry", *build.subjects(table), look=look_up)
     if "why_not" in answer:
         raise NotCarried(answer["why_not"])
-    rows = tuple(Row(row.case, new_id) for row, new_id in zip(table.rows, answer["ids"], strict=True))
+    pairs = zip(table.rows, answer["ids"], strict=True)
+    rows = tuple(Row(row.case, new_id) for row, new_id in pairs if new_id is not None)
+    carried = Table(table.blas, build.arch, version, rows)
     origin = f"{table.name.removesuffix('.txt')} ({source.id})"
     comment = f"Carried by strata-setup from {origin}, by kernel name. Not measured on this build."
-    file = from_bytes(state.library, render(table._replace(version=version, rows=rows, revision=1), comment))
+    file = from_bytes(state.library, render(carried, comment))
+    earlier = source.record if source.provenance == "carried" else None
     path = state.place_of(file)
     record = TableRecord(
         rows=len(rows),
@@ -56,34 +52,41 @@ def carry_to(build: Build, source: TableFile, names: Names, state: StateFolder) 
         source_id=source.id,
         identity=build.library.identity,
         own_shapes=source.is_for_another_model,
+        model=source.record.model if source.record else USUAL_MODEL.arch,
         kernels=answer["kernels"],
         words=answer["words"],
+        borrowed=earlier.borrowed if earlier else source.provenance,
+        lost=sorted({*(earlier.lost if earlier else ()), *(table.shapes - carried.shapes)}),
     )
     file = replace(file, path=path, name=path.name, origin="state", provenance="carried", is_new=True)
     return replace(file, is_in_state=True, when=0, record=record, record_file=path.parent / RECORD)
 
 
-def check_names(build: Build, file: TableFile) -> Fit:
-    """Check a table whose ids are of the right kind: a rebuild can shift them onto other such kernels."""
+def check_table(build: Build, file: TableFile, others: Iterable[TableFile]) -> Fit:
+    """Check a table's ids: by kind, and by name, as a rebuild can shift them onto others of that kind."""
+    fit = build.check(file.parsed)
+    names = known_names(file, others) if fit.ids == "fit" else None
+    if not names or names.inferred:
+        return fit
 
     def look() -> bool:
-        names = known_names(file)
         try:
-            return bool(names and has_moved(file.parsed, names, build.index))
-        except NotCarried:
+            return has_moved(file.parsed, names, build.index)
+        except IndexUnknown:  # a report of an earlier release has the first answer, and no index
             return False
 
-    if _was_named_elsewhere(file, build) and build.host.observe(
-        "moved", *build.subjects(file.parsed), look=look
-    ):
+    if build.host.observe("moved", *build.subjects(file.parsed), look=look):
         return Fit("misfit", "its ids name other kernels than in the build that it was made for")
-    return Fit("fit")
+    return fit
 
 
-def _was_named_elsewhere(file: TableFile, build: Build) -> bool:
-    """Tell whether its names were read in another build. A published table may be for any build."""
-    is_published = file.provenance in ("shipped", "engine")
-    identity = file.record.identity if file.record and not is_published else None
-    if identity and build.library.path:
-        return identity != build.library.identity
-    return file.is_for_another_build(build.library)
+def read_names(build: Build, file: TableFile) -> Names | None:
+    """Read the names of a table's kernels, which can be done only while it fits the installed build."""
+    table = file.parsed
+    is_for_build = table.rows and table.blas is HIPBLASLT and table.version == build.library.version
+    if not is_for_build or build.host.captured or build.check(table).ids != "fit":
+        return None
+    try:
+        return names_in(build.index, table)
+    except NotCarried:
+        return None

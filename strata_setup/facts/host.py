@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from strata_setup.catalog.files import TableFile, shipped_tables, tables_in
+from strata_setup.catalog.files import TableFile, require_sound_names, shipped_tables, tables_in
 from strata_setup.engine import env_file
 from strata_setup.engine.discovery import Target, checkouts_nearby, find_targets
 from strata_setup.errors import BadInput
@@ -60,6 +60,9 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
     options, paths, table_folders = _locate_options(host, options)
     for folder in table_folders:
         folder.require_folder("--tables")
+    given_tables = [file for folder in table_folders for file in tables_in(folder, "option")]
+    for file in () if tolerant else given_tables:
+        require_sound_names(file)
     archs = options.arch or gpus.main_archs(host)
     targets, skipped, broken = find_targets(
         host, paths.get("engine"), paths.get("config"), paths.get("cwd"), archs
@@ -90,7 +93,7 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
         skipped=skipped,
         broken=broken,
         nearby=checkouts_nearby(host, paths.get("cwd")) if is_lost else [],
-        given_tables=[file for folder in table_folders for file in tables_in(folder, "option")],
+        given_tables=given_tables,
         kept_tables=kept_tables,
         shipped_tables=shipped_tables(host),
         state=state,

@@ -15,7 +15,7 @@ from strata_setup.engine.abilities import Abilities
 from strata_setup.engine.discovery import Target
 from strata_setup.engine.install import Engine
 from strata_setup.engine.model import EngineInputs
-from strata_setup.facts.carrying import check_names
+from strata_setup.facts.carrying import check_table
 from strata_setup.facts.devices import Devices, archs_of
 from strata_setup.facts.host import HostFacts, is_ours
 from strata_setup.facts.libraries import with_whole_kernel_paths
@@ -99,12 +99,11 @@ def read_places(setup: Setup, inputs: EngineInputs) -> dict[HostPath, TableFile]
 def _check_ids(
     build: Build, given: Sequence[TableFile], tables: Sequence[TableFile]
 ) -> Iterator[tuple[TableFile, Fit]]:
-    """Check the tables whose headers suit a build. Of two with one content, the one with a record is last."""
+    """Check the tables whose headers suit a build. Of two with the same rows, the first decides for both."""
     candidates = [file for file in tables if file.is_named_for(build.arch, build.library)]
-    for file in sorted([*given, *candidates], key=lambda file: bool(file.record)):
+    for file in (*candidates, *given):
         if file.table and file.rows and not model.judge_header(file.table, build.arch, build.library):
-            fit = build.check(file.table)
-            yield file, check_names(build, file) if fit.ids == "fit" else fit
+            yield file, check_table(build, file, tables)
 
 
 def _identify(

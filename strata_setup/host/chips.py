@@ -30,6 +30,7 @@ FP16_BY_DEFAULT_ON_LINUX = Trait("fp16_by_default_on_linux")
 STOCK_BUILD_TAKES_NO_TABLE = Trait("stock_build_takes_no_table")
 LIKE_GFX1030 = Trait("like_gfx1030")
 DEFAULTS_CATCH_UP = Trait("defaults_catch_up")
+SHARE_KERNELS = Trait("share_kernels")
 STARTS_DIFFER = Trait("starts_differ")
 CWSR_UNSAFE = Trait("cwsr_unsafe")
 

@@ -1,11 +1,11 @@
-"""Which table an architecture gets, and why those ahead of it do not serve. All ranking of tables is here."""
+"""Which table an architecture gets, and why those ahead of it do not serve."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.files import TableFile, distinct
 from strata_setup.catalog.shapes import Model, model_of
 from strata_setup.catalog.table import table_name
 from strata_setup.engine import model, variables
@@ -46,7 +46,7 @@ class Match:
     model: Model
     best: TableFile | None = None  # the first table that fits
     rejected: Sequence[Rejected] = ()  # those ahead of it
-    carry_attempts: Sequence[CarryAttempt] = ()
+    carry_attempts: Sequence[CarryAttempt] = ()  # the best first
     found_nothing: TableFile | None = None  # a tuning run on this build in which nothing beat the default
     slower: TableFile | None = None  # the table that fits, and that `bench` found slower than none
     logged: Enabled | None = None  # the log shows a table at work that none of our settings gives it
@@ -116,40 +116,22 @@ def with_todays_table(draft: Draft, match: Match) -> Match:
     return replace(match, best=today.file) if withheld.slower and today.tuned else withheld
 
 
-def tables_to_carry(draft: Draft, match: Match) -> list[TableFile]:
-    """List the tables of other builds that are worth carrying to a card that has none, the best first.
-
-    The chosen table is first, then the one in use, the user's own, and the nearest version.
-    """
-    now, library = model.predict(draft.base, match.arch), match.library
-    is_settled = match.best or match.found_nothing or match.logged
-    if is_settled or library.blas is not HIPBLASLT or now.cause in (*NO_TABLE_HELPS, Cause.OPTED_OUT):
-        return []
-    chosen_id = draft.choices.tables.get(match.arch)
-
-    def is_worth_it(file: TableFile) -> bool:
-        if not file.table or (file.table.arch, file.table.blas) != (match.arch, library.blas) or file.retired:
-            return False
-        return file.id == chosen_id or bool(
-            fullness(file, match.model).shapes and _suits(file, match.model) and not file.is_for_another_model
-        )
-
-    def rank(file: TableFile) -> tuple[bool, bool, bool, bool, int]:
-        is_in_use = now.file and now.file.data == file.data and file.provenance not in ("shipped", "engine")
-        is_own = file.is_users_work or file.provenance in ("config", "option")
-        is_second_hand = file.provenance == "carried" and not is_own
-        distance = abs(int(file.parsed.version) - int(library.version or 0))
-        return file.id != chosen_id, not is_in_use, not is_own, is_second_hand, distance
-
-    return sorted(filter(is_worth_it, draft.tables), key=rank)
-
-
 def is_only_on_request(attempt: CarryAttempt) -> bool:
     """Tell whether a table could be carried, but from a release whose gain may be gone in this one."""
-    source, carried = attempt.source.parsed, attempt.carried
-    return bool(
-        carried and carried.parsed.version != source.version and source.arch in chips.DEFAULTS_CATCH_UP
-    )
+    source, carried = attempt.source, attempt.carried
+    is_other_release = carried and carried.parsed.version != source.parsed.version
+    return bool(is_other_release and source.parsed.arch in chips.DEFAULTS_CATCH_UP and not is_export(source))
+
+
+def is_export(file: TableFile) -> bool:
+    """Tell whether `--tables` gives a table with its names file, and so asks for it on any build."""
+    return file.origin == "option" and bool(file.names)
+
+
+def exports_to_carry(draft: Draft, match: Match) -> list[TableFile]:
+    """List a card's exports, unless it has a table from `--tables` that fits, or the copy of one."""
+    copies = _fitting(draft, match, _carried_exports(draft, match))
+    return [] if copies or (match.best and match.best.origin == "option") else _exports(draft, match)
 
 
 def fullest_table(draft: Draft, match: Match) -> TableFile | None:
@@ -170,6 +152,22 @@ def _suits(file: TableFile, model: Model) -> bool:
     return not file.was_tuned_for_another(model)
 
 
+def _newly_carried(match: Match) -> list[TableFile]:
+    return [
+        tried.carried for tried in match.carry_attempts if tried.carried and not is_only_on_request(tried)
+    ]
+
+
+def _exports(draft: Draft, match: Match) -> list[TableFile]:
+    return [file for file in draft.tables if is_export(file) and file.parsed.arch == match.arch]
+
+
+def _carried_exports(draft: Draft, match: Match) -> list[TableFile]:
+    exports = [file.id for file in _exports(draft, match)]
+    carried = [*_named_for(draft, match), *_newly_carried(match)]
+    return [file for file in carried if file.record and file.record.source_id in exports]
+
+
 def _named_for(draft: Draft, match: Match) -> list[TableFile]:
     return [file for file in draft.tables if file.is_named_for(match.arch, match.library)]
 
@@ -184,7 +182,7 @@ def _candidates(draft: Draft, match: Match, now: Prediction, given: TableFile | 
     usual = [file for file in named if file.may_be_picked and _suits(file, match.model)]
     own = [file for file in named if _suits(file, match.model)]
     replaced = {digest for file in own if file.record for digest in file.record.replaces}
-    options = [file for file in usual if file.origin == "option"]
+    options = [*(file for file in usual if file.origin == "option"), *_carried_exports(draft, match)]
     users_pick = [given] if given and _is_users_pick(draft, given) else []
     ranked = [
         *(file for file in options if file.sha256 not in replaced),
@@ -195,12 +193,9 @@ def _candidates(draft: Draft, match: Match, now: Prediction, given: TableFile | 
         *users_pick,
         *_published(draft, match, now, given, usual),
         *(file for file in usual if file.is_kept and not file.found_nothing),
-        *(tried.carried for tried in match.carry_attempts if tried.carried and not is_only_on_request(tried)),
+        *_newly_carried(match),
     ]
-    once: dict[bytes | None, TableFile] = {}
-    for file in ranked:
-        once.setdefault(file.data, file)
-    return list(once.values())
+    return distinct(ranked)
 
 
 def _published(
@@ -234,7 +229,7 @@ def _logged(draft: Draft, now: Prediction) -> Enabled | None:
 def _is_another_asked_for(draft: Draft, match: Match) -> bool:
     """Tell whether the user has asked for a table, which may then take the place of one that works."""
     has_own = any(file.origin == "option" or file.is_users_work for file in _named_for(draft, match))
-    is_chosen = match.arch in draft.choices.tables
+    is_chosen = match.arch in draft.choices.tables or bool(_exports(draft, match))
     return has_own or is_chosen or draft.options.on or draft.choices.off or bool(draft.options.table_mode)
 
 
@@ -251,7 +246,7 @@ def _user_may_know_better(draft: Draft, arch: str, file: TableFile, cause: Cause
 
 def _is_users_pick(draft: Draft, given: TableFile) -> bool:
     """Tell whether the user, or Strata's setup, put this table in place. We may improve on our own picks."""
-    if given.provenance in ("config", "option"):
+    if given.provenance == "config" or given.is_from_option:
         return True
     variable = given.table.blas.variable if given.table else ""
     value = draft.base.env.get(variable)

@@ -9,7 +9,6 @@ from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.files import TableRecord
 from strata_setup.engine.variables import OFF
 from strata_setup.errors import SetupError
-from strata_setup.facts.carrying import known_names
 from strata_setup.findings import Finding, warning
 from strata_setup.host.paths import HostPath, digest
 from strata_setup.listener import Listener
@@ -172,16 +171,21 @@ def _records_of_carried(plan: Plan) -> list[Replacement]:
 
 
 def _kernel_names(plan: Plan) -> Iterator[Replacement]:
-    """Keep each table in use with its kernels' names, so that it can be carried after an upgrade."""
+    """Keep each table in use with its kernels' names, so that an upgrade cannot change them in silence."""
     for target in plan.targets:
-        for arch, blas, _, file, _ in target.placements:
-            if blas is not HIPBLASLT or target.after.fit(file, arch).ids != "fit" or file.parsed.arch != arch:
+        in_use = [(placed.arch, placed.table) for placed in target.placements]
+        in_use += [(card.arch, card.best) for card in target.cards if card.best and card.logged]
+        lasting = [file for file in target.tables if file.origin in ("state", "shipped")]
+        for arch, file in in_use:
+            table = file.parsed
+            if table.blas is not HIPBLASLT or target.after.fit(file, arch).ids != "fit" or table.arch != arch:
                 continue
-            if any(known_names(twin) for twin in (file, *target.tables) if twin.data == file.data):
+            known = (twin.names for twin in lasting if twin.data == file.data)
+            if file.is_new or any(names and not names.inferred for names in known):
                 continue
             record = file.record or TableRecord(
                 rows=len(file.rows), sha256=file.sha256, provenance=file.provenance
             )
-            named = with_kernel_names(record, file, plan.build(target, blas, arch))
-            if named.kernels:
+            named = with_kernel_names(record, file, plan.build(target, table.blas, arch))
+            if named.kernels and not named.inferred:
                 yield from library_writes(plan.state, file, named)

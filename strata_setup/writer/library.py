@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog.carry import NotCarried, names_in
 from strata_setup.catalog.files import TableFile, TableRecord
 from strata_setup.catalog.ids import Build
 from strata_setup.errors import BadInput, SetupError
+from strata_setup.facts.carrying import read_names
 from strata_setup.facts.target import Setup
 from strata_setup.host.paths import HostPath
 from strata_setup.planning import Plan
@@ -55,10 +54,9 @@ def library_writes(state: StateFolder, file: TableFile, record: TableRecord) -> 
     record_file = table.path.parent / RECORD
     earlier = read_record(record_file)
     if earlier and not record.measurements:
-        news = {
-            name: getattr(record, name) or getattr(earlier, name) for name in ("chosen", "kernels", "words")
-        }
-        news["identity"] = earlier.identity or record.identity
+        names = record.names if record.kernels else None
+        earlier = earlier.with_names(names) if names else earlier
+        news = {"chosen": record.chosen or earlier.chosen, "identity": earlier.identity or record.identity}
         is_adopted = record.provenance == "added" and earlier.provenance not in ("tuned", "carried")
         record = replace(earlier, **news, provenance="added" if is_adopted else earlier.provenance)
     header = file.parsed
@@ -67,18 +65,12 @@ def library_writes(state: StateFolder, file: TableFile, record: TableRecord) -> 
 
 
 def with_kernel_names(record: TableRecord, file: TableFile, build: Build) -> TableRecord:
-    """Add the names of a table's kernels, which can be read only while it fits the installed build."""
-    table = file.parsed
-    is_for_build = table.rows and table.blas is HIPBLASLT and table.version == build.library.version
-    if not is_for_build or build.host.captured or build.check(table).ids != "fit":
-        return record
-    try:
-        kernels, words = names_in(build.index, table)
-    except NotCarried:
-        return record
-    named = {str(number): name for number, name in kernels.items()}
-    return replace(
-        record, kernels=named, words=list(words), identity=record.identity or build.library.identity
+    """Add the names that a table's ids have in the installed build, if it fits that."""
+    names = read_names(build, file)
+    return (
+        replace(record.with_names(names), identity=record.identity or build.library.identity)
+        if names
+        else record
     )
 
 

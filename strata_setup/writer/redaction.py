@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from strata_setup.catalog.names import ENDING, NamesFile
 from strata_setup.catalog.table import HEADER_WORD
 from strata_setup.engine import config, install, variables
 from strata_setup.errors import BadInput
@@ -54,6 +55,8 @@ def public_text(path: HostPath, data: bytes, *, ours: bool) -> str:
         return text if HEADER_WORD.search(text) and not path.name.endswith(".json") else "(left out)\n"
     if not isinstance(document, dict):
         return "null\n"
+    if path.name.endswith(ENDING):
+        return json.dumps({key: document[key] for key in NamesFile.__struct_fields__ if key in document})
     public = _of_config(document) if "exe" in document else _of_engine_file(path, document)
     return json.dumps(public, indent=1, ensure_ascii=False) + "\n"
 

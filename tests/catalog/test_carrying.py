@@ -15,6 +15,7 @@ from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE, STATE, FakeHost, table
 from tests.support.shared import REPOSITORY
 
 ONE_ROW = parse(b"STRATA_HIPBLASLT_TUNING_V1 gfx1100 100600\nf16 640 2560 640 4096 100\n")
+OTHERS = [kernel("A1", "MT8x8x8")]
 
 
 def found(tmp_path, old, new):
@@ -66,8 +67,8 @@ def test_a_kernel_is_looked_for_only_among_those_of_its_type(tmp_path):
     carried = carry(table, names, builds.install(host, "1.7.0", 300), "100700")
     assert carried.version == "100700"
     assert [row.solution for row in carried.rows] == builds.ids(300)
-    with pytest.raises(NotCarried, match="no longer has its kernel for bf16 48 2560 96 4096"):
-        carry(table, names, builds.install(host, "1.7.0", 300, bf16=builds.names()[:1]), "100700")
+    without_bf16 = builds.install(host, "1.7.0", 300, bf16=builds.names()[:1])
+    assert [row.solution for row in carry(table, names, without_bf16, "100700").rows] == builds.ids(300)[:2]
 
 
 def test_an_id_without_a_name_stops_it(tmp_path):
@@ -156,13 +157,56 @@ def test_a_carried_table_can_be_carried_on_without_its_source(old):
     assert ids_in_use(old) == builds.ids(500)
 
 
-def test_a_lost_kernel_means_no_carrying_and_a_note(old):
+def test_with_every_kernel_lost_there_is_no_table_and_a_note(old):
     old.run("tables add", old / "mine.txt")
-    builds.install(old, "1.7.0", 300, builds.names()[:2])
+    builds.install(old, "1.7.0", 300, OTHERS, OTHERS)
     result = old.write()
     assert result.states == ["missing"]
     assert result["env"] == {}
     assert "no longer has its kernel for f16 640 2560 640 4096" in result.said("table-not-carried")
+
+
+def test_a_lost_kernel_takes_its_whole_shape_and_no_other(old):
+    old.put("/mine.txt", builds.table(100600, 100) + "f16 640 2560 640 512 101\nf16 512 2560 512 512 101\n")
+    old.run("tables add", old / "mine.txt")
+    builds.install(old, "1.7.0", 300, builds.names()[:2])
+    result = old.write()
+    assert ids_in_use(old) == [300, 351, 301]
+    assert "(type N K ldy): f16 640 2560 640." in result.said("table-incomplete")
+    assert "f16 640 2560 640" in old.run("check").said("table-incomplete")
+
+
+@pytest.mark.parametrize("way", ["added", "named by the config"])
+def test_a_lost_shape_comes_back_with_its_kernel(old, way):
+    if way == "added":
+        old.run("tables add", old / "mine.txt")
+    else:
+        old.checkout(env={LT: "/mine.txt"}).write()
+    builds.install(old, "1.7.0", 300, builds.names()[:2])
+    old.write()
+    upgrade(old, "1.8.0", 500)
+    assert "table-incomplete" not in old.write().codes
+    assert ids_in_use(old) == builds.ids(500)
+
+
+def test_a_lost_shape_is_still_named_after_the_next_upgrade(old):
+    source = old.run("tables add", old / "mine.txt")["files"][0]["id"]
+    builds.install(old, "1.7.0", 300, builds.names()[:2])
+    old.write()
+    old.run("tables remove", source)
+    upgrade(old, "1.8.0", 500)
+    assert "f16 640 2560 640" in old.write().said("table-incomplete")
+
+
+def test_a_table_that_has_lost_most_shapes_gives_way_to_a_whole_one(old):
+    whole = (
+        "STRATA_HIPBLASLT_TUNING_V1 gfx1100 100600\nf16 640 2560 640 4096 101\nf16 512 2560 512 4096 101\n"
+    )
+    old.run("tables add", old.put("/whole.txt", whole))
+    old.run("tables add", old / "mine.txt")
+    builds.install(old, "1.7.0", 300, builds.names()[1:2])
+    old.write()
+    assert ids_in_use(old) == [300, 300]
 
 
 def test_the_users_own_table_comes_before_a_nearer_shipped_one_and_their_choice_before_both(old):
@@ -176,18 +220,6 @@ def test_the_users_own_table_comes_before_a_nearer_shipped_one_and_their_choice_
     old.run("tables use", first)
     install_with_shipped_kernels(old, "1.2.3", 300)
     assert first in old.run("detect").said("table-carried")
-
-
-@pytest.mark.parametrize(("version", "source"), [("1.2.3", "100202"), ("1.1.1", "100100")])
-def test_of_the_shipped_tables_the_nearest_is_carried(host, version, source):
-    listings = (REPOSITORY / "tables/kernels").glob("gfx1100-*")
-    named = {
-        number: name
-        for path in sorted(listings)
-        for number, name in json.loads(path.read_text())["kernels"].items()
-    }
-    builds.install(host, version, 300, list(named.values()), list(named.values()))
-    assert f"from gfx1100-hipblaslt-{source}" in host.write("--arch", "gfx1100").said("table-carried")
 
 
 def test_on_gfx12_another_versions_table_is_carried_only_on_request(host, cli):
@@ -261,7 +293,7 @@ def test_another_models_table_is_not_picked_for_having_been_carried(old):
     ("spoil", "cause"),
     [
         (lambda host: builds.install(host, "1.6.0", 200, prefix="/mnt/old"), "id 102 on line 3"),
-        (lambda host: builds.install(host, "1.7.0", 300, builds.names()[:2]), "no longer has its kernel"),
+        (lambda host: builds.install(host, "1.7.0", 300, OTHERS, OTHERS), "no longer has its kernel"),
         (lambda host: shutil.rmtree(host / "mnt/old"), "is not a folder"),
         (lambda host: shutil.rmtree(host / "mnt/old/lib"), "holds no hipBLASLt"),
         (lambda host: shutil.rmtree(host / "mnt/old" / builds.LIBRARY), "cannot be named"),
@@ -308,7 +340,7 @@ def test_ids_that_still_fit_a_rebuilt_library_follow_their_kernels(old, order, i
 def test_so_do_those_of_the_users_own_table(old, way):
     if way == "added":
         old.run("tables add", old / "mine.txt")
-    elif way == "the engine's":  # which may well have been made for the new build
+    elif way == "the engine's":
         old.put(f"{CHECKOUT}/tools/hip/gfx1100-hipblaslt-100600.txt", builds.table(100600, 100))
     else:
         old.checkout(env={LT: "/mine.txt"})
@@ -316,7 +348,7 @@ def test_so_do_those_of_the_users_own_table(old, way):
     builds.install(old, "1.6.0", 100, builds.names()[::-1])
     old.put("/opt/rocm/lib/libhipblaslt.so.1", "another build")
     old.write()
-    assert ids_in_use(old) == ([102, 100, 151] if way == "the engine's" else [100, 102, 151])
+    assert ids_in_use(old) == [100, 102, 151]
     assert old.run("check").code == 0
 
 

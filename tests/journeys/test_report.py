@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import kernels
+from tests.support import builds, kernels
 from tests.support.compile import compile_c
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE, table_text
 
@@ -151,3 +151,13 @@ def test_a_table_that_is_corrected_in_a_report_is_not_called_a_misfit(host, cli)
     assert replay(host, cli)[1]["tables"][0]["ids"] == "misfit"
     Path("strata-setup-report" + table).write_text(table_text(version="100301", solution=101))
     assert cli("detect", "--json", "--root", "strata-setup-report")["tables"][0]["ids"] == "unchecked"
+
+
+def test_a_table_that_is_carried_by_its_names_file_carries_over(host, cli):
+    builds.install(host.cards("7900xtx").checkout(), "1.6.0", 100)
+    mine = host.put("/mine/gfx1100-hipblaslt-100600.txt", builds.table(100600, 100))
+    host.run("tables export", host / "share", "--tables", mine.parent)
+    builds.install(host, "1.6.0", 100, builds.names()[::-1])
+    original, replayed = replay(host, cli, "--tables", host / "share")
+    assert original["tables"][0]["provenance"] == "carried"
+    assert original == replayed

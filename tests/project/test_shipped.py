@@ -1,13 +1,15 @@
 """The tables that come with the package."""
 
-import json
 import re
 from pathlib import Path
 
 import pytest
 
 from strata_setup import resources
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.files import shipped_tables
 from strata_setup.catalog.table import parse
+from strata_setup.host.machine import Host
 from tests.support.shared import CORPUS, needs_corpus
 
 TABLES = Path(resources.TABLES)
@@ -47,11 +49,11 @@ def test_another_builds_table_shares_a_name_and_no_id():
         assert not ids(path) & ids(TABLES / path.name)
 
 
-def test_kernel_names_are_those_of_exactly_the_tables_ids():
-    listings = list(TABLES.glob("kernels/*.json"))
-    assert len(listings) == 6
-    for path in listings:
-        assert set(map(int, json.loads(path.read_text())["kernels"])) == ids(FILES[path.stem])
+def test_each_gfx11_table_has_a_sound_names_file():
+    files = [file for file in shipped_tables(Host()) if file.parsed.blas is HIPBLASLT]
+    unnamed = [file.name for file in files if not file.names]
+    assert unnamed == ["gfx1200-hipblaslt-100500.txt", "gfx1201-hipblaslt-100500.txt"]
+    assert len(list(TABLES.rglob("*.json"))) == len(files) - len(unnamed)
 
 
 @needs_corpus

@@ -7,8 +7,9 @@ from collections import Counter
 import pytest
 
 from scripts import record_kernel_names as script
-from strata_setup.catalog.carry import Names, carry, names_in
+from strata_setup.catalog.carry import carry, names_in
 from strata_setup.catalog.index import KernelIndex
+from strata_setup.catalog.names import Names
 from strata_setup.catalog.table import Case, Row, parse
 from strata_setup.host.machine import Host
 from tests.support.hosts import LT
@@ -34,8 +35,8 @@ def shipped(stem):
 
 def test_the_shipped_names_are_what_the_script_records():
     assert script.ids_left_out(REAL_ROCM, OLDER_ROCM) == 2446
-    recorded = dict(script.name_files(REAL_ROCM, OLDER_ROCM))
-    assert recorded == {path: path.read_text() for path in TABLES.glob("kernels/*")}
+    for file, names, _ in script.name_tables(REAL_ROCM, OLDER_ROCM):
+        assert (names and names._replace(words=sorted(names.words))) == file.names
 
 
 @pytest.mark.parametrize("builds", [(REAL_ROCM, OLDER_ROCM), (OLDER_ROCM, REAL_ROCM)], ids=["down", "up"])

@@ -21,13 +21,15 @@ def names(more=""):
     return [kernel(f"AFEM1_GSUAMB{more}_WG32_4_1_WGM{number}") for number in (1, 4, 8)]
 
 
-def install(host, version, first, f16=None, bf16=None, *, arch="gfx1100", prefix="/opt/rocm"):
+def install(
+    host, version, first, f16=None, bf16=None, *, arch="gfx1100", prefix="/opt/rocm", first_bf16=None
+):
     """Takes the place of the build that is there. Its f16 ids count from `first`, and bf16's from 50 more."""
     shutil.rmtree(host / prefix, ignore_errors=True)
     host.rocm(prefix, hipblaslt=version)
     host.put(f"{prefix}/lib/libhipblaslt.so.1", f"build {version} {first}")
     folder, mapping = f"{prefix}/{LIBRARY}", {0: _shard_name("F8H", arch)}
-    for dtype, start, listed in (("f16", first, f16), ("bf16", first + 50, bf16)):
+    for dtype, start, listed in (("f16", first, f16), ("bf16", first_bf16 or first + 50, bf16)):
         tag, element = TYPES[dtype]
         problem = {"aType": element, "bType": element, "cType": "Float", "dType": "Float"}
         problem |= {"transA": True, "transB": False}

@@ -63,7 +63,7 @@ def test_the_table_has_stratas_layout_and_what_was_not_run_is_said(tuned):
     tuned.put("/proc/meminfo", "MemTotal:       67108864 kB\n")
     tuned.put("/etc/os-release", 'NAME=Debian\nPRETTY_NAME="Debian GNU/Linux 13 | <b>"\n')
     result, text = export(tuned)
-    assert result["written"] == [f"/out/{NAME}", "/out/PR.md"]
+    assert result["written"] == [f"/out/{NAME}", "/out/gfx1100-hipblaslt-100301.kernels.json", "/out/PR.md"]
     assert result.codes == {"export-incomplete"}
     data = (tuned / "out" / NAME).read_bytes()
     assert [line[:1] for line in data.splitlines()[:2]] == [b"#", b"S"]
@@ -152,9 +152,9 @@ def test_a_table_of_another_build_is_not_passed_off_as_tuned_here(host):
 def test_each_cards_table_is_exported_and_a_shipped_one_keeps_its_credit(host):
     host.cards("7900xtx", "r9700").rocm().checkout(exe=NEW_ENGINE, gpu=[0, 1])
     result, _ = export(host)
-    assert len(result["written"]) == 3
+    assert len(result["written"]) == 5
     assert "export-published" in result.codes
-    assert "Strata contributors" in (host / result["written"][1]).read_text().splitlines()[0]
+    assert "Strata contributors" in (host / result["written"][2]).read_text().splitlines()[0]
 
 
 def test_an_earlier_export_is_replaced(tuned):

@@ -137,7 +137,8 @@ def test_what_cannot_be_chosen(xtx):
     assert "tables list" in refusal(xtx, "tables use", "0123abcd")
     assert "cannot read" in refusal(xtx, "tables use", "absent.txt")
     assert "selected cards are gfx1100" in refusal(xtx, "tables use", ids["gfx1101-hipblaslt-100202.txt"])
-    assert "names are not known" in refusal(xtx, "tables use", ids["gfx1100-hipblaslt-100500.txt"])
+    unnamed = xtx.put("/unnamed.txt", table_text(version="100500"))
+    assert "names are not known" in refusal(xtx, "tables use", unnamed)
     assert "cannot be carried" in refusal(xtx, "tables use", ids["gfx1100-hipblaslt-100100.txt"])
     shutil.rmtree(xtx / "sys")
     assert xtx.run("tables use", ids["gfx1100-hipblaslt-100202.txt"]).code == 3

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from strata_setup.actions.result import Result, for_user
-from strata_setup.actions.tables.review import Review, is_well_named, result_of, targets_for
+from strata_setup.actions.tables.review import Review, all_tables, is_well_named, result_of, targets_for
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog import shapes
-from strata_setup.catalog.files import TableFile, from_bytes, load
+from strata_setup.catalog.files import TableFile, from_bytes, load, require_sound_names
 from strata_setup.catalog.ids import Build, Fit, wrong_rows
 from strata_setup.catalog.index import IndexUnknown
 from strata_setup.catalog.table import HEADER_WORD, Case, mend, parse_case
 from strata_setup.errors import ADD, BadInput, Exit
-from strata_setup.findings import Finding, error, note, warning
+from strata_setup.facts.carrying import check_table
+from strata_setup.findings import Finding, error, note, of_failure, warning
 from strata_setup.host.paths import HostPath
 from strata_setup.options import ARCH, Options, StrPath
 from strata_setup.planning import Plan, plan_for
@@ -35,10 +36,11 @@ def admit(path: HostPath) -> tuple[TableFile, list[Finding]]:
     original = load(path)
     if original.data is None:
         raise BadInput(f"cannot read {path}: {original.problem}")
-    file = replace(from_bytes(path, mend(original.data)), provenance="added")
+    file = replace(from_bytes(path, mend(original.data)), provenance="added", listing=original.listing)
     if file.newer:
         raise BadInput(f"{path} cannot be read: {file.problem}", "upgrade strata-setup")
     require_keepable(file)
+    require_sound_names(file)
     message = "The copy is mended: the engine refuses a BOM, odd line ends, and comments after a row."
     return file, [note("table-mended", message)] if file.data != original.data else []
 
@@ -58,7 +60,8 @@ def check_ids(plan: Plan, file: TableFile) -> tuple[Fit, Build | None]:
     """Check a table's ids, and name the build. Where configs load several, the best answer counts."""
     table = file.parsed
     builds = [plan.build(target, table.blas, table.arch) for target in targets_for(plan, file)]
-    checks = [(build.check(table), build) for build in builds if build.library.version == table.version]
+    of_its_version = [build for build in builds if build.library.version == table.version]
+    checks = [(check_table(build, file, all_tables(plan)), build) for build in of_its_version]
     if not checks:
         return Fit(
             "unchecked", f"it is for {table.blas.label(table.version)}, which is not the one installed"
@@ -89,6 +92,10 @@ def _review(plan: Plan, file: TableFile) -> Review:
     if build and fit.ids == "misfit":
         message = f"{file.path} does not fit the installed build: {misfit_cause(file, fit, build)}."
         errors.append(error("table-misfit", message))
+    try:
+        require_sound_names(file)
+    except BadInput as problem:
+        errors.append(of_failure(problem))
     findings = for_user(plan, [*errors, *_remarks(file, fit)])
     return Review(file, not errors, errors[0].message if errors else "valid", fit.ids, findings)
 

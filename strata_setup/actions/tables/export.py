@@ -5,10 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from strata_setup.actions.result import Result, for_user
 from strata_setup.actions.tables import pull_request
-from strata_setup.actions.tables.pull_request import Contribution
-from strata_setup.catalog.files import TableFile
+from strata_setup.actions.tables.pull_request import Contribution, Published
+from strata_setup.blas import HIPBLASLT
+from strata_setup.catalog.files import TableFile, known_names, names_file
+from strata_setup.catalog.ids import Build
+from strata_setup.catalog.names import render_names
 from strata_setup.catalog.table import Table, render
 from strata_setup.errors import BENCH, RETUNE, TUNE, WRITE, BadInput, Exit
+from strata_setup.facts.carrying import check_table, read_names
 from strata_setup.findings import Finding, error, note, warning
 from strata_setup.host import users
 from strata_setup.host.machine import Host
@@ -35,14 +39,17 @@ def export_table(options: Options, listener: Listener, folder: StrPath) -> Resul
     place = plan.host.locate(folder)
     if place.exists():
         place.require_folder("the export's folder")
-    files = [replacement(place / entry.table.name, entry.data) for entry in contributions]
+    files = []
+    for entry in contributions:  # a names file that an earlier export left would be for another table
+        path = place / entry.table.name
+        files += [replacement(path, entry.data), replacement(names_file(path), entry.names)]
     files.append(replacement(place / "PR.md", pull_request.render(contributions)))
     _require_ours(files)
     changed = [file for file in files if file.old != file.new]
     replace_all(changed, users.owner_of_new_files(plan.host))
     listener.wrote([file.path for file in changed])
     advice = for_user(plan, [finding for entry in contributions for finding in _advice(entry)])
-    return Result(plan, advice, written=listener.written, items=[file.path for file in files])
+    return Result(plan, advice, written=listener.written, items=[file.path for file in files if file.new])
 
 
 def _nothing_to_export(plan: Plan) -> Finding:
@@ -55,7 +62,7 @@ def _nothing_to_export(plan: Plan) -> Finding:
 def _contributions(plan: Plan) -> list[Contribution]:
     """List the tables in use. Where configs share one, the config with the most to show for it speaks."""
     found = [
-        _contribution(plan.host, target, card, card.table)
+        _contribution(plan, target, card, card.table)
         for target in plan.targets
         for card in target.cards
         if card.state == "matched" and card.table
@@ -68,8 +75,8 @@ def _contributions(plan: Plan) -> list[Contribution]:
     return list(by_name.values())
 
 
-def _contribution(host: Host, target: TargetPlan, card: CardPlan, file: TableFile) -> Contribution:
-    table, benchmark, engine = file.parsed, card.benchmark, target.engine
+def _contribution(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> Contribution:
+    host, table, benchmark, engine = plan.host, file.parsed, card.benchmark, target.engine
     solutions = {row.case: row.solution for row in table.rows}
     timed = [result for result in (file.record.measurements if file.record else ()) if result.default_ms]
     # A start from before the last change may have loaded another table of as many rows.
@@ -77,10 +84,14 @@ def _contribution(host: Host, target: TargetPlan, card: CardPlan, file: TableFil
     lines = start.lines if start and confirms(target, start, target.before, card.arch) else []
     gpus = [device.gpu for device in target.devices.selected if device.arch == card.arch]
     loaded = target.after.loaded.get(table.blas.name)
+    build = plan.build(target, table.blas, card.arch)
+    names = read_names(build, file) or known_names(file, target.tables)
     return Contribution(
         card=card,
         file=file,
         data=render(table, _comment(file)),
+        names=render_names(table, names) if names else None,
+        published=_published(target, build, file),
         timings=[
             row for row in timed if row.case in solutions and solutions[row.case] in (row.solution, None)
         ],
@@ -96,6 +107,17 @@ def _contribution(host: Host, target: TargetPlan, card: CardPlan, file: TableFil
         model=_impersonal(host, benchmark and benchmark.model),
         tuner=_impersonal(host, file.record and file.record.tuner),
     )
+
+
+def _published(target: TargetPlan, build: Build, file: TableFile) -> Published | None:
+    """Say what the published table of the same name is to this one, if there is one with other rows."""
+    namesakes = [other for other in target.tables if other.table and other.table.name == file.parsed.name]
+    published = [other for origin in ("shipped", "engine") for other in namesakes if other.origin == origin]
+    if not published or set(published[0].rows) == set(file.rows):
+        return None
+    ids = check_table(build, published[0], target.tables).ids
+    shares_ids = {row.solution for row in published[0].rows} & {row.solution for row in file.rows} - {None}
+    return "same-build" if ids == "fit" or (ids == "unchecked" and shares_ids) else "other-build"
 
 
 def _comment(file: TableFile) -> str:
@@ -133,7 +155,7 @@ def _gibibytes(size: int | None) -> str | None:
 
 
 def _require_ours(files: Sequence[Replacement]) -> None:
-    """Refuse to replace anything but an earlier export, whose PR.md is sealed and has each table's digest."""
+    """Refuse to replace anything but an earlier export, whose PR.md is sealed and has each file's digest."""
     *tables, text = files
     is_sealed = pull_request.is_sealed(text.old or b"")
     foreign = [] if is_sealed or text.old is None else [text]
@@ -151,6 +173,14 @@ def _advice(entry: Contribution) -> Iterator[Finding]:
         yield warning(
             "export-published", f"{name} is {whose(entry.file)}, so Strata may have it already.", RETUNE
         )
+    if entry.published == "other-build":
+        message = f"The published {name} is for another build, and must not be replaced by this one."
+        yield warning("export-name-taken", f"{message} PR.md offers yours as another build's.")
+    elif entry.published:
+        yield note("export-name-taken", f"{name} is published already, so PR.md offers to replace it.")
+    if entry.table.blas is HIPBLASLT and not entry.names:
+        message = f"The names of the kernels in {name} cannot be read, so it serves this build alone."
+        yield note("export-incomplete", message, minor=True)
     if not entry.proof:
         fix = "start Strata with it, and export again" if entry.card.today.tuned else WRITE
         yield note("export-incomplete", f"No log shows that the engine loads {name}.", fix)

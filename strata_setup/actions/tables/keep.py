@@ -19,7 +19,6 @@ from strata_setup.actions.tables.review import (
     Review,
     all_tables,
     cards_for,
-    distinct,
     is_well_named,
     judge,
     result_of,
@@ -30,13 +29,23 @@ from strata_setup.actions.tables.review import (
     with_id,
 )
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog.carry import Names, NotCarried, names_in
-from strata_setup.catalog.files import ID_LENGTH, TableFile, TableRecord
+from strata_setup.catalog.carry import NotCarried, names_in
+from strata_setup.catalog.files import (
+    ID_LENGTH,
+    TableFile,
+    TableRecord,
+    distinct,
+    known_names,
+    load,
+    tables_in,
+)
 from strata_setup.catalog.ids import Build, Fit
 from strata_setup.catalog.kernels import find_kernels
+from strata_setup.catalog.names import ENDING, Names
+from strata_setup.catalog.table import mend_would_help
 from strata_setup.engine.model import Cause
 from strata_setup.errors import USE, WRITE, BadInput, Fix, NoGpu
-from strata_setup.facts.carrying import carry_to, known_names
+from strata_setup.facts.carrying import carry_to
 from strata_setup.findings import Finding, note, warning
 from strata_setup.host import rocm
 from strata_setup.host.machine import Host
@@ -45,33 +54,43 @@ from strata_setup.host.versions import Library, header_version
 from strata_setup.listener import Listener
 from strata_setup.options import Options, StrPath
 from strata_setup.planner.messages import about
+from strata_setup.planner.messages.tables import on_lost_shapes
 from strata_setup.planner.messages.wording import why_not
 from strata_setup.planner.plan import CardPlan, TargetPlan
 from strata_setup.planning import Plan, plan_again, plan_for
 from strata_setup.writer import library
 
-_FROM_ROCM = "give the ROCm that it was made with: tables add FILE --from-rocm DIR"
-_CARRIED = note("table-carried", "It is carried: the same kernels under this build's ids, unmeasured here.")
+_FROM_ROCM = (
+    f"put the {ENDING} file that `tables export` writes beside it, "
+    "or give the ROCm that it was made with: tables add FILE --from-rocm DIR"
+)
 
 
 def add_table(
     options: Options, listener: Listener, file: StrPath, from_rocm: StrPath | None = None
 ) -> Result[Review]:
-    """Keep a table in the user's library. With `from_rocm`, carry it to this build first."""
+    """Keep a table in the user's library, or all that a folder holds.
+
+    One of another build is carried to this one, by its names file or by the names in `from_rocm`.
+    """
     plan = plan_for(options)
-    source, findings = admit(plan.host.locate(file))
-    findings += on_other_shapes(source, "It is kept, but not picked.")
-    tables = [source]
-    if from_rocm:
-        origin = _build_in(plan.host, plan.host.locate(from_rocm), source)
-        tables = _carried_here(plan, source, origin)
-        findings += _on_carrying(source, origin, tables)
-    else:
-        fit, build = check_ids(plan, source)
-        if build and fit.ids == "misfit":
-            raise _misfit(source, fit, build)
-    listener.wrote(library.store(plan, [(table, _record_as_newest(plan, table)) for table in tables]))
-    return _outlook(plan, tables, findings, listener)
+    originals, added, findings = [], [], []
+    for path in _tables_at(plan.host.locate(file)):
+        source, remarks = admit(path)
+        findings += [*remarks, *on_other_shapes(source, "It is kept, but not picked.")]
+        if from_rocm:
+            origin = _build_in(plan.host, plan.host.locate(from_rocm), source)
+            tables = _carried_from(plan, source, origin)
+            findings += _on_other_version(source, origin)
+        else:
+            tables, remarks = _for_this_host(plan, source)
+            findings += remarks
+            originals += [] if source in tables else [source]  # a later build may have all of its kernels
+        findings += _on_carrying(source, tables)
+        added.append(tables)
+    to_keep = distinct([*originals, *(table for tables in added for table in tables)])
+    listener.wrote(library.store(plan, [(table, _record_as_newest(plan, table)) for table in to_keep]))
+    return _outlook(plan, added, findings, listener)
 
 
 def use_table(options: Options, listener: Listener, id_or_file: StrPath) -> Result[Review]:
@@ -93,22 +112,40 @@ def use_table(options: Options, listener: Listener, id_or_file: StrPath) -> Resu
     pins = [library.Pin(target, source.parsed.arch, table.id) for target, table in chosen]
     listener.wrote(library.store(plan, [(table, _record_for(plan, table)) for table in to_keep], pins))
     findings += on_other_shapes(source, "With any other, the card runs untuned.")
-    findings += [_CARRIED] if any(table is not source for table in tables) else []
-    return _outlook(plan, tables, findings, listener)
+    return _outlook(plan, [tables], [*findings, *_on_carrying(source, tables)], listener)
+
+
+def _tables_at(path: HostPath) -> list[HostPath]:
+    if not path.is_dir():
+        return [path]
+    path.require_folder("the folder")
+    mendable = (file for file in map(load, path.glob("*.txt")) if mend_would_help(file.data or b""))
+    paths = {file.path for file in (*tables_in(path, "option"), *mendable)}
+    if not paths:
+        raise BadInput(f"{path} holds no table", "give a table, or a folder that `tables export` wrote")
+    return sorted(paths, key=str)
+
+
+def _for_this_host(plan: Plan, source: TableFile) -> tuple[list[TableFile], list[Finding]]:
+    """Return a table, or its copies for the builds here. Raises `BadInput` for a misfit that stays one."""
+    tables, causes = _carried_here(plan, source, source.names) if source.names else ([], [])
+    if tables:
+        return tables, []
+    fit, build = check_ids(plan, source)
+    if build and fit.ids == "misfit":
+        raise (
+            BadInput(f"{source.path} cannot be carried to {causes[0]}")
+            if causes
+            else _misfit(source, fit, build)
+        )
+    is_needed_here = causes and not build and cards_for(plan, source)
+    message = f"{source.path} is kept, but cannot be carried to {causes[0]}." if is_needed_here else None
+    return [source], [warning("table-not-carried", message)] if message else []
 
 
 def _misfit(file: TableFile, fit: Fit, build: Build) -> BadInput:
     message = f"{file.path} does not fit this build of {build.library}: {misfit_cause(file, fit, build)}"
     return BadInput(message, _FROM_ROCM if build.library.blas is HIPBLASLT else None)
-
-
-def _names_of(plan: Plan, file: TableFile) -> Names | None:
-    """Find the names in any table with the same header and rows, as when the user has downloaded ours."""
-    named_alike = (
-        other for other in all_tables(plan) if other.table and other.table.name == file.parsed.name
-    )
-    twins = (other for other in named_alike if set(other.rows) == set(file.rows))
-    return next(filter(None, map(known_names, twins)), None)
 
 
 def _record_for(plan: Plan, file: TableFile) -> TableRecord:
@@ -118,11 +155,10 @@ def _record_for(plan: Plan, file: TableFile) -> TableRecord:
     record = record or TableRecord(rows=len(file.rows), sha256=file.sha256, provenance=file.provenance)
     if file.provenance == "added" and record.provenance not in ("tuned", "carried"):
         record = structs.replace(record, provenance="added")
-    if record.kernels:
+    if names := known_names(file, all_tables(plan)):
+        record = record.with_names(names)
+    if names and not names.inferred:
         return record
-    if names := _names_of(plan, file):
-        kernels = {str(number): name for number, name in names.kernels.items()}
-        record = structs.replace(record, kernels=kernels, words=list(names.words))
     _, build = check_ids(plan, file)
     return library.with_kernel_names(record, file, build) if build else record
 
@@ -159,28 +195,48 @@ def _build_in(host: Host, folder: HostPath, source: TableFile) -> Build:
     return build
 
 
-def _carried_here(plan: Plan, source: TableFile, origin: Build) -> list[TableFile]:
-    """Carry a table to each build that the configs load. One that carrying would not change stays itself."""
+def _carried_from(plan: Plan, source: TableFile, origin: Build) -> list[TableFile]:
+    try:
+        tables, causes = _carried_here(plan, source, names_in(origin.index, source.parsed))
+    except NotCarried as cause:
+        raise BadInput(f"{source.path} cannot be carried: {cause}") from None
+    if not tables:
+        raise BadInput(f"{source.path} cannot be carried to {causes[0]}")
+    return tables
+
+
+def _carried_here(plan: Plan, source: TableFile, names: Names) -> tuple[list[TableFile], list[str]]:
+    """Carry a table to each build that the configs load, and say why not to the others.
+
+    One that carrying would not change stays itself.
+    """
     table, carried, causes = source.parsed, [], []
+    plan = replace(plan, host=plan.host.anew())  # the plan may have carried these rows by other names
     for build in (plan.build(target, table.blas, table.arch) for target in targets_for(plan, source)):
+        if names.inferred and build.library.version == table.version and build.check(table).ids == "fit":
+            carried.append(source)
+            continue
         try:
-            copy = carry_to(build, source, names_in(origin.index, table), plan.state)
+            copy = carry_to(build, source, names, plan.state)
         except NotCarried as cause:
             causes.append(f"{build.library}: {cause}")
         else:
             carried.append(source if copy.table == table else copy)
-    if not carried:
-        raise BadInput(f"{source.path} cannot be carried to {causes[0]}")
-    return distinct(carried)
+    return distinct(carried), causes
 
 
-def _on_carrying(source: TableFile, origin: Build, tables: Sequence[TableFile]) -> Iterator[Finding]:
+def _on_other_version(source: TableFile, origin: Build) -> Iterator[Finding]:
     if origin.library.version not in (None, source.parsed.version):
         made_for = HIPBLASLT.label(source.parsed.version)
         message = f"{source.path} is for {made_for}, but --from-rocm has {origin.library}."
         yield warning("from-rocm-other-version", f"{message} Its ids may name other kernels there.")
-    if any(table.provenance == "carried" for table in tables):
-        yield _CARRIED
+
+
+def _on_carrying(source: TableFile, tables: Sequence[TableFile]) -> Iterator[Finding]:
+    for table in (table for table in tables if table is not source):
+        message = f"{source.path.name} is carried: the same kernels under this build's ids, unmeasured here."
+        yield note("table-carried", message)
+        yield from on_lost_shapes(table)
 
 
 def _from_file(plan: Plan, name: StrPath) -> tuple[TableFile, list[Finding]]:
@@ -209,9 +265,9 @@ def _fitted(
     fit, cause = judge(plan, target, card, source)
     if cause is None or cause is Cause.SHAPES:  # the user knows which model they run
         return source
-    build, names = plan.build(target, source.parsed.blas, card.arch), _names_of(plan, source)
+    build, names = plan.build(target, source.parsed.blas, card.arch), known_names(source, all_tables(plan))
     unusable = f"{source.path} cannot be used: {why_not(source, cause, card.arch, card.library)}"
-    if cause is Cause.MISFIT and not (names and is_listed):
+    if cause is Cause.MISFIT and not (names and (is_listed or source.names)):
         raise _misfit(source, fit, build)
     if cause not in (Cause.VERSION, Cause.MISFIT) or source.parsed.blas is not HIPBLASLT:
         raise BadInput(unusable)
@@ -232,19 +288,26 @@ def _needs_copy(file: TableFile) -> bool:
 
 
 def _outlook(
-    before: Plan, tables: Sequence[TableFile], findings: list[Finding], listener: Listener
+    before: Plan, groups: Sequence[Sequence[TableFile]], findings: list[Finding], listener: Listener
 ) -> Result[Review]:
-    """Say whether the next write will use a table, or its copies for several builds. Only a new plan can."""
+    """Say whether the next write will use each table, or its copies for several builds.
+
+    Only a new plan can.
+    """
     plan = plan_again(before)
-    kept = distinct(file for table in tables for file in with_id(plan, table.id))
-    for target, card in cards_for(plan, kept[0]):
-        reviews = [review_for(plan, target, file) for file in kept]
+    kept = [distinct(file for table in copies for file in with_id(plan, table.id)) for copies in groups]
+    findings += [finding for copies in kept for finding in _if_not_chosen(plan, copies)]
+    reviews = [review_for_host(plan, file) for copies in kept for file in copies]
+    return replace(result_of(plan, reviews, findings), written=listener.written)
+
+
+def _if_not_chosen(plan: Plan, copies: Sequence[TableFile]) -> Iterator[Finding]:
+    for target, card in cards_for(plan, copies[0]):
+        reviews = [review_for(plan, target, file) for file in copies]
         if not any(review.passes for review in reviews):
             review = min(reviews, key=lambda review: review.ids != "fit")
             message = f"The next write to {target.file} will not use {review.file.id}: {review.reason}."
-            findings += about(target, [note("table-not-chosen", message, _cure(target, card, review))])
-    result = result_of(plan, [review_for_host(plan, file) for file in kept], findings)
-    return replace(result, written=listener.written)
+            yield from about(target, [note("table-not-chosen", message, _cure(target, card, review))])
 
 
 def _cure(target: TargetPlan, card: CardPlan, review: Review) -> Fix | None:
@@ -252,7 +315,7 @@ def _cure(target: TargetPlan, card: CardPlan, review: Review) -> Fix | None:
     if card.state == "off":
         return WRITE.plus("--on")
     if review.cause is Cause.VERSION and review.file.parsed.blas is HIPBLASLT:
-        return use._replace(remark="to carry it") if known_names(review.file) else _FROM_ROCM
+        return use._replace(remark="to carry it") if known_names(review.file, target.tables) else _FROM_ROCM
     if not review.is_outranked:
         return None
     if card.table and card.table.origin == "option":

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from strata_setup import __version__
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog import shapes
-from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.files import OTHER_BUILDS, TableFile
+from strata_setup.catalog.names import ENDING
 from strata_setup.catalog.table import Measurement, Table
 from strata_setup.findings import counted
 from strata_setup.host.paths import digest
 from strata_setup.planner.plan import CardPlan
 from strata_setup.state.results import Benchmark, Comparison, Speed
 
+Published = Literal["same-build", "other-build"]  # what a published table of the same name is for
 UNKNOWN = "not known: please fill in"
 _BORROWED = {
     "shipped": "a published table",
@@ -32,6 +34,8 @@ class Contribution(NamedTuple):
     card: CardPlan
     file: TableFile
     data: bytes  # as it is exported
+    names: bytes | None  # its names file
+    published: Published | None
     timings: Sequence[Measurement]  # of the kernels in its rows
     proof: Sequence[str]  # the log's lines that show it loaded
     # The rest describes the machine. None: not known.
@@ -50,17 +54,14 @@ class Contribution(NamedTuple):
 
 
 def render(contributions: Sequence[Contribution]) -> bytes:
-    subjects = " and ".join(f"{entry.table.arch} with {_library(entry)}" for entry in contributions)
+    verb = "Update the" if all(entry.published == "same-build" for entry in contributions) else "Add a"
     blocks = [
         "## Title",
-        f"[Engine] Add a GEMM tuning table for {subjects}",
+        f"[Engine] {verb} GEMM tuning table for {' and '.join(map(_subject, contributions))}",
         "## Summary",
         *map(_summary, contributions),
         "## What changed",
-        "\n".join(
-            f"- `terminal/tools/hip/{entry.table.name}`, sha256 `{digest(entry.data)}`"
-            for entry in contributions
-        ),
+        "\n".join(line for entry in contributions for line in _changes(entry)),
         "In a flat checkout the folder is `tools/hip/`. For the two tables of `docs/AMD_HIP.md`:",
         _grid(("File", "Card, calibrated with", "Notes"), map(_file_row, contributions)),
         _grid(("Table", "Card, workload", "Prompt speed"), map(_speed_row, contributions)),
@@ -77,6 +78,30 @@ def is_sealed(data: bytes) -> bool:
 
 def _sealed(text: bytes) -> bytes:
     return text + f"{_SEAL}{digest(text)[:16]} -->\n".encode()
+
+
+def _subject(entry: Contribution) -> str:
+    return (
+        f"{entry.table.arch} with {'another build of ' * (entry.published == 'other-build')}{_library(entry)}"
+    )
+
+
+def _changes(entry: Contribution) -> Iterator[str]:
+    name, folder = (
+        entry.table.name,
+        "terminal/tools/hip" + f"/{OTHER_BUILDS}" * (entry.published == "other-build"),
+    )
+    yield f"- `{folder}/{name}`, sha256 `{digest(entry.data)}`"
+    if entry.published == "other-build":
+        yield (
+            "  The published table of that name is for another build of this version, and must stay: neither "
+            "gains anything on the other's build."
+        )
+    elif entry.published:
+        yield "  It replaces the published table of that name."
+    if entry.names:
+        yield f"- `{folder}/{name.removesuffix('.txt')}{ENDING}`, sha256 `{digest(entry.names)}`"
+        yield "  It names each id's kernel, for carrying to other builds. The engine does not read it."
 
 
 def _summary(entry: Contribution) -> str:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from strata_setup.actions.document import FileInfo
 from strata_setup.actions.result import Result, for_user
 from strata_setup.catalog import shapes
-from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.files import TableFile, distinct
 from strata_setup.catalog.ids import Fit, Ids
 from strata_setup.catalog.table import Table, file_names
 from strata_setup.engine import model
 from strata_setup.engine.model import Cause
 from strata_setup.errors import LIST, BadInput
+from strata_setup.facts.carrying import check_table
 from strata_setup.findings import Finding
 from strata_setup.options import Options
 from strata_setup.planner.messages.wording import why_not
@@ -56,13 +57,6 @@ def all_tables(plan: Plan) -> list[TableFile]:
     planned = [card.table for card in plan.cards if card.table]
     given = [file for target in plan.targets for file in target.before.files.values() if file.path.is_file()]
     return [*planned, *(file for target in plan.targets for file in target.tables), *given]
-
-
-def distinct(files: Iterable[TableFile]) -> list[TableFile]:
-    first: dict[object, TableFile] = {}
-    for file in files:
-        first.setdefault(file.path if file.data is None else file.data, file)
-    return list(first.values())
 
 
 def with_id(plan: Plan, table_id: str) -> list[TableFile]:
@@ -117,9 +111,7 @@ def judge(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> tu
     """Say what the engine would make of a table on a card, whether the plan has looked at it or not."""
     blas, fit = card.library.blas, Fit("unchecked")
     if file.rows and not model.judge_header(file.parsed, card.arch, card.library):
-        fit = target.after.fits.get((file.data, card.arch)) or plan.build(target, blas, card.arch).check(
-            file.parsed
-        )
+        fit = check_table(plan.build(target, blas, card.arch), file, target.tables)
     return fit, model.judge(target.after._replace(fits={(file.data, card.arch): fit}), file, blas, card.arch)
 
 

@@ -45,6 +45,17 @@ def on_replaced(target: TargetPlan) -> Iterator[Finding]:
                 yield _passed_over(target, card, file, cause)._replace(fix=None)
 
 
+def on_lost_shapes(file: TableFile) -> Iterator[Finding]:
+    """Name the shapes that carrying had to leave out."""
+    if file.record and (lost := file.record.lost):
+        message = (
+            f"{file.parsed.name} is carried without {counted(len(lost), 'shape')} whose kernel this build "
+            "has lost, or has in several forms. These fall back to the default (type N K ldy): "
+            f"{', '.join(map(str, lost))}."
+        )
+        yield warning("table-incomplete", message, TUNE)
+
+
 def why_missing(target: TargetPlan, card: CardPlan) -> str:
     """Say in a sentence or two why no table fits. Notes have the rest."""
     readable = [(file, cause) for file, cause in card.rejected if cause is not Cause.UNREADABLE]
@@ -139,7 +150,9 @@ def _near_misses(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
             )
             fix = USE.plus(attempt.source.id)._replace(remark="to carry it anyway")
             yield note("table-not-carried", message, fix)
-        elif not attempt.carried:
+        elif not attempt.carried and (
+            attempt.source.provenance != "shipped" or attempt is card.carry_attempts[0]
+        ):
             yield note("table-not-carried", f"{message}: {attempt.why_not}.", minor=True)
 
 
@@ -182,6 +195,7 @@ def _reservations(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterat
             "and is unmeasured on this build."
         )
         yield note("table-carried", message, TUNE, minor=True)
+    yield from on_lost_shapes(file)
     yield from _gaps(card, file)
     if library.blas is HIPBLASLT and variables.switch(target.after.env) is False and not target.choices.off:
         message = f"{variables.SWITCH} is off, but the path in {HIPBLASLT.variable} beats it."

@@ -53,10 +53,12 @@ def whose(file: TableFile) -> str:
 
 
 def _made_on(file: TableFile) -> str:
-    """Name the build that a carried table was made on."""
-    named = re.search(r"-hipblaslt-(\d+)", file.record.source or "") if file.record else None
-    if named and file.table and named[1] != file.table.version:
-        return f"a build of {HIPBLASLT.label(named[1])}"
+    """Name the chip or the build that a carried table was made on."""
+    named = re.search(r"(\w+)-hipblaslt-(\d+)", file.record.source or "") if file.record else None
+    if named and file.table and named[1] != file.table.arch:
+        return f"its sibling {named[1]}"
+    if named and file.table and named[2] != file.table.version:
+        return f"a build of {HIPBLASLT.label(named[2])}"
     return "another build"
 
 
