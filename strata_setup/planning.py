@@ -25,7 +25,7 @@ from strata_setup.planner.carrying import best_first, ends_the_search, tables_to
 from strata_setup.planner.draft import Draft, make_draft
 from strata_setup.planner.libraries import wanted_lib_dirs
 from strata_setup.planner.log import review_log
-from strata_setup.planner.plan import CardPlan, TargetPlan, plan_target
+from strata_setup.planner.plan import CardPlan, TargetPlan, plan_target, with_claims
 from strata_setup.planner.tables import CarryAttempt, Match, match_table
 
 
@@ -87,20 +87,22 @@ def plan_from(
     gathered = [_gather(host, facts, target, rewritten) for target in discovered]
     # Where --gpu names only the cards of some configs, it is not meant for the others.
     meant = [target for target in gathered if not target.devices.are_elsewhere] or gathered
-    passed_over = [target.file for target in gathered if all(target is not other for other in meant)]
-    matched: list[tuple[Draft, list[Match]]] = []
+    passed_over = [target for target in gathered if all(target is not other for other in meant)]
+    drafts = [make_draft(target) for target in meant]
+    matches = [[_match(host, draft, arch) for arch in draft.served] for draft in drafts]
     targets: list[TargetPlan] = []
-    for target in meant:
-        claimed = {placed.place: placed.table for other in targets for placed in other.placements}
-        draft = make_draft(target, claimed)
-        matched.append((draft, [_match(host, draft, arch) for arch in draft.served]))
-        targets.append(plan_target(*matched[-1], target.log))
+    for at, draft in enumerate(drafts):
+        later = zip(drafts[at + 1 :], matches[at + 1 :], strict=True)
+        drafts[at] = with_claims(draft, targets, later, passed_over)
+        targets.append(plan_target(drafts[at], matches[at], draft.log))
     if given_log:
         at = _owner_of(given_log, targets)
         own = targets[at].log
         is_outdated = bool(own and own.path == given_log.path and own.outdated)
-        targets[at] = plan_target(*matched[at], given_log._replace(outdated=is_outdated, was_given=True))
-    findings = list(messages.on_host(facts, passed_over))
+        targets[at] = plan_target(
+            drafts[at], matches[at], given_log._replace(outdated=is_outdated, was_given=True)
+        )
+    findings = list(messages.on_host(facts, [target.file for target in passed_over]))
     for planned in targets:
         findings += messages.about(planned, [*messages.on_target(planned), *_barriers(host, planned)])
     return Plan(**vars(facts), host=host, targets=targets, findings=merged(findings))

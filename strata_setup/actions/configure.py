@@ -1,17 +1,17 @@
 """Showing what a host needs, writing it, and taking a write back."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from strata_setup.actions.result import Result, for_user
-from strata_setup.engine import env_file
 from strata_setup.errors import SetupError
 from strata_setup.facts.host import gather_host, open_host
+from strata_setup.facts.settings import open_env_file
 from strata_setup.findings import Finding, warning
 from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner import messages
-from strata_setup.planner.messages.settings import on_dead_paths
+from strata_setup.planner.messages.settings import on_dead_paths, on_set_aside
 from strata_setup.planner.messages.tables import on_replaced
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planning import Plan, plan_again, plan_for, plan_from
@@ -24,12 +24,7 @@ from strata_setup.writer.undo import take_back
 def preview(plan: Plan, *, strict: bool = False, more: Iterable[Finding] = ()) -> Result[None]:
     """Say what a write would change."""
     pending = changes(plan)
-    findings = [
-        *plan.findings,
-        *messages.on_rounding(plan.targets),
-        *more,
-        *_backups(pending, "would replace"),
-    ]
+    findings = [*plan.findings, *messages.on_rounding(plan.targets), *more]
     return Result(plan, for_user(plan, findings), plan.exit_code(strict=strict), pending=pending)
 
 
@@ -58,7 +53,8 @@ def write(
     findings += [
         finding for target in plan.targets for finding in messages.about(target, on_replaced(target))
     ]
-    findings += [*more, *troubles, *_backups(done, "has replaced")]
+    findings += [note for target in plan.targets for note in on_set_aside(target, just_now=True)]
+    findings += [*more, *troubles]
     exit_code = after.exit_code(strict=strict)
     return Result(
         after, for_user(after, findings), exit_code, done=done, written=listener.written, before=plan.targets
@@ -96,15 +92,7 @@ def env_file_variables(options: Options) -> dict[str, str]:
     record = facts.ledger.record(facts.env_file) if facts.env_file else None
     if not (record and facts.env_file and facts.env_file.is_file()):
         return {}
-    found = env_file.read(record.choices.format, facts.env_file.read(), windows=host.windows)
+    found = open_env_file(host, facts.env_file.read(), record).ours
     if found.lib_dirs and (earlier := host.env.get(found.loader_variable)):
         found = found._replace(lib_dirs=[*found.lib_dirs, earlier])
     return found.flat
-
-
-def _backups(found: Sequence[Change], verb: str) -> Iterator[Finding]:
-    for change in (change for change in found if change.backup):
-        message = f"The write {verb} all that is in {change.file.path}, and saves that as {change.backup}."
-        yield warning(
-            "output-replaced", message, "to keep both, give --output a file of its own, and load that"
-        )

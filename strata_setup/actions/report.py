@@ -4,7 +4,7 @@ from strata_setup.actions.configure import preview
 from strata_setup.actions.document import Document, bare_document, document
 from strata_setup.engine.log import STARTED
 from strata_setup.errors import BadInput, Exit, SetupError
-from strata_setup.facts.host import HostFacts, gather_host, is_ours, open_host
+from strata_setup.facts.host import HostFacts, gather_host, open_host
 from strata_setup.findings import of_failure
 from strata_setup.host import users
 from strata_setup.host.machine import Host
@@ -48,7 +48,7 @@ def _is_our_file(host: Host, facts: HostFacts, path: HostPath) -> bool:
         state.benchmarks,
         *(table.record_file for table in facts.kept_tables),
     ]
-    return path in records or is_ours(host, facts.ledger, path)
+    return path in records
 
 
 def _log_excerpts(plan: Plan) -> dict[HostPath, str]:

@@ -38,7 +38,7 @@ def tune(
     if request.dry_run:
         tunings = [Tuning(task) for task in tasks]
     else:
-        _require_kernels(plan, tasks)
+        _explain_no_tasks(plan, tasks)
         tunings = [_run(plan, task, listener, with_outlook=True) for task in tasks]
         plan = plan_again(plan) if tunings else plan
     findings = [finding for tuning in tunings for finding in messages.on_tuning(tuning)]
@@ -92,10 +92,13 @@ def _require_card(plan: Plan) -> None:
         )
 
 
-def _require_kernels(plan: Plan, tasks: Sequence[Task]) -> None:
-    """Raise if there is nothing to tune because a library has no kernels for a card."""
+def _explain_no_tasks(plan: Plan, tasks: Sequence[Task]) -> None:
+    """Raise if there is nothing to tune because a card lacks kernels, or a table could reset it."""
     for target in plan.targets if not tasks else ():
         for card in target.cards:
+            if card.is_unsafe:
+                message = f"on {card.arch} a hipBLASLt table can reset the GPU while the driver's CWSR is on"
+                raise SetupError(f"{message}, so none is tuned", "boot with amdgpu.cwsr_enable=0")
             if card.planned.cause is Cause.NO_KERNELS and (lack := on_kernels(target, card)):
                 raise SetupError(f"there is nothing to tune yet. {lack.message}", lack.fix)
 

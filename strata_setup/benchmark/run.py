@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timezone
@@ -32,6 +31,7 @@ from strata_setup.host.process import Child, interruptible
 from strata_setup.listener import Listener
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.state.results import Arm, ArmResult, Series
+from strata_setup.writer.files import scratch_folder
 
 _QUIET = {
     "PYTHONDONTWRITEBYTECODE": "1",  # the checkout stays as it is
@@ -153,7 +153,7 @@ class Launcher:
 @contextlib.contextmanager
 def private_folder() -> Iterator[Path]:
     """Make a temporary folder with room in it. It is removed at the end, also after a signal."""
-    with interruptible(), tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as name:
+    with interruptible(), scratch_folder(FOLDER_PREFIX) as name:
         require_room(Path(name))
         yield Path(name)
 

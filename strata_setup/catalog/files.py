@@ -24,7 +24,7 @@ from strata_setup.catalog.table import (
 )
 from strata_setup.errors import BadInput
 from strata_setup.host.machine import Host
-from strata_setup.host.paths import HostPath, Tree, digest
+from strata_setup.host.paths import HostPath, Tree, digest, why_unread
 from strata_setup.host.versions import Library
 
 Origin = Literal["option", "config", "state", "engine", "shipped"]  # where a file was found
@@ -88,6 +88,7 @@ class TableFile:
     data: bytes | None = None  # None: it cannot be read
     table: Table | None = None
     problem: str | None = None  # why it is no table
+    is_unread: bool = False  # it cannot be read, though it may well be there
     newer: bool = False  # its format is newer than any that we know
     origin: Origin = "option"
     provenance: Provenance = "option"
@@ -98,6 +99,7 @@ class TableFile:
     when: float | None = None  # it was tuned or last added
     record: TableRecord | None = None  # None for a file that was put there by hand
     record_file: HostPath | None = None
+    is_damaged: bool = False  # it is not what its record says
     retired: bool = False  # it serves only if the user chooses it
 
     @cached_property
@@ -174,6 +176,16 @@ class TableFile:
     def is_named_for(self, arch: str, library: Library) -> bool:
         return bool(library.version) and self.name in file_names(arch, library.blas, library.version or "")
 
+    def was_tuned_on(self, library: Library) -> bool:
+        """Tell whether all its kernels have run on this very build."""
+        return (
+            self.provenance == "tuned" and not self.is_unmeasured and not self.is_for_another_build(library)
+        )
+
+    def is_cut_from(self, whole: "TableFile") -> bool:
+        """Tell whether it is the beginning of a table, and so holds nothing that the table lacks."""
+        return self.data is not None and (whole.data or b"").startswith(self.data)
+
     def is_for_another_build(self, library: Library) -> bool:
         """Tell whether it was tuned or carried on another build of the library than this one."""
         is_made_here = self.provenance in ("tuned", "carried")
@@ -192,7 +204,7 @@ def load(path: HostPath) -> TableFile:
     try:
         file = from_bytes(path, path.read())
     except OSError as error:
-        return TableFile(path, path.name, problem=error.strerror)
+        return TableFile(path, path.name, problem=error.strerror, is_unread=bool(why_unread(error)))
     return replace(file, listing=names_file(path).peek_json())
 
 
@@ -220,7 +232,7 @@ def distinct(files: Iterable[TableFile]) -> list[TableFile]:
     """Return each content once, as it is first found."""
     first: dict[object, TableFile] = {}
     for file in files:
-        first.setdefault(file.path if file.data is None else file.data, file)
+        first.setdefault(file.path if file.data is None or file.is_damaged else file.data, file)
     return list(first.values())
 
 

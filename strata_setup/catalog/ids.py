@@ -27,6 +27,7 @@ class Fit(NamedTuple):
 
     ids: Ids
     detail: str = ""
+    is_unread: bool = False  # the kernel index is there, but is damaged or unfamiliar
 
 
 class Build:
@@ -63,8 +64,10 @@ class Build:
     def _check(self, table: Table) -> Fit:
         try:
             wrong, instead = misfits(self.index, table)
-        except IndexUnknown as cause:
+        except _BeyondTheIndex as cause:
             return Fit("unchecked", str(cause))
+        except IndexUnknown as cause:
+            return Fit("unchecked", str(cause), is_unread=self.index.is_there)
         if wrong:
             return Fit(
                 "misfit", f"the ids of {wrong} of its {counted(len(table.rows), 'row')} name {instead}"
@@ -75,6 +78,10 @@ class Build:
 _TYPE_NAMES = {"[FB]8": "FP8", "(4x)?[iI]8": "INT8", "B": "bf16", "H": "f16", "S": "f32", "D": "f64"}
 _FIRST_JIT_ID = 2**30
 _FIRST_TENSILE_ID = -11  # rocBLAS counts Tensile's solutions down from here; those above are others' kernels
+
+
+class _BeyondTheIndex(IndexUnknown):
+    """The index is in order, but does not list such ids."""
 
 
 class Use(NamedTuple):
@@ -127,7 +134,7 @@ def _hipblaslt(index: KernelIndex, uses: Collection[Use]) -> dict[Use, str]:
         elif not solutions[use.solution].usable:
             wrong[use] = "kernels of another kind"
     if doubts and not wrong:
-        raise IndexUnknown(doubts[0])
+        raise _BeyondTheIndex(doubts[0])
     return wrong
 
 
@@ -155,7 +162,7 @@ def _describe(shard: re.Match[str], dtype: str, arch: str) -> str:
 
 def _rocblas(index: KernelIndex, uses: Collection[Use], version: str) -> dict[Use, str]:
     if [int(number) for number in re.findall(r"[0-9]{1,9}", version)[:2]] < [5, 2]:
-        raise IndexUnknown("rocBLAS numbered its solutions differently before 5.2")
+        raise _BeyondTheIndex("rocBLAS numbered its solutions differently before 5.2")
     names = index.on_disk("f16o")
     if not any(index.arch in name for name in names):
         raise IndexUnknown(f"no FP16 kernel file for {index.arch} was found")
@@ -164,5 +171,5 @@ def _rocblas(index: KernelIndex, uses: Collection[Use], version: str) -> dict[Us
     tensile = [use for use in uses if use.solution <= _FIRST_TENSILE_ID]
     wrong = {use: "other kernels or none" for use in tensile if use.solution not in right}
     if not wrong and (not tensile or any(use.solution > 0 for use in uses)):
-        raise IndexUnknown("its ids are not all Tensile solutions")
+        raise _BeyondTheIndex("its ids are not all Tensile solutions")
     return wrong

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,6 +13,12 @@ import msgspec
 
 from strata_setup.host.paths import HostPath
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_ZSTD = b"\x28\xb5\x2f\xfd"
 MAX_UNPACKED = 96 << 20  # real shards reach about 10 MiB
 
 
@@ -58,7 +65,9 @@ def _read_shard(file: HostPath) -> list[_Solution]:
 
 def _unpacked(file: HostPath) -> bytes:
     with file.open() as stream:
-        data = stream.read(MAX_UNPACKED + 1)
+        is_zstd = stream.read(len(_ZSTD)) == _ZSTD  # as Nix ships it, under the same name
+        stream.seek(0)
+        data = (zstd.ZstdFile(stream) if is_zstd else stream).read(MAX_UNPACKED + 1)
     if file.name.endswith(".zlib"):
         data = zlib.decompressobj().decompress(data, MAX_UNPACKED + 1)
     if len(data) > MAX_UNPACKED:
@@ -70,7 +79,15 @@ def _unpacked(file: HostPath) -> bytes:
 def _as_unknown(file: HostPath) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, RecursionError, zlib.error, msgspec.DecodeError) as error:
+    except (
+        OSError,
+        ValueError,
+        RecursionError,
+        EOFError,
+        zlib.error,
+        zstd.ZstdError,
+        msgspec.DecodeError,
+    ) as error:
         raise IndexUnknown(f"{file.name} is not a kernel index of a known form") from error
 
 
@@ -146,6 +163,12 @@ class KernelIndex:
     def on_disk(self, dtype: str) -> set[str]:
         stems = (name.partition(".dat")[0] for name in self._folder.names() if ".dat" in name)
         return {stem for stem in stems if self.holds(stem, dtype)}
+
+    @property
+    def is_there(self) -> bool:
+        """Whether the folder has a mapping, or files of the engine's kernels for this architecture."""
+        has_mapping = any("Mapping.dat" in name for name in self._folder.names())
+        return has_mapping or any(map(self.on_disk, PRODUCTS))
 
     def size(self, shard_name: str) -> int:
         return os.path.getsize(self._file(shard_name).local)

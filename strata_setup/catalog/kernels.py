@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from strata_setup.blas import BOTH
+from strata_setup.blas import BOTH, HIPBLASLT, Blas
 from strata_setup.host import chips, rocm
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
@@ -53,6 +53,8 @@ def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]
         return Kernels()
 
     def look() -> tuple[Lack | None, list[str]]:
+        if moved and folder and _is_the_other_librarys(folder, library.blas):
+            return "variable", []
         targets = _targets(folder, folders_too=not moved) if folder else []
         if any(chips.serves(target, arch) for target in targets):
             return None, targets
@@ -60,6 +62,17 @@ def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]
 
     lack, targets = host.observe("kernels", library.path, arch, moved, look=look)
     return Kernels(folder, lack, tuple(targets))
+
+
+def _is_the_other_librarys(folder: HostPath, blas: Blas) -> bool:
+    """Tell whether a folder holds the other library's kernels, whose files are named much alike."""
+    owner = re.search(r"(hipblaslt|rocblas)[/\\]([0-9.]+[/\\])?library\b", str(folder.resolve()))
+    if owner:
+        return owner[1] != blas.name
+    names = folder.names()
+    has_mapping = any(name.startswith("TensileLiteLibrary_") for name in names)
+    has_rocblas_files = any(name.startswith("TensileLibrary_Type_") for name in names)
+    return has_rocblas_files and not has_mapping if blas is HIPBLASLT else has_mapping
 
 
 def _own_folder(library: HostPath, name: str) -> HostPath | None:

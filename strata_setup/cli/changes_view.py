@@ -1,24 +1,16 @@
 """What a write does to each file, as people read it."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 
 from strata_setup.cli.screen import Screen
 from strata_setup.engine.variables import FP16_ROUTE
-from strata_setup.findings import counted
 from strata_setup.writer.changes import Change
 
-_MOST_LINES = 12
 _FP16 = (
     f"{FP16_ROUTE}=1 makes the engine multiply prompts in 16-bit floats. rocBLAS tables serve only that "
     "route, which by itself is up to 1.9x as fast on RX 6000 cards."
 )
-# Someone else's lines may hold a key. Each is cut short where one could follow, or a word is no plain one.
-_SECRET = re.compile(
-    r"(^\s*(?:export\s+|set\s+)?[\w$:.]+\s*=|[A-Z]\w*=|(?i:key|token|secret|pass|auth|bearer)\w*|://).+"
-)
-_ODD_WORD = re.compile(r"(?<![\w+-])(?![A-Za-z_]{1,20}(?![\w+-]))[\w+-]{9,}.*")
 
 
 def show_changes(screen: Screen, changes: Sequence[Change], title: str) -> None:
@@ -47,19 +39,10 @@ def _lines(change: Change) -> Iterator[tuple[str, str]]:
         for sign, value in (("-", edit.old), ("+", edit.after)):
             if value not in (None, {}):
                 yield sign, f"{'.'.join(edit.keys)} = {json.dumps(value, ensure_ascii=False)}"
-    if change.kind != "env":
+    if change.kind != "env" or change.restores:  # someone else's lines may hold a key, and are never shown
         return
     old, new = (
         (data or b"").decode(errors="replace").splitlines() for data in (change.file.old, change.file.new)
     )
-    gone, come = [line for line in old if line not in new], [line for line in new if line not in old]
-    yield from (("-", line) for line in (_veiled(gone) if change.backup else gone))
-    yield from (("+", line) for line in (_veiled(come) if change.restores else come))
-
-
-def _veiled(lines: Sequence[str]) -> Iterator[str]:
-    lines = [line for line in lines if line.strip()]
-    for line in lines[:_MOST_LINES]:
-        yield _ODD_WORD.sub("...", _SECRET.sub(r"\1...", line))
-    if len(lines) > _MOST_LINES:
-        yield f"and {counted(len(lines) - _MOST_LINES, 'more line')}"
+    yield from (("-", line) for line in old if line not in new)
+    yield from (("+", line) for line in new if line not in old)

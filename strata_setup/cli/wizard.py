@@ -16,7 +16,6 @@ from strata_setup.cli.options import Version, options_of, value
 from strata_setup.cli.screen import Screen
 from strata_setup.engine.model import Cause
 from strata_setup.errors import BENCH, WRITE, BadInput, Exit, Interrupted, SetupError, shell_line
-from strata_setup.facts.host import is_ours
 from strata_setup.findings import of_failure
 from strata_setup.options import completed
 from strata_setup.planner.messages.engine import on_benchmark
@@ -76,7 +75,7 @@ def _find_strata(screen: Screen, plan: Plan) -> Plan:
         if screen.confirm(f"Strata seems to be in {folder}. Set that one up?"):
             screen.values |= {"engine": folder.local}
             return job.plan_to_write(screen.options, screen)
-    if is_ours(plan.host, plan.ledger, plan.state.env_file):  # the user has been here, and does without
+    if plan.targets[0].written or plan.targets[0].written_lib_dirs:  # the user does without an engine
         return plan
     return _ask(screen, plan, "engine", "No Strata was found here. Its folder (Enter for none)", "")
 

@@ -34,6 +34,7 @@ class Cause(Enum):
     OPTED_OUT = auto()  # a variable tells it to refuse every table for this card and library
     NOT_GIVEN = auto()  # no variable leads to a file
     UNREADABLE = auto()
+    DAMAGED = auto()  # a kept table is not what its record says, whatever the engine makes of it
     NEWER = auto()  # the file's format is newer than we know
     GRAMMAR = auto()
     LIBRARY = auto()  # the header names the other library
@@ -63,6 +64,8 @@ class Doubt(Enum):
     NO_KERNEL_FILES = auto()
     START = auto()  # the runtime may not start
     DIES = auto()  # rocBLAS, which computes all that no table covers, has no kernels for the card
+    UNREAD = auto()  # something that bears on it could not be read
+    INDEX = auto()  # the library's kernel index is there, but could not be read
     OTHER_LIBRARY = auto()  # its log shows a table for another library than we expect it to load
     OLD_START = auto()  # only a start from before the config's last change shows the table
 
@@ -99,6 +102,10 @@ class EngineInputs(NamedTuple):
         if hipblaslt:
             return int(hipblaslt[0]) >= 100000
         return int(rocblas[0]) >= 5 if rocblas else None
+
+    def risks_reset(self, arch: str) -> bool:
+        """Tell whether a hipBLASLt table can reset a card, as long as the driver may pause its work."""
+        return self.cwsr and arch in chips.CWSR_UNSAFE
 
     def fit(self, file: TableFile, arch: str) -> Fit:
         if file.is_new:  # its ids were taken from the index
@@ -184,6 +191,8 @@ def judge(inputs: EngineInputs, file: TableFile, blas: Blas, arch: str) -> Cause
     table, ids = file.table, inputs.fit(file, arch).ids
     if file.data is None:
         return Cause.UNREADABLE
+    if file.is_damaged:
+        return Cause.DAMAGED
     if not table:
         return Cause.NEWER if file.newer else Cause.GRAMMAR
     if mismatch := judge_header(table, arch, inputs.libraries[blas]):
@@ -283,7 +292,7 @@ def _looks_in_tuning(inputs: EngineInputs, arch: str) -> bool:
         return switch and (abilities.switch or not abilities.recognised)
     if arch in inputs.finds_own_table:
         return True
-    if not abilities.switch or (inputs.cwsr and arch in chips.CWSR_UNSAFE):
+    if not abilities.switch or inputs.risks_reset(arch):
         return False
     if arch in chips.TABLE_ON_IN_NEWEST:
         return abilities.gfx11_defaults and inputs.env.get(variables.GFX11_DEFAULTS) != "0"

@@ -1,26 +1,30 @@
 """Reading a target's facts from the host."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from strata_setup.blas import HIPBLASLT
-from strata_setup.engine import env_file, model, variables
+from strata_setup.engine import model, variables
 from strata_setup.engine.discovery import Target
 from strata_setup.engine.log import Start
 from strata_setup.engine.log_reader import read_log
 from strata_setup.engine.model import EngineInputs
 from strata_setup.errors import BadInput
 from strata_setup.facts import devices as numbering
-from strata_setup.facts import libraries, tables
+from strata_setup.facts import libraries, tables, unknowns
 from strata_setup.facts.devices import Devices, archs_of
 from strata_setup.facts.host import HostFacts, is_ours
+from strata_setup.facts.settings import read_settings, set_aside_by_off
+from strata_setup.facts.sharing import users_of, with_their_likes
 from strata_setup.facts.target import Log, Setup, TargetFacts
 from strata_setup.host import kfd
 from strata_setup.host.distros import install_hints
 from strata_setup.host.gpus import list_gpus
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
-from strata_setup.state.ledger import FileRecord, key
+from strata_setup.state.ledger import key
 
 _CLOCK_SLACK = 2  # seconds: some file systems keep no finer times
 
@@ -29,11 +33,11 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
     """Read a target's settings, and find its ROCm installs."""
     config = target.config
     file = facts.env_file or (config.path if config else facts.state.env_file)
-    record = facts.ledger.record(file) or FileRecord(kind="env" if facts.env_file else "config")
-    written, lib_dirs = _read_settings(host, facts, target, record)
-    installs = libraries.find_installs(
-        host, target, facts.rocm_path, {**host.env, **(config.env if config else {})}
-    )
+    record, written, lib_dirs, shell = read_settings(host, facts, target, file)
+    env = {**shell, **(config.env if config else {})}
+    in_the_search: dict[HostPath, str] = {}
+    with host.noting(in_the_search):
+        installs = libraries.find_installs(host, target, facts.rocm_path, env)
     paths = {entry: host.path(entry, config.cwd) for entry in config.lib_dirs} if config else {}
     paths |= {str(folder): folder for install in installs[:1] for folder in install.lib_dirs}
     # An env file feeds the same engine as the run config that it is planned for.
@@ -43,7 +47,7 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
         options=facts.options,
         state=facts.state,
         windows=host.windows,
-        shell=host.env,
+        shell=shell,
         rocm_path=facts.rocm_path,
         env_file=facts.env_file,
         is_one_of_several=len(facts.discovered) > 1 and not facts.env_file,
@@ -55,6 +59,9 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
         brings_own_rocm=libraries.brings_own_rocm(target),
         folders={entry: libraries.read_folder(path) for entry, path in paths.items()},
         install_hints=install_hints(host),
+        set_aside_elsewhere={} if facts.ledger.record(file) else set_aside_by_off(facts),
+        is_elsewhere=unknowns.is_elsewhere(host, target),
+        unread=unknowns.before_loading(host, facts, target, env, installs, in_the_search),
         last_benchmark=next(filter(None, map(facts.benchmarks.results.get, names)), None),
         beaten=next(filter(None, map(facts.benchmarks.beaten.get, names)), None),
     )
@@ -63,10 +70,12 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
 def gather_target(host: Host, facts: HostFacts, setup: Setup, wanted_lib_dirs: Sequence[str]) -> TargetFacts:
     """Read what the engine would have today, and with the `lib_dirs` that the planner would like."""
     log, known = _read_own_log(setup), tables.find_tables(host, facts, setup.engine)
-    before = reordered = libraries.load_libraries(host, setup, wanted_lib_dirs)
+    in_loading: dict[HostPath, str] = {}
+    with host.noting(in_loading):
+        before = reordered = libraries.load_libraries(host, setup, wanted_lib_dirs)
+        if list(setup.written_lib_dirs) != list(wanted_lib_dirs):
+            before = libraries.load_libraries(host, setup, setup.written_lib_dirs)
     devices = _find_devices(host, setup, reordered)
-    if list(setup.written_lib_dirs) != list(wanted_lib_dirs):
-        before = libraries.load_libraries(host, setup, setup.written_lib_dirs)
     if not before.loaded:  # it has a way of its own to its ROCm, which we cannot read, or does not start
         before = before._replace(libraries=reordered.libraries)
     if log and log.start and _is_newer_than_binaries(host, setup, log, before):
@@ -85,30 +94,39 @@ def gather_target(host: Host, facts: HostFacts, setup: Setup, wanted_lib_dirs: S
         before = before._replace(finds_own_table=_found_own_table(before, log.current_start))
     places = tables.read_places(setup, before) | tables.read_places(setup, reordered)
     limits = {device: kfd.default_gtt_limit(host, device.gpu) for device in devices.selected}
+    unread = host.observe(
+        "unread", setup.file, look=lambda: unknowns.after_loading(setup, before, devices, in_loading)
+    )
+    our_places = [path for path in places if is_ours(host, facts.ledger, path)]
     return TargetFacts(
-        **vars(setup),
+        **vars(replace(setup, unread=unread)),
         devices=devices,
         gtt_limits={device: limit for device, limit in limits.items() if limit},
         before=before,
         reordered=reordered._replace(finds_own_table=before.finds_own_table),
         tables=known,
         places=places,
-        our_places=frozenset(path for path in places if is_ours(host, facts.ledger, path)),
+        our_places=frozenset(our_places),
+        other_users=_other_users(host, facts, our_places),
         tuning_is_writable=_tuning_is_writable(host, setup),
         log=log,
     )
 
 
-def _read_settings(
-    host: Host, facts: HostFacts, target: Target, record: FileRecord
-) -> tuple[Mapping[str, str], Sequence[str]]:
-    """Return our variables and the library folders in the file that a write goes to."""
-    if facts.env_file and is_ours(host, facts.ledger, facts.env_file):
-        found = env_file.read(record.choices.format, facts.env_file.read(), windows=host.windows)
-        return found.env, found.lib_dirs if record.lib_dirs is None else record.lib_dirs
-    if target.config and not facts.env_file:
-        return variables.ours_in(target.config.env), target.config.lib_dirs
-    return {}, ()
+def _other_users(host: Host, facts: HostFacts, places: Sequence[HostPath]) -> dict[HostPath, HostPath]:
+    """Find the copies that a config uses which this run does not plan, each with such a config."""
+    planned = (
+        [facts.env_file]
+        if facts.env_file
+        else [target.config.path for target in facts.discovered if target.config]
+    )
+
+    def first_user(place: HostPath) -> str | None:
+        content = with_their_likes(host, facts, facts.ledger, planned)
+        return next(map(str, users_of(host, facts, facts.ledger, place, but=content)), None)
+
+    users = {place: host.observe("named", place, look=partial(first_user, place)) for place in places}
+    return {place: host.path(user) for place, user in users.items() if user}
 
 
 def _find_devices(host: Host, setup: Setup, inputs: EngineInputs) -> Devices:

@@ -1,20 +1,19 @@
 """The facts that all targets share: the options' places, the run configs and the state folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from strata_setup.catalog.files import TableFile, require_sound_names, shipped_tables, tables_in
-from strata_setup.engine import env_file
 from strata_setup.engine.discovery import Target, checkouts_nearby, find_targets
 from strata_setup.errors import BadInput
 from strata_setup.host import gpus, users
-from strata_setup.host.machine import Host, observation_key
-from strata_setup.host.paths import HostPath, digest
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import HostPath
 from strata_setup.options import PATH_OPTIONS, Options
 from strata_setup.state import load, migrate
 from strata_setup.state.folder import BadState, StateFolder
-from strata_setup.state.ledger import Choices, FileRecord, IntentLog, Ledger, key
+from strata_setup.state.ledger import IntentLog, Ledger
 from strata_setup.state.results import Benchmarks
 
 T = TypeVar("T")
@@ -41,6 +40,7 @@ class HostFacts:
     ledger: Ledger
     benchmarks: Benchmarks
     bad_state: Sequence[BadState]
+    unread: Mapping[HostPath, str]  # of the engines' files and the user's library, and why
     unfinished: IntentLog | None  # what a run was doing when it was killed
 
 
@@ -64,16 +64,19 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
     for file in () if tolerant else given_tables:
         require_sound_names(file)
     archs = options.arch or gpus.main_archs(host)
-    targets, skipped, broken = find_targets(
-        host, paths.get("engine"), paths.get("config"), paths.get("cwd"), archs
-    )
+    unread: dict[HostPath, str] = {}
+    with host.noting(unread):
+        targets, skipped, broken = find_targets(
+            host, paths.get("engine"), paths.get("config"), paths.get("cwd"), archs
+        )
     if broken and not tolerant:
         raise broken[0]
     config = targets[0].config
     state = StateFolder(paths.get("state_dir") or users.state_dir(host, config.path if config else None))
     variables_file = paths.get("output") or (None if config else state.env_file)
     is_lost = not (config or options.arch or "engine" in paths or "output" in paths)
-    kept_tables, bad_state = load.read_library(state)
+    with host.noting(unread):
+        kept_tables, bad_state = load.read_library(state)
 
     def unless_damaged(read: Callable[[], T]) -> T | None:
         try:
@@ -97,10 +100,11 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
         kept_tables=kept_tables,
         shipped_tables=shipped_tables(host),
         state=state,
-        ledger=_with_env_file(host, ledger, variables_file) if variables_file else ledger,
+        ledger=ledger,
         benchmarks=unless_damaged(lambda: load.read_benchmarks(state)) or Benchmarks(),
         unfinished=None if host.captured else unless_damaged(lambda: load.read_intent_log(state)),
         bad_state=bad_state,
+        unread=unread,
     )
 
 
@@ -111,16 +115,6 @@ def is_ours(host: Host, ledger: Ledger, file: HostPath) -> bool:
     """
     has_record = bool(ledger.record(file))
     return has_record and host.observe("ours", file, look=lambda: ledger.owns(file, _content(file)))
-
-
-def _with_env_file(host: Host, ledger: Ledger, file: HostPath) -> Ledger:
-    """Add a record for an env file that holds only what we write, where ours is lost or out of date."""
-    data = _content(file)
-    if not data or is_ours(host, ledger, file) or not (form := env_file.our_form(data, windows=host.windows)):
-        return ledger
-    host.observations[observation_key("ours", file)] = True
-    record = FileRecord(kind="env", sha256=digest(data), choices=Choices(format=form))
-    return ledger.updated({key(file): record})
 
 
 def _content(file: HostPath) -> bytes | None:

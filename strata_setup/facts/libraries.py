@@ -1,5 +1,6 @@
 """The ROCm installs that a target could use, and the libraries that it loads under one order of folders."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from strata_setup.blas import BOTH, HIPBLASLT, ROCBLAS, Blas
@@ -16,6 +17,8 @@ from strata_setup.host.rocm import Install
 from strata_setup.host.versions import Library
 
 BUNDLE, GIVEN, CONFIG = "bundle", "--rocm-path", "config"  # origins of an install
+_ORIGIN = re.compile(r"\$(?:ORIGIN\b|\{ORIGIN\})")
+_TOKEN = re.compile(r"^\$|\$\{?(?:ORIGIN|LIB|PLATFORM)\b")  # which the loader or a shell expands
 
 
 def find_installs(
@@ -27,7 +30,7 @@ def find_installs(
     if rocm_path:
         found.append(_given(host, rocm_path))
     if config:
-        on_loader_path = _loader_path(host, target, env) if host.loader_variable in config.env else []
+        on_loader_path = loader_path(host, target, env) if host.loader_variable in config.env else []
         for folders in ([host.path(entry, config.cwd) for entry in config.lib_dirs], on_loader_path):
             found.append(rocm.install_of(filter(rocm.is_rocm_dir, folders), CONFIG))
     if engine:
@@ -56,8 +59,8 @@ def load_libraries(host: Host, setup: Setup, lib_dirs: Sequence[str]) -> EngineI
         entries = [*config.lib_dirs, *([] if host.loader_variable in config.env else lib_dirs)]
     named = [host.path(entry, config.cwd if config else None) for entry in entries if entry]
     folders = list(dict.fromkeys([*(setup.installs[0].lib_dirs if setup.brings_own_rocm else ()), *named]))
-    exe, loader_path = engine.exe if engine else None, _loader_path(host, setup, env)
-    found = loader.find_loaded(host, exe, folders, loader_path, env, alone=setup.brings_own_rocm)
+    exe, searched = engine.exe if engine else None, loader_path(host, setup, env)
+    found = loader.find_loaded(host, exe, folders, searched, env, alone=setup.brings_own_rocm)
     loaded = {kind: _with_home(setup, library) for kind, library in found.items()}
     inputs = EngineInputs({}, env, lib_dirs=lib_dirs, folders=folders, loaded=loaded)
     for_child = library_env(host, setup, inputs)
@@ -70,7 +73,7 @@ def load_libraries(host: Host, setup: Setup, lib_dirs: Sequence[str]) -> EngineI
 def library_env(host: Host, target: Target, inputs: EngineInputs) -> dict[str, str]:
     """Return the environment in which a child loads what the engine loads, from whichever folder it runs."""
     env = with_whole_kernel_paths(host, target, inputs.env)
-    return child_env(host, env, [*inputs.folders, *_loader_path(host, target, env)])
+    return child_env(host, env, [*inputs.folders, *loader_path(host, target, env)])
 
 
 def with_whole_kernel_paths(host: Host, target: Target, env: Mapping[str, str]) -> dict[str, str]:
@@ -81,8 +84,24 @@ def with_whole_kernel_paths(host: Host, target: Target, env: Mapping[str, str]) 
     return {**env, **{name: str(config.cwd / value) for name, value in relative.items() if config}}
 
 
-def _loader_path(host: Host, target: Target, env: Mapping[str, str]) -> list[HostPath]:
-    return host.search_path(env.get(host.loader_variable, ""), target.config.cwd if target.config else None)
+def loader_path(host: Host, target: Target, env: Mapping[str, str]) -> list[HostPath]:
+    """Return the folders of the loader's variable, as far as they can be resolved."""
+    entries = [entry for entry in _loader_entries(host, target, env) if not _TOKEN.search(entry)]
+    return host.search_path(host.separator.join(entries), target.config.cwd if target.config else None)
+
+
+def unresolved_entries(host: Host, target: Target, env: Mapping[str, str]) -> list[str]:
+    """List the entries of the loader's variable that depend on what we do not know, such as `$PLATFORM`."""
+    return [entry for entry in _loader_entries(host, target, env) if _TOKEN.search(entry)]
+
+
+def _loader_entries(host: Host, target: Target, env: Mapping[str, str]) -> list[str]:
+    """Split the loader's variable, and put the executable's folder for `$ORIGIN`, as glibc does."""
+    entries = env.get(host.loader_variable, "").split(host.separator)
+    if not target.engine or host.windows:
+        return entries
+    origin = target.engine.exe.resolve().parent
+    return [_ORIGIN.sub(lambda _: str(origin), entry) for entry in entries]
 
 
 def _with_home(setup: Setup, library: Loaded) -> Loaded:

@@ -23,6 +23,7 @@ from strata_setup.facts.target import Setup
 from strata_setup.host import chips, kfd
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
+from strata_setup.host.versions import Library
 from strata_setup.options import ARCH
 
 
@@ -112,10 +113,13 @@ def _identify(
     """Say whose table the engine is given. It may be a copy, and then has the history of its original."""
     given = replace(file, origin="config", is_in_state=facts.state.holds(file.path))
     twins = [
-        twin for twin in tables if file.table and twin.data == file.data and twin.name == file.table.name
+        twin
+        for twin in tables
+        if twin.data == file.data
+        and (twin.path.same(file.path) if twin.is_damaged else _is_named_alike(twin, file))
     ]
     if twins:
-        original = min(twins, key=lambda twin: not twin.record)
+        original = min(twins, key=lambda twin: (not twin.is_damaged, not twin.record))
         return replace(
             original, path=file.path, name=file.name, origin="config", is_in_state=given.is_in_state
         )
@@ -127,6 +131,13 @@ def _identify(
         return replace(given, provenance=(record and record.provenance) or unrecorded)
     return replace(
         given, provenance="engine" if engine and file.path.parent.same(engine.tuning) else "config"
+    )
+
+
+def _is_named_alike(twin: TableFile, file: TableFile) -> bool:
+    return bool(
+        file.table
+        and twin.is_named_for(file.table.arch, Library(file.table.blas, version=file.table.version))
     )
 
 

@@ -58,7 +58,9 @@ class Setup(Target):
     options: Options
     state: StateFolder
     windows: bool
-    shell: Mapping[str, str]  # our own environment, which stands for the server's
+    shell: Mapping[
+        str, str
+    ]  # stands for the server's: our own environment, and the user's lines in the env file
     rocm_path: HostPath | None
     env_file: HostPath | None  # where the variables go instead of into the run config
     is_one_of_several: bool  # other run configs are written beside it
@@ -70,6 +72,9 @@ class Setup(Target):
     brings_own_rocm: bool  # the server puts the package's own libraries first
     folders: Mapping[str, Folder]  # of the config and of the first install, by their spelling
     install_hints: Mapping[str, str]  # how to install the "rocm" and the "driver" here
+    set_aside_elsewhere: Mapping[str, str]  # by `--off` in other configs, of which this may be a copy
+    is_elsewhere: bool  # the config's engine is not on this machine, as when it runs in a container
+    unread: Mapping[str, str]  # what bears on the plan and could not be read or resolved, and why
     last_benchmark: Benchmark | None  # whether it still holds or not
     beaten: Conditions | None  # under which a plan's tables did worse than the settings of the day
 
@@ -108,5 +113,6 @@ class TargetFacts(Setup):
     tables: Sequence[TableFile]  # all that can be found, in the order of search
     places: Mapping[HostPath, TableFile]  # what lies where we might put a copy
     our_places: frozenset[HostPath]  # those that we may replace
+    other_users: Mapping[HostPath, HostPath]  # of those, each that another config uses, with that config
     tuning_is_writable: bool | None  # the engine's `tuning/`; None: the engine's folder does not exist
     log: Log | None  # the config's own

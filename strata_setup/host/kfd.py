@@ -40,6 +40,11 @@ def read_topology(host: Host) -> Inventory:
     return Inventory(tuple(gpus), "kfd", tuple(filter(None, obstacles)))
 
 
+def is_kept_from_us(obstacle: Obstacle) -> bool:
+    """Tell whether a device cgroup hides a card, as it then does from the engine too."""
+    return obstacle.detail == os.strerror(errno.EPERM)
+
+
 def parse_properties(text: str) -> dict[str, int]:
     # gfx_target_version 110000
     return {key: int(value) for key, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]+([0-9]{1,20})\s*?$", text)}
@@ -139,10 +144,10 @@ def _bank_bytes(node: HostPath) -> int:
 
 def _unreadable(node: HostPath) -> str | None:
     try:
-        (node / "properties").read()
-    except OSError as error:  # EPERM, when a device cgroup keeps the card from us
+        text = (node / "properties").read().decode(errors="replace")
+    except OSError as error:
         return error.strerror
-    return None
+    return None if "simd_count" in parse_properties(text) else "it is cut short"
 
 
 def _access(host: Host, device: str) -> Obstacle | None:

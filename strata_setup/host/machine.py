@@ -5,7 +5,7 @@ import copy
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar, cast
 
 from strata_setup.errors import BadInput
@@ -26,6 +26,7 @@ Observation = Literal[
     "cmake",  # CMakeCache.txt: whether it lacked hipBLASLt
     "distro",  # its names in distros.yaml
     "elf",  # file: its dynamic segment
+    "env file",  # file: the variables in it that bear on tables
     "folder",  # a folder below the user's home: where it is
     "homeless",  # whether the user has no home of their own
     "identity",  # file: what tells its build from others
@@ -34,11 +35,13 @@ Observation = Literal[
     "ld.so.cache",  # the ROCm libraries in it
     "marks",  # executable: the names of the strings found in it
     "moved",  # as for "carry": whether its ids name other kernels than they did
+    "named",  # table: the other run configs that use it
     "nearby",  # folders that look like Strata's
     "options",  # those of the run that made the report
     "ours",  # file: whether it is as we left it
     "outdated",  # run config, or its log: whether that log is older than its settings, or than its binaries
     "python",  # the prefix of the Python that ran us
+    "unread",  # run config or env file: what bears on its plan, and could not be read
     "unreadable",  # KFD node: why
     "writable",  # folder: whether it is
 ]
@@ -50,7 +53,7 @@ class Host:
     A root that `report` made holds a capture file, whose environment and observations stand in for ours.
     """
 
-    def __init__(self, root: StrPath | None = None, outside: Iterable[StrPath | None] = ()) -> None:
+    def __init__(self, root: StrPath | None = None, named: Iterable[StrPath | None] = ()) -> None:
         self.here = Tree(None, sys.platform == "win32")
         self.cwd: str | None = None  # ours, at the start; it may have been deleted
         with contextlib.suppress(FileNotFoundError):
@@ -68,9 +71,8 @@ class Host:
         self.tree = self.here if self.live else Tree(self.root, self.windows)
         self.separator = ";" if self.windows else ":"
         self.loader_variable = "PATH" if self.windows else "LD_LIBRARY_PATH"
-        self._outside: list[str] = []
-        named = (self.locate(path) for path in outside if path and not self.live)
-        self._outside = [str(path) for path in named if path.tree is self.here]
+        places = [self.locate(path) for path in named if path and not self.live]
+        self._is_outside = {str(path): path.tree is self.here for path in places}
 
     def anew(self) -> "Host":
         """Return the same host after a write: its files are read again, but nothing is run twice."""
@@ -85,7 +87,9 @@ class Host:
         if base and not self.tree.syntax.isabs(text):
             return base / text
         # A folder that the command line names outside the root is still itself when a config names it.
-        if any(text == folder or text.startswith(folder + os.sep) for folder in self._outside):
+        # Where two named folders hold it, the nearer one decides.
+        holders = [folder for folder in self._is_outside if f"{text}{os.sep}".startswith(folder + os.sep)]
+        if holders and self._is_outside[max(holders, key=len)]:
             return HostPath(self.here, text)
         return HostPath(self.tree, "/") / text
 
@@ -96,7 +100,7 @@ class Host:
         while self.root and folder != os.path.dirname(folder):
             if os.path.realpath(folder) == self.root:
                 drive = names.pop(0) + ":" if self.windows and names else ""
-                return self.path(drive + "/" + "/".join(names))
+                return HostPath(self.tree, "/") / (drive + "/" + "/".join(names))
             folder, name = os.path.split(folder)
             names.insert(0, name)
         return HostPath(self.tree if self.root == os.sep else self.here, full)
@@ -122,6 +126,15 @@ class Host:
         candidates = (folder / (name + ".exe" * self.windows) for folder in folders)
         found = (path for path in candidates if path.is_file())
         return next((path for path in found if not self.live or os.access(path.local, os.X_OK)), None)
+
+    @contextlib.contextmanager
+    def noting(self, unread: dict[HostPath, str]) -> Iterator[None]:
+        """Add to `unread` all that is there but cannot be read meanwhile, and why."""
+        for tree in (self.tree, self.here):
+            tree.unread.clear()
+        yield
+        for tree in (self.tree, self.here):
+            unread |= {HostPath(tree, text): why for text, why in tree.unread.items()}
 
     def observe(self, kind: Observation, *subjects: object, look: Callable[[], T]) -> T:
         """Look once, and keep the answer, which must be JSON, for a report."""

@@ -28,13 +28,17 @@ class Syntax(Protocol):
 
 
 class Tree:
-    """One machine's files. It remembers what was looked at, which is what a report holds."""
+    """One machine's files.
+
+    It remembers what was looked at, which is what a report holds; and what is there but could not be read.
+    """
 
     def __init__(self, root: str | None, windows: bool) -> None:
         self.root = root
         self.windows = windows
         self.syntax = cast(Syntax, ntpath if windows else posixpath)
         self.seen: dict[str, bytes | None] = {}
+        self.unread: dict[str, str] = {}  # why, by the path
         self._real: dict[str, str] = {}
 
     def on_disk(self, text: str) -> str:
@@ -135,16 +139,27 @@ class HostPath:
     def _mode(self) -> int:
         try:
             mode = os.stat(self.local).st_mode
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            self.note_unread(error)
             return 0
         self.tree.seen.setdefault(self._text, None)
         return mode
+
+    def note_unread(self, error: Exception) -> None:
+        """Remember a failure to read this path, unless that only shows that nothing is there."""
+        if why := why_unread(error):
+            self.tree.unread[self._text] = why
+
+    def is_within(self, folder: "HostPath") -> bool:
+        """Tell whether it is that folder or lies below it, by their spelling."""
+        return self == folder or (self != self.parent and self.parent.is_within(folder))
 
     def names(self) -> list[str]:
         """List a folder. Return nothing where we cannot look."""
         try:
             return os.listdir(self.local)
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            self.note_unread(error)
             return []
 
     def glob(self, pattern: str) -> "list[HostPath]":
@@ -173,10 +188,14 @@ class HostPath:
 
     def open(self) -> IO[bytes]:
         """Open a regular file. A FIFO or a device, which could block for ever, is an `OSError`."""
-        if not self.is_file():
-            os.stat(self.local)  # raises the precise cause, if there is one
-            raise OSError(errno.EINVAL, "not a regular file", self._text)
-        return open(self.local, "rb")
+        try:
+            if not self.is_file():
+                os.stat(self.local)  # raises the precise cause, if there is one
+                raise OSError(errno.EISDIR, "not a regular file", self._text)
+            return open(self.local, "rb")
+        except OSError as error:
+            self.note_unread(error)
+            raise
 
     def read(self) -> bytes:
         with self.open() as file:
@@ -192,7 +211,8 @@ class HostPath:
         """Read a system file that may well be absent or unreadable, and then return nothing."""
         try:
             return self.read().decode("utf-8-sig", "replace").strip()
-        except OSError:
+        except OSError as error:
+            self.note_unread(error)
             return ""
 
     def read_text(self) -> str:
@@ -213,8 +233,18 @@ class HostPath:
         try:
             document = self.read_json()
         except BadInput:
+            if self.is_file():
+                self.tree.unread.setdefault(self._text, "it is not valid JSON")
             return {}
         return document if isinstance(document, dict) else {}
+
+
+def why_unread(error: Exception) -> str | None:
+    """Say why something that may well be there could not be read. None: it is absent."""
+    is_absent = isinstance(error, (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError))
+    if is_absent or not isinstance(error, OSError) or error.errno in (errno.ENAMETOOLONG, errno.EINVAL):
+        return None  # the last two are for names that no file can have
+    return error.strerror
 
 
 def digest(data: bytes) -> str:

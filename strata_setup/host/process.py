@@ -177,7 +177,10 @@ class Child:
     def _start(self) -> "subprocess.Popen[bytes]":
         if self._output:
             return self._spawn(self._output.fileno())
-        ours, theirs = os.openpty() if sys.platform != "win32" and self._terminal else os.pipe()
+        if sys.platform != "win32" and self._terminal:
+            ours, theirs = os.openpty()
+        else:
+            ours, theirs = os.pipe()
         threading.Thread(target=self._pump, args=(ours,), daemon=True).start()
         try:
             return self._spawn(theirs)

@@ -1,5 +1,6 @@
 """Whose folders we use. For root they are the config's owner's: the engine cannot read in root's."""
 
+import contextlib
 import os
 import stat
 import sys
@@ -114,18 +115,14 @@ def _is_homeless(host: Host, owner: Owner | None) -> bool:
 
 
 def _home(owner: Owner | None) -> str | None:
-    if sys.platform == "win32" or owner is None:
-        return None
-    try:
-        return pwd.getpwuid(owner.uid).pw_dir
-    except KeyError:
-        return None
+    if sys.platform != "win32" and owner:
+        with contextlib.suppress(KeyError):
+            return pwd.getpwuid(owner.uid).pw_dir
+    return None
 
 
 def _groups(owner: Owner) -> list[int]:
-    if sys.platform == "win32":
-        return []
-    try:
-        return os.getgrouplist(pwd.getpwuid(owner.uid).pw_name, owner.gid)
-    except KeyError:
-        return [owner.gid]
+    if sys.platform != "win32":
+        with contextlib.suppress(KeyError):
+            return os.getgrouplist(pwd.getpwuid(owner.uid).pw_name, owner.gid)
+    return [owner.gid]

@@ -46,7 +46,7 @@ def best_first(draft: Draft, match: Match, attempts: Iterable[CarryAttempt]) -> 
 
 
 def _is_worth_it(draft: Draft, match: Match, file: TableFile) -> bool:
-    if not file.table or file.table.blas is not HIPBLASLT or file.retired:
+    if not file.table or file.table.blas is not HIPBLASLT or file.retired or file.is_damaged:
         return False
     if file.id == draft.choices.tables.get(match.arch):
         return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -19,6 +20,13 @@ from strata_setup.planner.libraries import would_harm
 from strata_setup.state.ledger import Choices
 
 
+class Claim(NamedTuple):
+    """A table that another run config counts on."""
+
+    table: TableFile
+    config: HostPath
+
+
 @dataclass(frozen=True)
 class Draft(TargetFacts):
     """A target's plan before any table is chosen. Each list of architectures holds the one above it."""
@@ -30,7 +38,18 @@ class Draft(TargetFacts):
     choices: Choices  # as the ledger is to remember them
     base_settings: Mapping[str, str]  # our variables that the plan starts from
     base: EngineInputs  # with those variables, and the libraries that the plan goes with
-    claimed: Mapping[HostPath, TableFile]  # the tables that other targets' plans count on, by their places
+    claimed: Mapping[HostPath, Claim]  # the tables that other configs count on, by their places
+
+    @property
+    def is_held(self) -> bool:
+        """Whether its settings must stay as they are: the one rule for what cannot be seen.
+
+        While something that bears on a target is unknown, no table that may be working is replaced or
+        removed, and no library folder moves. With no table it may get one, unless its engine is elsewhere.
+        """
+        opened = (model.opened(model.at_best(self.base), blas, arch) for blas, arch in self.base.kernels)
+        is_set = any(self.base.env.get(blas.variable) for blas in BOTH)
+        return not self.choices.off and (self.is_elsewhere or (bool(self.unread) and (is_set or any(opened))))
 
     @property
     def fp16_losers(self) -> list[str]:
@@ -38,7 +57,7 @@ class Draft(TargetFacts):
         return _fp16_losers(self.at_stake)
 
 
-def make_draft(facts: TargetFacts, claimed: Mapping[HostPath, TableFile]) -> Draft:
+def make_draft(facts: TargetFacts) -> Draft:
     """Decide which cards count, and which libraries the engine is to load."""
     options = facts.options
     selected = archs_of(facts.devices.selected) or list(dict.fromkeys(options.arch))
@@ -49,7 +68,10 @@ def make_draft(facts: TargetFacts, claimed: Mapping[HostPath, TableFile]) -> Dra
     )
     hidden = archs_of(device for device in _hidden_by_the_shell(facts) if device.gpu.is_main)
     at_stake = list(dict.fromkeys([*affected, *hidden])) if facts.config else affected
+    choices = _choices(facts)
     settings = _switched_on(facts) if options.on else dict(facts.written)
+    if not choices.off:
+        settings |= _able_to_return(facts, selected, choices.set_aside)
     if options.on and variables.fp16_route(settings) is False and not _fp16_losers(at_stake):
         del settings[FP16_ROUTE]
     if facts.we_set(FP16_ROUTE) and _fp16_losers(affected):
@@ -61,10 +83,10 @@ def make_draft(facts: TargetFacts, claimed: Mapping[HostPath, TableFile]) -> Dra
         served=served,
         affected=affected,
         at_stake=at_stake,
-        choices=_choices(facts),
+        choices=choices,
         base_settings=settings,
         base=facts.before._replace(env=env),
-        claimed=claimed,
+        claimed={place: Claim(facts.places[place], user) for place, user in facts.other_users.items()},
     )
     reordered = facts.reordered._replace(env=env)
     return replace(draft, base=reordered) if _may_reorder(draft, reordered) else draft
@@ -96,7 +118,7 @@ def _is_worth_sparing(inputs: EngineInputs, line: Enabled) -> bool:
 
 
 def _may_reorder(draft: Draft, reordered: EngineInputs) -> bool:
-    if draft.choices.off:
+    if draft.choices.off or draft.is_held or (draft.unread and not draft.rocm_path):
         return False
     if draft.rocm_path or not draft.before.starts:
         return True
@@ -118,8 +140,32 @@ def _choices(facts: TargetFacts) -> Choices:
         format=(facts.env_file and options.format) or earlier.format,
         table_mode=options.table_mode or earlier.table_mode,
         off=is_off,
-        set_aside=earlier.set_aside | _displaced_by_off(facts) if is_off else {},
+        set_aside=_set_aside(facts, is_off=is_off),
     )
+
+
+def _set_aside(facts: TargetFacts, *, is_off: bool) -> dict[str, str]:
+    """Return the values that wait to come back. One that the user has set since takes its place."""
+    earlier = facts.record.choices
+    if earlier.off:
+        return earlier.set_aside | _displaced_by_off(facts) if is_off else {}
+    waiting = {
+        name: value
+        for name, value in earlier.set_aside.items()
+        if not facts.written.get(name) or facts.we_set(name)
+    }
+    return _displaced_by_off(facts) | waiting if is_off else waiting
+
+
+def _able_to_return(facts: TargetFacts, archs: Sequence[str], set_aside: Mapping[str, str]) -> dict[str, str]:
+    """Return the user's paths for which another table has stood in, and which serve again."""
+
+    def serves(name: str) -> bool:
+        inputs = facts.before._replace(env=facts.env_with({**facts.written, name: set_aside[name]}))
+        cards = [card for arch in archs if (card := model.predict(inputs, arch)).blas.variable == name]
+        return any(card.file and not card.has_bad_file for card in cards)
+
+    return {name: value for name, value in set_aside.items() if serves(name)}
 
 
 def _displaced_by_off(facts: TargetFacts) -> dict[str, str]:
@@ -135,7 +181,8 @@ def _displaced_by_off(facts: TargetFacts) -> dict[str, str]:
 def _switched_on(facts: TargetFacts) -> dict[str, str]:
     """Return the variables after `--on`, which brings back what `--off` set aside, and lifts any "off"."""
     settings = {name: value for name, value in facts.written.items() if name not in OFF}
-    settings |= facts.record.choices.set_aside | _displaced_by_off(facts)
+    choices = facts.record.choices
+    settings |= (choices.set_aside if choices.off else {}) | _displaced_by_off(facts)
     if variables.switch(settings) is False and not settings.get(HIPBLASLT.variable):
         del settings[SWITCH]
     return settings

@@ -1,5 +1,6 @@
 """The order of the library folders, and whether the engine is better off with it."""
 
+import re
 from collections.abc import Sequence
 
 from strata_setup.blas import ROCBLAS, Blas
@@ -7,7 +8,7 @@ from strata_setup.engine.model import EngineInputs, at_best, predict
 from strata_setup.errors import BadInput
 from strata_setup.facts.libraries import CONFIG, GIVEN
 from strata_setup.facts.target import Setup
-from strata_setup.host import chips, rocm
+from strata_setup.host import chips
 from strata_setup.host.rocm import Install
 
 
@@ -65,8 +66,10 @@ def _with_install(setup: Setup, entries: list[str], install: Install) -> list[st
         spellings = (entry for entry in entries if setup.folders[entry].real == folder.real)
         added.append(next(spellings, str(folder.path)))
     others = [entry for entry in entries if entry not in added]
-    # A wheel that is gone may only be unmounted, and the engine was built with it.
-    gone = [entry for entry in others if rocm.WHEEL in entry and not setup.folders[entry].exists]
+    # A ROCm that is gone may only be unmounted, and the engine was built with it.
+    gone = [
+        entry for entry in others if re.search("(?i)rocm|therock", entry) and not setup.folders[entry].exists
+    ]
     at = others.index(gone[-1]) + 1 if gone and install.origin != GIVEN else 0
     return [*others[:at], *added, *others[at:]]
 

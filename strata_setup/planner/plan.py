@@ -1,8 +1,10 @@
 """The plan for one target: its settings, and the status of each of its cards."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import structs
 
 from strata_setup.blas import HIPBLASLT, ROCBLAS
 from strata_setup.catalog.files import TableFile
@@ -10,15 +12,19 @@ from strata_setup.catalog.ids import Fit, Ids
 from strata_setup.catalog.table import Row, Shape
 from strata_setup.engine.log import Start
 from strata_setup.engine.model import Cause, Doubt, EngineInputs, Prediction, at_best, expected_line, predict
-from strata_setup.facts.target import Log
+from strata_setup.facts.devices import archs_of
+from strata_setup.facts.target import Log, TargetFacts
 from strata_setup.host import chips, hardware
 from strata_setup.host.rocm import Install
-from strata_setup.planner.draft import Draft
+from strata_setup.planner.draft import Claim, Draft
 from strata_setup.planner.libraries import is_worse
 from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
 from strata_setup.planner.status import Signs, Verdict, decide_status
 from strata_setup.planner.tables import Match, with_todays_table, without_table
+from strata_setup.state.ledger import Choices
 from strata_setup.state.results import Benchmark, Conditions
+
+_MAY_BE_OUR_BLINDNESS = (Cause.UNREADABLE, Cause.VERSION, Cause.ARCH, Cause.MISFIT, Cause.ROUTE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +103,29 @@ class TargetPlan(Draft, Settings):
         return next(installs, None)
 
 
+def with_claims(
+    draft: Draft,
+    planned: Iterable[TargetPlan],
+    to_come: Iterable[tuple[Draft, Sequence[Match]]],
+    passed_over: Iterable[TargetFacts],
+) -> Draft:
+    """Add the tables that the run's other targets count on: those they are given, and those they keep."""
+    claimed = dict(draft.claimed)
+    for other in passed_over:
+        opened = (predict(other.before, arch).file for arch in archs_of(other.devices.used))
+        claimed |= {file.path: Claim(file, other.file) for file in opened if file}
+    for later, matches in to_come:
+        for match in matches:
+            file = predict(later.base, match.arch).file
+            if file and (later.is_held or match.hands_off or (match.best and match.best.data == file.data)):
+                claimed[file.path] = Claim(file, later.file)
+    for earlier in planned:
+        opened = (predict(earlier.after, arch).file for arch in earlier.served)
+        claimed |= {file.path: Claim(file, earlier.file) for file in opened if file and file.table}
+        claimed |= {placed.place: Claim(placed.table, earlier.file) for placed in earlier.placements}
+    return replace(draft, claimed=claimed)
+
+
 def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> TargetPlan:
     """Plan a target, from one match for each architecture that it serves."""
     settings, spared = _harmless_settings(draft, matches)
@@ -116,7 +145,7 @@ def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> Targ
     by_arch = {match.arch: match for match in matches}
     cards = [_plan_card(draft, by_arch[arch], settings, after, start, benchmark) for arch in draft.selected]
     return TargetPlan(
-        **vars(draft),
+        **vars(replace(draft, choices=_with_displaced_paths(draft, matches, settings))),
         **vars(settings),
         after=after,
         cards=cards,
@@ -149,14 +178,34 @@ def tells_of(draft: Draft, start: Start, arch: str) -> bool:
 
 def _harmless_settings(draft: Draft, matches: Sequence[Match]) -> tuple[Settings, list[str]]:
     """Return the settings for these matches, or today's and the cards that the others would harm."""
+    if draft.is_held:
+        return Settings(variables=draft.base_settings), []
     settings = make_settings(draft, matches)
     before = at_best(draft.before._replace(env=draft.base.env))
     after = at_best(inputs_with(draft, settings))
     content = [match.arch for match in matches if match.is_better_without]
     losers = [arch for arch in draft.affected if arch not in content and is_worse(before, after, arch)]
     if losers and not _is_loss_asked_for(draft):
-        return Settings(variables=draft.base_settings), losers
+        return Settings(variables=draft.base_settings, left_out=settings.left_out), losers
     return settings, []
+
+
+def _with_displaced_paths(draft: Draft, matches: Sequence[Match], settings: Settings) -> Choices:
+    """Remember each path of the user's whose table does not serve now: its fault may pass."""
+    if draft.choices.off:
+        return draft.choices
+    base = draft.base_settings
+    waiting = {name: value for name, value in draft.choices.set_aside.items() if base.get(name) != value}
+    for match in matches:
+        name = match.library.blas.variable
+        is_rejected = any(file.origin == "config" and not file.is_in_state for file, _ in match.rejected)
+        is_absent = (
+            not match.rejected and not predict(draft.base, match.arch).file
+        )  # as a folder that is empty
+        is_users = base.get(name) and base[name] != draft.record.variables.get(name)
+        if (is_rejected or is_absent) and is_users and settings.variables.get(name) != base[name]:
+            waiting[name] = base[name]
+    return structs.replace(draft.choices, set_aside=waiting)
 
 
 def _is_loss_asked_for(draft: Draft) -> bool:
@@ -190,6 +239,10 @@ def _plan_card(
     arch = match.arch
     today, planned = predict(draft.before, arch), predict(after, arch)
     table = None if match.is_set_elsewhere else _table_for(match, settings, today, planned)
+    # What we hold against its table may come from what we cannot read.
+    may_be_working = draft.is_held and today.file and today.cause in _MAY_BE_OUR_BLINDNESS
+    if may_be_working:
+        table = today.file
     measured = table or match.slower
     if benchmark and not (arch in benchmark.archs and measured and _is_of(benchmark, arch, measured)):
         benchmark = None
@@ -200,7 +253,7 @@ def _plan_card(
         cause=planned.cause,
         doubt=_doubt(draft, match, after, planned),
         runs_today=runs_today,
-        has_table=bool(match.best),
+        has_table=bool(match.best or match.is_unsafe),
         switched_off=match.switched_off,
         found_nothing=bool(match.found_nothing),
         can_be_rebuilt=after.abilities.built_without_hipblaslt and planned.blas is HIPBLASLT,
@@ -210,7 +263,14 @@ def _plan_card(
         dies=after.kernels[ROCBLAS, arch].surely_lacks,
         by_env_file=bool(draft.env_file),
     )
-    if match.is_set_elsewhere:
+    if draft.is_elsewhere:
+        signs = signs._replace(is_elsewhere=True)
+    elif may_be_working:
+        is_refused = (
+            start and tells_of(draft, start, arch) and all(line.arch != arch for line in start.enabled)
+        )
+        signs = signs._replace(cause=None, runs_today="this", log="contradicts" if is_refused else "silent")
+    elif match.is_set_elsewhere:
         signs = signs._replace(log="shows-another")
     elif start and confirms(draft, start, draft.before, arch):
         signs = signs._replace(log="confirms")
@@ -237,6 +297,8 @@ def _is_of(benchmark: Benchmark, arch: str, table: TableFile) -> bool:
 
 def _table_for(match: Match, settings: Settings, today: Prediction, planned: Prediction) -> TableFile | None:
     """Return the table that a card's status is about."""
+    if match.is_unsafe and not planned.tuned:
+        return None
     if match.slower and today.tuned and today.file and today.file.data == match.slower.data:
         return today.file
     given = [placed.table for placed in settings.placements if placed.arch == match.arch]
@@ -258,6 +320,14 @@ def _doubt(draft: Draft, match: Match, after: EngineInputs, planned: Prediction)
         return None if match.logged.version == library.version else Doubt.OTHER_LIBRARY
     if _may_not_start(draft, after):
         return Doubt.START
+    if draft.unread:
+        return Doubt.UNREAD
+    if (
+        planned.file
+        and after.fit(planned.file, match.arch).is_unread
+        and not planned.file.was_tuned_on(library)
+    ):
+        return Doubt.INDEX
     # An env file may be for an engine that is yet to be built, and most of those will take a table.
     is_unbuilt = not draft.config and match.arch not in chips.STOCK_BUILD_TAKES_NO_TABLE
     if planned.doubt and not (planned.doubt is Doubt.NO_EXECUTABLE and is_unbuilt):

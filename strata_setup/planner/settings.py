@@ -84,12 +84,12 @@ def _to_give(match: Match) -> TableFile | None:
 
 
 def _lying_at(draft: Draft, path: HostPath) -> TableFile | None:
-    return draft.claimed.get(path) or draft.places.get(path)
+    return draft.claimed[path].table if path in draft.claimed else draft.places.get(path)
 
 
 def _is_free(draft: Draft, path: HostPath, table: TableFile) -> bool:
     there = _lying_at(draft, path)
-    return not there or there.data in (None, table.data)  # what cannot be read fails the write
+    return not there or there.data is None or there.is_cut_from(table)  # what cannot be read fails the write
 
 
 def _place(draft: Draft, match: Match, table: TableFile) -> Placement:
@@ -172,7 +172,7 @@ def _for_hipblaslt(draft: Draft, settings: Settings, placements: list[Placement]
         is_asked = draft.choices.table_mode == "single"
         if not is_asked:  # never take a working table away to serve another card
             placements = sorted(placements, key=lambda placed: not _has_table(draft, placed.arch))
-        why = "--table-mode is single" if is_asked else obstacle or "we cannot tell whether it reads lists"
+        why = "--table-mode is single" if is_asked else obstacle or "we cannot tell what it does with several"
         settings, placements = _leave_out(settings, placements[1:], why), placements[:1]
     paths = list(dict.fromkeys(str(placed.place) for placed in placements))
     if len(paths) > 1 and (odd := [path for path in paths if draft.separator in path]):
@@ -202,8 +202,7 @@ def _hipblaslt_mode(draft: Draft, placements: Sequence[Placement], obstacle: str
         return "list"
     if inputs.abilities.recognised:
         return "single" if obstacle else "folder"
-    could_lose_one = any(_has_table(draft, placed.arch) for placed in placements)
-    return "single" if could_lose_one and not asked_now else "list"
+    return "single"  # a list would cost any engine that does not read one every table
 
 
 def _has_table(draft: Draft, arch: str) -> bool:
@@ -227,13 +226,19 @@ def _folder_obstacle(draft: Draft, placements: Sequence[Placement]) -> str | Non
         return "no engine was found"
     if abilities.recognised and not abilities.switch:
         return f"this engine does not know {SWITCH}"
+    chosen = [placed.arch for placed in placements]
+    if unsafe := [arch for arch in draft.at_stake if draft.base.risks_reset(arch) and arch not in chosen]:
+        return f"{SWITCH} holds for {unsafe[0]} too, which a table can reset"
     for placed in placements:
         place = _in_tuning(draft, placed)
         may_yield = len(placements) > 1 and placed.table.provenance not in ("option", "config")
         if _lies_in_tuning(draft, placed) or (may_yield and _engines_own(draft, placed)):
             continue
-        is_anothers = _lying_at(draft, place) and place not in draft.our_places
-        if is_anothers or place in draft.claimed or place in engine.listed:
+        if place in draft.claimed:
+            return f"{draft.claimed[place].config} uses {place}"
+        there = _lying_at(draft, place)
+        is_anothers = there and place not in draft.our_places and not there.is_cut_from(placed.table)
+        if is_anothers or place in engine.listed:
             return f"{place} is not ours to replace"
         if not draft.tuning_is_writable:
             return f"{engine.tuning} is read-only"
@@ -243,7 +248,11 @@ def _folder_obstacle(draft: Draft, placements: Sequence[Placement]) -> str | Non
 def _engines_own(draft: Draft, placed: Placement) -> TableFile | None:
     """Return the engine's own table in `tuning/`, if it serves the card too."""
     there = draft.base.files.get(model.inside(draft.base.tuning or "", placed.name))
-    if not there or there.path in draft.our_places:
+    if (
+        not there
+        or there.path in draft.our_places
+        or (there.is_cut_from(placed.table) and there.data != placed.table.data)
+    ):
         return None
     return None if model.judge(draft.base, there, HIPBLASLT, placed.arch) else there
 

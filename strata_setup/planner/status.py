@@ -17,11 +17,11 @@ Fails = Literal["never", "if-strict", "always"]  # "always" is for `check` and `
 # A build root lacks an executable and kernel files, and must pass `--strict` all the same.
 _BUILD_ROOT_DOUBTS = (None, Doubt.NO_EXECUTABLE, Doubt.NO_KERNEL_FILES)
 # That a table loads says nothing of what a long prompt will meet.
-_DOUBTS_BEYOND_THE_LOG = (Doubt.SHAPES, Doubt.DIES)
+_DOUBTS_BEYOND_THE_LOG = (Doubt.SHAPES, Doubt.DIES, Doubt.INDEX)
 
 
 class Reason(Enum):
-    """Why a card is `untuned` or `fine`, beyond the engine's own `Cause`."""
+    """Why a card is `untuned`, `unknown` or `fine`, beyond the engine's own `Cause`."""
 
     NO_TABLE = auto()  # none fits
     NOT_GIVEN = auto()  # one fits, but the engine cannot be given it, or cannot use it
@@ -29,6 +29,7 @@ class Reason(Enum):
     NOT_USED = auto()  # the config does not run the engine on this card
     NO_START = auto()  # the engine lacks a library
     DIES = auto()  # rocBLAS has no kernels for the card
+    ELSEWHERE = auto()  # the engine is not on this machine
     LOG = auto()  # the last start did not run the table
     FOUND_NOTHING = auto()  # tuning found nothing faster
     MEASURED_SLOWER = auto()
@@ -49,6 +50,7 @@ class Signs(NamedTuple):
     starts: bool = True  # and does once the plan is written
     dies: bool = False  # on a long prompt
     by_env_file: bool = False
+    is_elsewhere: bool = False  # the engine is not on this machine
     log: Literal["silent", "confirms", "contradicts", "shows-another"] = "silent"  # of a current start
     bench: Literal["none", "measured", "slower"] = "none"
 
@@ -84,7 +86,8 @@ def decide_status(signs: Signs) -> Verdict:
         return Verdict(status=status, state=state, active=True, evidence=evidence, doubt=doubt, fails=fails)
 
     if state == "unknown":
-        return Verdict(status="unknown", state=state, fails="always")
+        reason = Reason.ELSEWHERE if signs.is_elsewhere else None
+        return Verdict(status="unknown", state=state, reason=reason, fails="always")
     if state in ("missing", "unserved"):
         return untuned(Reason.NO_TABLE if state == "missing" else Reason.NOT_GIVEN, "always")
     if not signs.starts or (signs.dies and state != "matched"):
@@ -114,6 +117,8 @@ def decide_status(signs: Signs) -> Verdict:
 
 
 def _state(signs: Signs) -> State:
+    if signs.is_elsewhere:
+        return "unknown"
     if signs.log == "shows-another" or (signs.bench == "slower" and signs.runs_today == "this"):
         return "matched"
     if signs.cause is Cause.NO_LOADER:

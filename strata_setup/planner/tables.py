@@ -50,6 +50,7 @@ class Match:
     found_nothing: TableFile | None = None  # a tuning run on this build in which nothing beat the default
     slower: TableFile | None = None  # the table that fits, and that `bench` found slower than none
     logged: Enabled | None = None  # the log shows a table at work that none of our settings gives it
+    is_unsafe: bool = False  # a table could reset the GPU, so none is given
     switched_off: bool = False
     hands_off: bool = False  # whatever the library's variables say, we leave as it is
 
@@ -65,8 +66,8 @@ class Match:
 
     @property
     def is_better_without(self) -> bool:
-        """Whether measuring has shown that the card needs no table."""
-        return bool(self.found_nothing or self.slower)
+        """Whether a table would gain nothing, or do harm."""
+        return bool(self.found_nothing or self.slower or self.is_unsafe)
 
 
 def match_table(draft: Draft, arch: str, attempts: Sequence[CarryAttempt] = ()) -> Match:
@@ -87,13 +88,16 @@ def match_table(draft: Draft, arch: str, attempts: Sequence[CarryAttempt] = ()) 
         return replace(match, best=given if arch in draft.base.finds_own_table else None, logged=logged)
     if now.cause in NO_TABLE_HELPS:
         return replace(match, hands_off=True)
+    if now.blas is HIPBLASLT and draft.base.risks_reset(arch) and arch not in draft.choices.tables:
+        is_users = now.tuned and not draft.we_set(now.blas.variable) and not draft.we_set(variables.SWITCH)
+        return replace(match, hands_off=True) if is_users else replace(match, is_unsafe=True)
     rejected: list[Rejected] = []
     for file in _candidates(draft, match, now, given):
-        if file.found_nothing:
+        if file.found_nothing and not file.is_damaged:
             return replace(match, rejected=rejected, found_nothing=file)
         cause = model.judge(draft.base, file, now.blas, arch)
         if not cause:
-            is_in_use = given and given.data == file.data and file.origin != "option"
+            is_in_use = given and given.data == file.data and file.origin != "option" and not given.is_damaged
             return replace(match, best=given if is_in_use else file, rejected=rejected)
         rejected.append(Rejected(file, cause))
         if file is given and _user_may_know_better(draft, arch, file, cause):
@@ -179,6 +183,8 @@ def _fitting(draft: Draft, match: Match, files: Iterable[TableFile]) -> list[Tab
 def _candidates(draft: Draft, match: Match, now: Prediction, given: TableFile | None) -> list[TableFile]:
     """List the tables to try, in the order of search, each content once."""
     named = _named_for(draft, match)
+    if given and now.tuned and draft.base.fit(given, match.arch).is_unread:
+        named = [file for file in named if _is_wanted_unchecked(draft, match, file, given)]
     usual = [file for file in named if file.may_be_picked and _suits(file, match.model)]
     own = [file for file in named if _suits(file, match.model)]
     replaced = {digest for file in own if file.record for digest in file.record.replaces}
@@ -186,7 +192,11 @@ def _candidates(draft: Draft, match: Match, now: Prediction, given: TableFile | 
     users_pick = [given] if given and _is_users_pick(draft, given) else []
     ranked = [
         *(file for file in options if file.sha256 not in replaced),
-        *(file for file in named if file.id == draft.choices.tables.get(match.arch)),
+        *(
+            file
+            for file in [*named, *filter(None, [given])]
+            if file.id == draft.choices.tables.get(match.arch)
+        ),
         *(file for file in users_pick if file.sha256 not in replaced),
         *(file for file in usual if file.is_users_work and not _is_lapsed_failure(file, match.library)),
         *options,
@@ -198,17 +208,32 @@ def _candidates(draft: Draft, match: Match, now: Prediction, given: TableFile | 
     return distinct(ranked)
 
 
+def _is_wanted_unchecked(draft: Draft, match: Match, file: TableFile, given: TableFile) -> bool:
+    """Tell whether a table may replace the one in use while the kernel index cannot be read.
+
+    Any other may be the very misfit that the one in use was chosen over.
+    """
+    was_carried_here = given.record and given.record.source_id == file.id
+    is_asked_for = file.origin == "option" or file.id == draft.choices.tables.get(match.arch)
+    return file.was_tuned_on(match.library) or (is_asked_for and not was_carried_here)
+
+
 def _published(
     draft: Draft, match: Match, now: Prediction, given: TableFile | None, files: Sequence[TableFile]
 ) -> list[TableFile]:
-    """List the engine's tables, then ours. The one in use stays, unless it was carried or is less full."""
+    """List the engine's tables, then ours.
+
+    The one in use stays, unless it is a less full one of these, or was carried and another is known to fit.
+    """
     published = [file for file in files if file.origin in ("engine", "shipped")]
     if not given:
         return published
     for best in _fitting(draft, match, published)[:1]:
-        if not now.has_bad_file and (
-            given.provenance == "carried" or fullness(best, match.model) > fullness(given, match.model)
-        ):
+        is_fuller = given.provenance in ("engine", "shipped") and fullness(best, match.model) > fullness(
+            given, match.model
+        )
+        is_first_hand = given.provenance == "carried" and draft.base.fit(best, match.arch).ids == "fit"
+        if not now.has_bad_file and (is_fuller or is_first_hand):
             return [best, given]
     return [given, *published]
 

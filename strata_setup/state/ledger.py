@@ -28,7 +28,7 @@ class Choices(Stored, frozen=True):
     table_mode: TableMode = "auto"
     tables: dict[str, str] = {}  # from `tables use`: an id for each architecture
     off: bool = False
-    set_aside: dict[str, str] = {}  # the variables as they were before `--off`
+    set_aside: dict[str, str] = {}  # the user's variables, while `--off` or another table stands in for them
 
 
 class FileRecord(Stored, frozen=True):

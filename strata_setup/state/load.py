@@ -1,5 +1,6 @@
 """Reading the state folder's files, in today's form whichever release wrote them."""
 
+import errno
 from dataclasses import replace
 from datetime import datetime
 
@@ -51,6 +52,8 @@ def read_finished_cases(file: HostPath, terms: Terms) -> list[Measurement]:
 
 def read_library(state: StateFolder) -> tuple[list[TableFile], list[BadState]]:
     """Return the user's tables, the newest first, and what is wrong with any of their records."""
+    if state.library.is_file():
+        state.library.note_unread(OSError(errno.EEXIST, "it is no folder"))
     kept = tables_in(state.library, "state", "*/*.txt")
     found = [*(replace(file, record_file=file.path.parent / RECORD) for file in kept), *migrate.tables(state)]
     files, troubles = [], []
@@ -65,7 +68,15 @@ def read_library(state: StateFolder) -> tuple[list[TableFile], list[BadState]]:
 
 def _with_record(file: TableFile) -> TableFile:
     record = migrate.read_record(file.record_file) if file.record_file else None
-    if not record or record.sha256 not in (None, file.sha256):
+    is_changed = record and record.sha256 not in (None, file.sha256)
+    # Nothing in the library is ever written over. Elsewhere, the user may have swapped the table.
+    file = replace(
+        file,
+        is_damaged=bool(
+            is_changed and file.data is not None and file.record_file == file.path.parent / RECORD
+        ),
+    )
+    if not record or (is_changed and not file.is_damaged):
         return replace(file, when=file.path.modified(), record_file=None if record else file.record_file)
     try:
         when = datetime.fromisoformat(record.chosen or record.tuned or "").timestamp()

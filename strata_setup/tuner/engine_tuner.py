@@ -7,7 +7,6 @@ They also exit 0 with no rows, and keep a winner that is slower than the default
 import json
 import os
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from strata_setup.host.paths import MAX_FILE
 from strata_setup.host.process import Child, ChildFailed
 from strata_setup.tuner.cases import case_argument
 from strata_setup.tuner.job import NOISE_GAIN, Job, WrongTarget
+from strata_setup.writer.files import scratch_folder
 
 CASE_TIME_LIMIT = 600.0
 _TRY_BUILTIN = "try --tuner builtin"
@@ -28,7 +28,7 @@ Fields = Mapping[str, Any]
 
 def measure(program: str, job: Job) -> Iterator[Measurement]:
     """Run one of the engine's tuners, and yield each case as it ends."""
-    with tempfile.TemporaryDirectory(prefix="strata-setup-") as folder:
+    with scratch_folder() as folder:
         output = os.path.join(folder, "table.txt")
         argv = [program, "--tuning-out", output]
         argv += [word for case in job.cases for word in ("--case", case_argument(case))]

@@ -1,25 +1,23 @@
 """One tuning run: under a lock, from where the last one stopped, and with each finished case kept."""
 
 import contextlib
-import tempfile
 from collections.abc import Generator
 
 from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import SetupError
 from strata_setup.host import kfd
-from strata_setup.host.paths import HostPath
 from strata_setup.host.process import ChildFailed
 from strata_setup.listener import Listener
 from strata_setup.planning import Plan
 from strata_setup.state.load import read_finished_cases
-from strata_setup.state.results import Checkpoint, Terms
+from strata_setup.state.results import Checkpoint
 from strata_setup.tuner import messages
 from strata_setup.tuner.cases import vram_needed
 from strata_setup.tuner.job import WrongTarget
 from strata_setup.tuner.programs import Program, make_tuner
 from strata_setup.tuner.publish import Tuning, publish
-from strata_setup.tuner.tasks import Task
-from strata_setup.writer.files import locked, replacement, stored
+from strata_setup.tuner.tasks import Task, checkpoint_of
+from strata_setup.writer.files import locked, scratch_folder, stored
 from strata_setup.writer.transaction import new_files_owner, replace_all
 
 
@@ -33,27 +31,32 @@ def run(plan: Plan, task: Task, listener: Listener) -> Tuning:
     with locked(plan.state.checkpoints, owner, wait=0):
         if task.job.verify:
             return Tuning(task, list(_measure(task, {}, listener)))
-        checkpoint = plan.state.checkpoint(task.card.name)
-        terms = Terms(identity=task.card.library.identity, min_gain=task.job.min_gain)
+        checkpoint, terms = checkpoint_of(plan, task.card, task.job.min_gain)
         earlier = read_finished_cases(checkpoint, terms)
         done = {result.case: result for result in earlier if result.case in task.job.cases}
+        others = [result for result in earlier if result.case not in task.job.cases]  # of an interrupted run
+
+        def save(measurements: list[Measurement]) -> None:
+            saved = stored(checkpoint, Checkpoint(terms=terms, measurements=measurements))
+            if measurements or checkpoint.exists():
+                replace_all([saved if measurements else saved._replace(new=None)], owner)
+
         was_cut_short = False
         try:
             try:
                 with contextlib.closing(_measure(task, done, listener)) as measuring:
                     for measurement in measuring:
                         done[measurement.case] = measurement
-                        saved = Checkpoint(terms=terms, measurements=list(done.values()))
-                        replace_all([stored(checkpoint, saved)], owner)
+                        save([*others, *done.values()])
             except KeyboardInterrupt:
                 if not done.keys() >= set(task.job.cases):
                     raise
                 was_cut_short = True
             tuning = publish(plan, task, sorted(done.values()), listener)
         except WrongTarget:  # what this tuner measured counts for nothing
-            _discard(checkpoint)
+            save(others)
             raise
-        _discard(checkpoint)
+        save(others)
         return tuning._replace(was_cut_short=was_cut_short)
 
 
@@ -77,7 +80,7 @@ def _measure(
     job = task.job._replace(cases=left, known=tuple(done.values()))
     if not left and (task.program.path or not job.budget):
         return
-    with tempfile.TemporaryDirectory(prefix="strata-setup-") as scratch:
+    with scratch_folder() as scratch:
         if task.program.source:
             listener.say(f"Compiling {task.program.source}", label="  ")
         try:
@@ -94,8 +97,3 @@ def _measure(
                 progress.advance(measurement.case)
         finally:
             listener.progress(None)
-
-
-def _discard(checkpoint: HostPath) -> None:
-    if checkpoint.exists():
-        replace_all([replacement(checkpoint, None)], None)

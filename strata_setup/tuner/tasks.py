@@ -1,16 +1,19 @@
 """What the user asks of a tuning run, and what there is to tune for a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from strata_setup.catalog.table import Case
 from strata_setup.engine.log import Start
-from strata_setup.engine.model import NO_TABLE_HELPS
+from strata_setup.engine.model import NO_TABLE_HELPS, Doubt
 from strata_setup.errors import BadInput
 from strata_setup.facts.devices import Device
 from strata_setup.host.hardware import HIP
+from strata_setup.host.paths import HostPath
 from strata_setup.planner.plan import CardPlan, TargetPlan
 from strata_setup.planning import Plan
+from strata_setup.state.load import read_finished_cases
+from strata_setup.state.results import Terms
 from strata_setup.tuner.cases import at_counts, case_argument, heaviest_first, logged_cases
 from strata_setup.tuner.job import Job
 from strata_setup.tuner.programs import BUILTIN, Program, choose_program
@@ -65,9 +68,10 @@ def find_tasks(
     tasks: dict[tuple[str, str], Task] = {}
     for target in plan.targets:
         for card in target.cards:
-            if (card.name, card.model.arch) in tasks or card.planned.cause in NO_TABLE_HELPS:
+            is_pointless = card.planned.cause in NO_TABLE_HELPS or card.is_unsafe or target.is_elsewhere
+            if is_pointless or (card.name, card.model.arch) in tasks:
                 continue
-            cases, partial = _select_cases(card, request, shapes, log, chunk)
+            cases, partial = _select_cases(plan, card, request, shapes, log, chunk)
             if cases:
                 device = next(
                     (device for device in target.devices.selected if device.arch == card.arch), None
@@ -80,6 +84,18 @@ def find_tasks(
                     target, card, device, job, program, partial, own_shapes=bool(shapes)
                 )
     return list(tasks.values())
+
+
+def checkpoint_of(plan: Plan, card: CardPlan, min_gain: float) -> tuple[HostPath, Terms]:
+    """Return the file that keeps a run's finished cases, and the terms for going on from it."""
+    name = card.name if min_gain == MIN_GAIN else f"{card.name.removesuffix('.txt')}-{min_gain}"
+    return plan.state.checkpoint(name), Terms(identity=card.library.identity, min_gain=min_gain)
+
+
+def _was_interrupted(plan: Plan, card: CardPlan, request: TuneRequest, whole: Collection[Case]) -> bool:
+    """Tell whether a run for a whole table has finished cases that the card's table lacks."""
+    finished = read_finished_cases(*checkpoint_of(plan, card, request.min_gain))
+    return any(result.case in whole and result.case.shape not in card.settled_shapes for result in finished)
 
 
 def _require_own_library(plan: Plan, request: TuneRequest, shapes: Sequence[Case]) -> None:
@@ -117,7 +133,12 @@ def _job(
 
 
 def _select_cases(
-    card: CardPlan, request: TuneRequest, shapes: Sequence[Case], log: Start | None, chunk: int | None
+    plan: Plan,
+    card: CardPlan,
+    request: TuneRequest,
+    shapes: Sequence[Case],
+    log: Start | None,
+    chunk: int | None,
 ) -> tuple[list[Case], bool]:
     """Return the cases to measure for a card, and whether they only add to its table."""
     table, blas = card.table, card.library.blas
@@ -130,7 +151,13 @@ def _select_cases(
         cases += _cases_in_log(card, log, request)
     elif not named:
         is_unmeasured = card.state == "matched" and table and table.is_unmeasured
-        if request.force or card.state == "missing" or is_unmeasured:
+        is_unproven = is_unmeasured or card.doubt is Doubt.INDEX
+        if (
+            request.force
+            or card.state == "missing"
+            or is_unproven
+            or _was_interrupted(plan, card, request, whole)
+        ):
             return whole, False
         cases = table.record.cases("skipped") if table and table.record else []
     # With no rows to add to, a few new ones would make a table that is worse than a whole one.

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog.files import TableRecord
+from strata_setup.catalog.files import TableRecord, load
 from strata_setup.engine.variables import OFF
 from strata_setup.errors import SetupError
+from strata_setup.facts.settings import open_env_file
 from strata_setup.findings import Finding, warning
 from strata_setup.host.paths import HostPath, digest
 from strata_setup.listener import Listener
@@ -18,7 +19,7 @@ from strata_setup.state.folder import BadState
 from strata_setup.state.ledger import WRITES_KEPT, FileRecord, Journal, JournalEntry, Ledger, key
 from strata_setup.state.load import read_journal, read_ledger
 from strata_setup.writer import files
-from strata_setup.writer.changes import Change, changes, paths_of, render_env_file
+from strata_setup.writer.changes import Change, changes, paths_of
 from strata_setup.writer.files import Replacement, stored
 from strata_setup.writer.library import library_writes, with_kernel_names
 from strata_setup.writer.transaction import transaction
@@ -29,9 +30,10 @@ def apply(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
     pending, findings = changes(plan), list[Finding]()
     if pending or plan.unfinished or _journal_entries(plan, [], _ledger_now(plan)):
         files.validate(change.file for change in pending)
-        with transaction(plan, paths_of(pending)) as opened:
+        with transaction(plan, [*paths_of(pending), *(target.file for target in plan.targets)]) as opened:
             ledger = read_ledger(plan.host, plan.state)  # again: another writer may have come first
             _require_same_choices(plan, ledger)
+            _require_same_tables(plan)
             pending = changes(plan, ledger)
             entries = _journal_entries(plan, pending, ledger)
             records = [stored(plan.state.ledger, _ledger_after(plan, ledger, entries))] if entries else []
@@ -67,6 +69,16 @@ def _require_same_choices(plan: Plan, ledger: Ledger) -> None:
             raise SetupError(f"the choices for {target.file} changed while we were planning", "run again")
 
 
+def _require_same_tables(plan: Plan) -> None:
+    """Refuse a plan that would name a table which has been removed or changed since."""
+    for target in plan.targets:
+        for placed in filter(target.is_in_place, target.placements):
+            if load(placed.place).data != placed.table.data and not placed.is_copy:
+                raise SetupError(
+                    f"{placed.place} changed while we were planning. Nothing was written", "run again"
+                )
+
+
 def _is_worth_undoing(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> bool:
     """Tell whether a write changes a choice, or a file outside the state folder."""
     earlier = {target.file: ledger.record(target.file) or target.record for target in plan.targets}
@@ -86,14 +98,18 @@ def _journal_entries(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> l
     entries = list(_entries_of_copies(plan, by_path, ledger))
     with_copies = _ledger_after(plan, ledger, entries)
     for target in (target for target in plan.targets if target.cards):
+        if target.is_held and target.file not in by_path:
+            continue
         recorded, change = ledger.record(target.file), by_path.get(target.file)
         before = recorded or target.record
-        after = _record_after(target, before, with_copies)
+        after = _record_after(plan, target, change, before, with_copies)
         needs_other_copies = set(after.copies) - set(recorded.copies if recorded else ())
         uses_changed_copy = any(place in by_path for place in target.copies)
         is_adopted = after.sha256 != (recorded.sha256 if recorded else None)
         if change or after.choices != before.choices or needs_other_copies or uses_changed_copy or is_adopted:
-            known = plan.ledger.record(target.file) if is_adopted and target.written else recorded
+            known = (
+                target.record if target.written and (target.env_file or target.record.variables) else recorded
+            )
             entries.append(_entry(plan, target.file, change, known, after))
     return entries
 
@@ -108,8 +124,10 @@ def _entries_of_copies(
             yield _entry(plan, place, change, ledger.record(place), record)
 
 
-def _record_after(target: TargetPlan, before: FileRecord, ledger: Ledger) -> FileRecord:
-    record = _env_file_record(target) if target.env_file else _config_record(target, before)
+def _record_after(
+    plan: Plan, target: TargetPlan, change: Change | None, before: FileRecord, ledger: Ledger
+) -> FileRecord:
+    record = _env_file_record(plan, target, change) if target.env_file else _config_record(target, before)
     places = [key(placed.place) for placed in target.placements]
     start = target.log.start if target.log else None
     # The next line about a table in that log could pass for the new table's, while the engine runs on.
@@ -122,27 +140,33 @@ def _record_after(target: TargetPlan, before: FileRecord, ledger: Ledger) -> Fil
     )
 
 
-def _env_file_record(target: TargetPlan) -> FileRecord:
+def _env_file_record(plan: Plan, target: TargetPlan, change: Change | None) -> FileRecord:
     choices = target.choices
     waiting = {name: value for name, value in target.variables.items() if name not in OFF} | choices.set_aside
-    return FileRecord(
+    record = FileRecord(
         kind="env",
-        sha256=digest(render_env_file(target, choices.format, target.variables)),
-        variables=waiting if choices.off else dict(target.variables),
-        lib_dirs=list(target.after.lib_dirs),
+        variables=waiting if choices.off else _our_variables(target, target.record),
+        lib_dirs=[*map(str, target.after.folders)],
+        choices=choices,
     )
+    text = change.file.new if change else files.replacement(target.file, None).old
+    return replace(record, sha256=digest(open_env_file(plan.host, text or b"", record).our_text))
 
 
-def _config_record(target: TargetPlan, before: FileRecord) -> FileRecord:
-    ours = {
+def _our_variables(target: TargetPlan, before: FileRecord) -> dict[str, str]:
+    """Return the variables that we set, now or earlier, and not the user."""
+    return {
         name: value
         for name, value in target.variables.items()
         if value == before.variables.get(name) or value != target.base_settings.get(name)
     }
+
+
+def _config_record(target: TargetPlan, before: FileRecord) -> FileRecord:
     users_own = set(target.before.lib_dirs) - set(before.lib_dirs or ())
     return FileRecord(
         kind="config",
-        variables=before.variables if target.choices.off else ours,
+        variables=before.variables if target.choices.off else _our_variables(target, before),
         lib_dirs=[entry for entry in target.after.lib_dirs if entry not in users_own],
     )
 
@@ -158,9 +182,10 @@ def _entry(
         return entry
     if change.kind == "config":
         return replace(entry, edits=list(change.edits))
-    if change.backup:
-        return replace(entry, sha256=after.sha256, backup=change.backup.name)
-    text = None if change.file.old is None else change.file.old.decode(errors="surrogateescape")
+    old = change.file.old
+    if old and change.kind == "env":  # the other lines may hold secrets, and stay out of the journal
+        old = open_env_file(plan.host, old, before, plan.options.format).our_text
+    text = None if old is None else old.decode(errors="surrogateescape")
     return replace(entry, sha256=after.sha256, before=text)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from strata_setup import __version__
 from strata_setup.host.machine import CAPTURE, CAPTURE_VERSION, Host
 from strata_setup.host.paths import HostPath
-from strata_setup.writer.redaction import name_hider, public_text, relevant
+from strata_setup.writer.redaction import card_id_hider, name_hider, public_text, relevant
 
 TOP = "strata-setup-report"
 
@@ -29,7 +29,11 @@ def archive(
 
     `shown` is what we made of it. `excerpts` stand in for files.
     """
-    hide = name_hider(host)
+    hide_names, hide_ids = name_hider(host), card_id_hider(host)
+
+    def hide(text: str) -> str:
+        return hide_ids(hide_names(text))
+
     entries: dict[str, bytes | str | None] = {}  # a file's content, a link's target, or a folder
     dates = {}  # of two tables that the user put in place by hand, the newer one counts
     for text, data in list(host.tree.seen.items()):

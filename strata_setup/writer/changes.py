@@ -1,17 +1,16 @@
 """What a plan would do to each file, worked out from the files as they are at this moment."""
 
-import codecs
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatch
 from typing import Literal, NamedTuple
 
 from strata_setup.catalog.files import TableFile, from_bytes
-from strata_setup.engine import env_file
 from strata_setup.engine.config import CONFIG_NAMES, RunConfig, is_run_config, parse_config
+from strata_setup.engine.env_formats import Variables, render
 from strata_setup.engine.variables import OURS
 from strata_setup.errors import BadInput, SetupError
-from strata_setup.host.paths import HostPath, digest, parse_json
+from strata_setup.facts.settings import open_env_file
+from strata_setup.host.paths import HostPath, parse_json
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planning import Plan
 from strata_setup.state.folder import RECORD
@@ -28,8 +27,7 @@ class Change(NamedTuple):
         Kind | Literal["kept", "backup"]
     )  # a kept table stays at an undo: another config may name it by then
     edits: Sequence[Edit] = ()  # in a run config
-    backup: HostPath | None = None  # where the text goes that someone else had in an env file
-    restores: bool = False  # that text
+    restores: bool = False  # someone else's text, which an earlier release had saved beside the file
 
 
 def changes(plan: Plan, ledger: Ledger | None = None) -> list[Change]:
@@ -45,7 +43,7 @@ def changes(plan: Plan, ledger: Ledger | None = None) -> list[Change]:
     found = [_table(plan, ledger, path, table) for path, table in tables.items()]
     for target in targets:
         if target.env_file:
-            found += _env_file(plan, ledger, target)
+            found.append(_env_file(plan, target))
         elif target.config:
             found.append(_config(plan, target, target.config))
     return [change for change in found if change.file.old != change.file.new]
@@ -57,14 +55,12 @@ def paths_of(found: Iterable[Change]) -> list[HostPath]:
 
 def render_env_file(target: TargetPlan, form: str, variables: Mapping[str, str]) -> bytes:
     """Return an env file with these of our variables, and the target's library folders."""
-    return env_file.render(
-        form, env_file.Variables(variables, [*map(str, target.after.folders)], target.windows)
-    )
+    return render(form, _variables(target, variables))
 
 
 def _table(plan: Plan, ledger: Ledger, path: HostPath, table: TableFile) -> Change:
     file = replacement(path, table.data)
-    if file.old not in (None, file.new) and not ledger.owns(path, file.old):
+    if not (table.data or b"").startswith(file.old or b"") and not ledger.owns(path, file.old):
         message = f"{path} is not the file that we expected, and is left as it is"
         raise SetupError(message, "move it away, or run again")
     is_in_tuning = any(target.engine and target.engine.tuning == path.parent for target in plan.discovered)
@@ -73,31 +69,33 @@ def _table(plan: Plan, ledger: Ledger, path: HostPath, table: TableFile) -> Chan
     return Change(file, "copy")
 
 
-def _env_file(plan: Plan, ledger: Ledger, target: TargetPlan) -> Iterator[Change]:
+def _env_file(plan: Plan, target: TargetPlan) -> Change:
     path = target.file
-    file = replacement(path, render_env_file(target, target.choices.format, target.variables))
-    file = file._replace(trusted=path.parent != plan.state.path)
+    file = replacement(path, None)._replace(trusted=path.parent != plan.state.path)
     if what := _needed_elsewhere(plan, file):
         raise BadInput(f"--output names {path}, which is {what}", "give another file, or leave --output out")
-    if (
-        not file.old
-        or file.old == file.new
-        or ledger.owns(path, file.old)
-        or plan.ledger.owns(path, file.old)
-    ):
-        yield Change(file, "env")
-        return
-    # Someone else's text may hold secrets, so it goes beside the file and not into the journal.
-    stem = f"{path.name}.{digest(file.old)[:8]}"
-    names = itertools.chain([f"{stem}.old"], (f"{stem}.{number}.old" for number in itertools.count(2)))
-    backups = (replacement(path.parent / name, file.old) for name in names)
-    backup = next(free for free in backups if free.old in (None, free.new))  # never one that has been edited
-    yield Change(backup._replace(private=True, trusted=True), "backup")
-    yield Change(file, "env", backup=backup.path)
+    has_folders = [*target.written_lib_dirs] == _variables(target, {}).lib_dirs
+    is_known_by_values = plan.host.captured and has_folders  # a report holds those, and not the file's text
+    if (target.is_held or is_known_by_values) and target.variables == target.written:
+        return Change(file._replace(new=file.old), "env")
+    now = open_env_file(plan.host, file.old or b"", target.record, plan.options.format)
+    try:
+        return Change(
+            file._replace(
+                new=now.with_variables(target.choices.format, _variables(target, target.variables))
+            ),
+            "env",
+        )
+    except BadInput as error:
+        raise BadInput(f"cannot write {path}: {error}", error.cure) from None
+
+
+def _variables(target: TargetPlan, env: Mapping[str, str]) -> Variables:
+    return Variables(env, [*map(str, target.after.folders)], target.windows)
 
 
 def _needed_elsewhere(plan: Plan, file: Replacement) -> str | None:
-    """Say what a file is, if a saved copy would not make up for replacing it."""
+    """Say what a file is, if it is no env file."""
     path, old, state = file.path, file.old or b"", plan.state
     engines = [target.engine for target in plan.discovered if target.engine]
     if any(listed.same(path) for engine in engines for listed in engine.listed):
@@ -110,14 +108,13 @@ def _needed_elsewhere(plan: Plan, file: Replacement) -> str | None:
     config_folders = [target.config.path.parent for target in plan.discovered if target.config]
     if is_named_as_config and any(map(path.parent.same, [*config_folders, *(one.home for one in engines)])):
         return "named as a run config is"
-    if not old or plan.ledger.owns(path, old):
+    if not old:
         return None
     if is_run_config(path.peek_json()) or (is_named_as_config and not path.peek_json()):
         return "a run config"
     if from_bytes(path, old).table:
         return "a tuning table"
-    is_utf16 = old.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return "no text file" if b"\0" in old and not is_utf16 else None
+    return "not UTF-8 text" if b"\0" in old else None
 
 
 def _config(plan: Plan, target: TargetPlan, planned: RunConfig) -> Change:

@@ -1,10 +1,12 @@
 """Writing a file aside, so that a rename can put it in place whole, and locking its folder."""
 
 import contextlib
+import glob
 import os
 import shutil
 import stat
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -22,6 +24,7 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+_IN_USE = ".strata-setup-in-use"
 OTHER_STATE_DIR = "give a --state-dir that can be written"
 
 
@@ -31,7 +34,6 @@ class Replacement(NamedTuple):
     path: HostPath
     old: bytes | None  # None: there is no such file
     new: bytes | None
-    private: bool = False  # a new file that only its owner may read
     trusted: bool = False  # root may act on it, as on a unit file: it is not given away in a system folder
     fix: str | None = None  # what the user can do if it cannot be written
 
@@ -85,7 +87,7 @@ def write_draft(file: Replacement, owner: Owner | None) -> None:
         owner = _if_at_home(real, owner)
     make_folder(os.path.dirname(real), owner)
     drop_draft(file.path)
-    is_open = file.old is None and not file.private
+    is_open = file.old is None
     with open(
         draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o666 if is_open else 0o600)
     ) as stream:
@@ -153,6 +155,28 @@ def locked(
                     raise SetupError(f"another strata-setup is at work in {name}", "wait for it to end")
                 time.sleep(0.05)
         yield
+
+
+@contextlib.contextmanager
+def scratch_folder(prefix: str = "strata-setup-") -> Iterator[str]:
+    """Make a temporary folder, after removing those that killed runs have left.
+
+    Its run holds a lock on a file in it, which a kill releases. That file is empty until the lock is held.
+    """
+    for mark in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), "strata-*", _IN_USE)):
+        with contextlib.suppress(OSError):
+            with open(mark, "r+b") as file:
+                is_left = os.path.getsize(mark) and _try_lock(file.fileno())
+            if is_left:
+                shutil.rmtree(os.path.dirname(mark))
+    with (
+        tempfile.TemporaryDirectory(prefix=prefix) as folder,
+        open(os.path.join(folder, _IN_USE), "wb", 0) as file,
+    ):
+        while not _try_lock(file.fileno()):
+            time.sleep(0.01)
+        file.write(b"\n")
+        yield folder
 
 
 def _try_lock(descriptor: int) -> bool:

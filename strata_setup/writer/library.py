@@ -47,7 +47,7 @@ def library_writes(state: StateFolder, file: TableFile, record: TableRecord) -> 
     One that is kept already only learns its kernels' names or a new date.
     """
     table = replacement(state.place_of(file), file.data)._replace(fix=OTHER_STATE_DIR)
-    if table.old not in (None, table.new):
+    if not (file.data or b"").startswith(table.old or b""):  # one that was cut short is made whole
         raise SetupError(
             f"{table.path} has been edited, and we never write over a kept table", "move it away"
         )
@@ -87,10 +87,16 @@ def remove(opened: Transaction, plan: Plan, ledger: Ledger, twins: Sequence[Tabl
     if records != ledger.files:
         writes.append(stored(plan.state.ledger, ledger.updated(records)))
     changed = opened.replace_all(writes)
-    for folder in (path.parent for path in paths if path.parent != plan.state.path):
-        with contextlib.suppress(OSError):  # the user may have put something else there
-            os.rmdir(folder.local)
     return [path for path in changed if path in paths]
+
+
+def sweep(plan: Plan, table_id: str) -> bool:
+    """Remove the folder that a table has left empty, and tell whether there was one."""
+    if table_id.lower() in plan.state.library.names():
+        with contextlib.suppress(OSError):  # the user may have put something else there
+            os.rmdir((plan.state.library / table_id.lower()).local)
+            return True
+    return False
 
 
 def now() -> str:

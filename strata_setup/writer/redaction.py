@@ -35,6 +35,8 @@ _ENGINE_KEYS = (
     "local",
     "installs",
 )
+_UNIQUE_ID = re.compile(r"(?m)^(?:unique|hive)_id[ \t]+([0-9]{1,20})\s*?\n")  # in the driver's files
+_UUID = re.compile(r"GPU-([0-9a-fA-F]{16})\b")  # as rocminfo prints it
 _SYSTEM_FILE = re.compile(r"^/sys/|^/proc/meminfo$|version(\.h)?$|amdgpu\.ids$")
 
 # A name may hold spaces, as far as the next separator.
@@ -76,6 +78,20 @@ def name_hider(host: Host) -> Callable[[str], str]:
     def hide(text: str) -> str:
         text = _HOME.sub(r"\1user", text)
         return _PATH.sub(lambda path: word.sub("user", path[0]), text)
+
+    return hide
+
+
+def card_id_hider(host: Host) -> Callable[[str], str]:
+    """Return a function that hides each card's unique id, unless a variable picks the card by it."""
+    files = (data.decode(errors="replace") for data in host.tree.seen.values() if data)
+    settings = " ".join([json.dumps(dict(host.env)), *files])
+    masks = re.findall(r"""_VISIBLE_DEVICES["']?\s*[:=]\s*["']?([^"'\n]*)""", settings)
+    named = tuple(re.findall(r"gpu-([0-9a-f]+)", " ".join(masks).lower()))
+
+    def hide(text: str) -> str:
+        text = _UNIQUE_ID.sub(lambda line: line[0] if f"{int(line[1]):016x}".startswith(named) else "", text)
+        return _UUID.sub(lambda uuid: uuid[0] if uuid[1].lower().startswith(named) else "GPU-XX", text)
 
     return hide
 

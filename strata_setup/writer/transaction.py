@@ -10,28 +10,39 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from strata_setup.errors import BadInput, SetupError
+from strata_setup.facts.sharing import users_of, with_their_likes
+from strata_setup.findings import some_of
 from strata_setup.host import users
 from strata_setup.host.paths import HostPath, digest
 from strata_setup.host.process import uninterrupted
 from strata_setup.host.users import Owner
 from strata_setup.planning import Plan
 from strata_setup.state.ledger import IntentLog, Step
-from strata_setup.state.load import read_intent_log
+from strata_setup.state.load import read_intent_log, read_ledger
 from strata_setup.writer import files
 from strata_setup.writer.files import Replacement
 
 
 class Transaction:
-    """A run's access to the state folder and the files that it records. `transaction` opens one."""
+    """A run's access to the state folder and the files that it records. `transaction` opens one.
 
-    def __init__(self, plan: Plan) -> None:
-        self._host, self._state, self.owner = plan.host, plan.state, new_files_owner(plan)
+    Every write of a config, an env file, a table or a record passes through `replace_all`, which knows the
+    root and the other configs.
+    """
+
+    def __init__(self, plan: Plan, meant: Sequence[HostPath]) -> None:
+        self._plan, self._host, self._state = plan, plan.host, plan.state
+        self._meant, self.owner = meant, new_files_owner(plan)
         self.finished: list[HostPath] = []  # for a killed run
         self.finished_an_undo = False
 
     def replace_all(self, replacements: Iterable[Replacement], *, is_undo: bool = False) -> list[HostPath]:
         """Replace files in their order, and return those that changed."""
         changed = [file for file in replacements if file.old != file.new]
+        for file in changed:
+            if not is_undo:  # which reaches only what an earlier write was let through to
+                self._require_within_root(file.path)
+            self._require_unshared(file)
         steps = [
             Step(
                 path=str(file.path),
@@ -63,6 +74,8 @@ class Transaction:
         log = read_intent_log(self._state) or IntentLog(steps=[])
         self.finished_an_undo = log.is_undo and log.committed
         for step in log.steps if log.committed else ():
+            if not log.is_undo:
+                self._require_within_root(step.file(self._host))
             file = files.replacement(step.file(self._host), None)
             is_waiting = file.old is not None if step.remove else os.path.exists(files.draft_name(file.path))
             if is_waiting and _digest(file.old) == step.old_sha256:
@@ -76,6 +89,25 @@ class Transaction:
             files.drop_draft(step.file(self._host))
         self._drop_intent_log()
 
+    def _require_within_root(self, path: HostPath) -> None:
+        """Refuse a file outside `--root`, unless the command line names it there as one to write."""
+        options = self._plan.options
+        named = (
+            self._host.locate(place) for place in (options.engine, options.config, options.output) if place
+        )
+        if path.tree is not self._host.tree and not any(map(path.is_within, named)):
+            message = f"{path} lies outside --root, and no option names it. Nothing was changed"
+            raise BadInput(message, "if you mean it, name it with --output, --config or --engine")
+
+    def _require_unshared(self, file: Replacement) -> None:
+        """Refuse to replace or remove a table that a config uses which the write is not meant for."""
+        if file.old is None or not file.path.name.endswith(".txt") or (file.new or b"").startswith(file.old):
+            return
+        ledger = read_ledger(self._host, self._state)
+        content = with_their_likes(self._host, self._plan, ledger, self._meant) if file.new else self._meant
+        if others := users_of(self._host, self._plan, ledger, file.path, but=content):
+            raise SetupError(f"{file.path} is used by {some_of(others)}. Nothing was changed", "run again")
+
     def _drop_intent_log(self) -> None:
         """Remove the intent log. It goes last: while a draft is left, something must say where."""
         files.drop_draft(self._state.intent_log)
@@ -84,14 +116,14 @@ class Transaction:
 
 
 @contextlib.contextmanager
-def transaction(plan: Plan, others: Iterable[HostPath] = ()) -> Iterator[Transaction]:
+def transaction(plan: Plan, meant: Sequence[HostPath] = ()) -> Iterator[Transaction]:
     """Take the locks, hold back signals, and finish what a killed run left. Read what you replace in here.
 
-    `others` are the files outside the state folder that are to change.
+    `meant` are the files outside the state folder that the write is for.
     """
-    opened = Transaction(plan)
+    opened = Transaction(plan, meant)
     with (
-        files.locked(plan.state.path, opened.owner, [path.resolve().parent for path in others]),
+        files.locked(plan.state.path, opened.owner, [path.resolve().parent for path in meant]),
         uninterrupted(),
     ):
         opened.finish_killed_run()

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from strata_setup.engine import variables
-from strata_setup.engine.config import config_files, read_config
+from strata_setup.engine.config import read_config
 from strata_setup.engine.log_reader import read_log
-from strata_setup.engine.variables import SWITCH
 from strata_setup.errors import UNDO, BadInput
+from strata_setup.facts.settings import open_env_file
+from strata_setup.facts.sharing import users_of
 from strata_setup.findings import Finding, note
 from strata_setup.host.paths import HostPath, digest, parse_json
 from strata_setup.listener import Listener
@@ -93,14 +93,16 @@ def _undo_of(plan: Plan, writes: Writes, at: int) -> tuple[list[Change | Finding
     else:  # the copies of this write serve another of its configs too
         copies = []
     remaining = [write for write in (*writes[:at], staying, *writes[at + 1 :]) if write]
-    released = [name for entry in chosen if entry.record_after for name in entry.record_after.copies]
     ledger = ledger.updated({key(entry.file(host)): _record_before(plan, entry, ledger) for entry in chosen})
     outcomes = [outcome for entry in reversed(chosen) for outcome in _revert(plan, entry)]
-    needed, is_shared = _needed_copies(ledger, remaining), _others_look_in_tuning(plan, chosen)
-    for entry in (*copies, *_left_over(plan, released, ledger, [*remaining, copies])):
+    needed = _needed_copies(ledger, remaining)
+    for entry in (*copies, *_left_over(plan, ledger, [*remaining, copies])):
         name = key(entry.file(host))
-        is_replacement = entry.before is not None  # of an earlier copy, which then serves as it did before
-        if is_replacement or not chosen or not (name in needed or is_shared):
+        # An earlier copy that comes back serves the journal's files as it did before.
+        brings_back = entry.before is not None or not chosen
+        content = [entry for write in writes for entry in write] if brings_back else chosen
+        others = users_of(host, plan, ledger, entry.file(host), but=[known.file(host) for known in content])
+        if not others and (brings_back or name not in needed):
             outcomes += _revert(plan, entry)
             ledger = ledger.updated({name: _record_before(plan, entry, ledger)})
     return outcomes, [
@@ -115,22 +117,11 @@ def _needed_copies(ledger: Ledger, writes: Writes) -> set[str]:
     return {name for record in records if record for name in record.copies}
 
 
-def _others_look_in_tuning(plan: Plan, chosen: Sequence[JournalEntry]) -> bool:
-    """Tell whether a config that the user has copied or renamed needs our copies.
-
-    The ledger does not know.
-    """
-    undone = [entry.file(plan.host) for entry in chosen if entry.kind == "config"]
-    beside = (file for config in undone for file in config_files(config.parent))
-    others = (file.peek_json().get("env") for file in beside if not any(map(file.same, undone)))
-    return any(variables.switch({SWITCH: str(env.get(SWITCH))}) for env in others if isinstance(env, dict))
-
-
-def _left_over(plan: Plan, names: Sequence[str], ledger: Ledger, writes: Writes) -> Iterator[JournalEntry]:
-    """Yield the copies whose own write has been taken back, and which stayed for the files now undone."""
+def _left_over(plan: Plan, ledger: Ledger, writes: Writes) -> Iterator[JournalEntry]:
+    """Yield the copies whose own write has been taken back, and which stayed for another config."""
     journaled = {key(entry.file(plan.host)) for write in writes for entry in write}
-    for name in dict.fromkeys(names):
-        if name not in journaled and (record := ledger.files.get(name)):
+    for name, record in ledger.files.items():
+        if record.kind == "copy" and name not in journaled:
             is_outside = plan.host.path(name).tree is not plan.host.tree
             yield JournalEntry(path=name, kind="copy", outside_root=is_outside, sha256=record.sha256)
 
@@ -165,6 +156,8 @@ def _revert(plan: Plan, entry: JournalEntry) -> Iterator[Change | Finding]:
         yield note("undo-skipped", f"{file.path} is gone.")
     elif entry.kind == "config":
         yield from _revert_config(file, entry.edits)
+    elif (reverted := _with_earlier_lines(plan, entry, file.old)) is not None:
+        yield Change(file._replace(new=reverted), entry.kind)
     elif digest(file.old) != entry.sha256:
         yield note("undo-skipped", f"{file.path} changed since our write, and stays as it is.")
     elif not entry.backup:
@@ -176,6 +169,19 @@ def _revert(plan: Plan, entry: JournalEntry) -> Iterator[Change | Finding]:
     else:
         yield Change(file._replace(new=backup.old), entry.kind, restores=True)
         yield Change(backup, "backup")
+
+
+def _with_earlier_lines(plan: Plan, entry: JournalEntry, data: bytes) -> bytes | None:
+    """Return an env file that has lines of the user's, with our earlier lines in place of our last ones."""
+    if entry.kind != "env" or entry.backup or digest(data) == entry.sha256:
+        return None
+    now, earlier = (
+        open_env_file(plan.host, data, entry.record_after),
+        (entry.before or "").encode(errors="surrogateescape"),
+    )
+    if digest(now.our_text) != entry.sha256:
+        return None
+    return now.with_our_text(earlier, open_env_file(plan.host, earlier, entry.record_before, now.form).form)
 
 
 def _revert_config(file: Replacement, edits: Sequence[Edit]) -> Iterator[Change | Finding]:

@@ -87,7 +87,7 @@ def test_summaries_add_up_over_cards(host):
 
 
 def test_a_refused_list_points_to_table_mode(host):
-    host.cards("7900xtx", "r9700").rocm().checkout().write()
+    host.cards("7900xtx", "r9700").rocm().checkout().write("--table-mode", "list")
     result = host.run(
         "check", "--log", "-", stdin=b"prefill gemm: cannot open tuning file; using hipBLASEx\n"
     )

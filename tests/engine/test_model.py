@@ -1,5 +1,7 @@
 """The model of the engine, called directly."""
 
+from dataclasses import replace
+
 import pytest
 
 from strata_setup.blas import BOTH, HIPBLASLT, ROCBLAS
@@ -29,6 +31,7 @@ TEXTS = {
     "misfit": table_text(solution=8),
 }
 FILES = {name: from_bytes(PATH, text.encode()) for name, text in TEXTS.items()}
+FILES["damaged"] = replace(FILES["own"], is_damaged=True)
 FILES["gone"] = TableFile(PATH, "gone", problem="No such file")
 FILES[inside("/tuning", "gfx1100-hipblaslt-100202.txt")] = FILES["own"]
 FILES[inside("/tuning", "gfx1151-hipblaslt-100202.txt")] = from_bytes(PATH, table_text("gfx1151").encode())
@@ -56,6 +59,7 @@ CAUSES = [  # the card, its variables, what else differs, and why it runs no tab
     ("gfx1100", {LT: "own"}, {"libraries": {HIPBLASLT: Library(HIPBLASLT)}}, Cause.NO_VERSION),
     ("gfx1100", {}, {}, Cause.NOT_GIVEN),
     ("gfx1100", {LT: "gone"}, {}, Cause.UNREADABLE),
+    ("gfx1100", {LT: "damaged"}, {}, Cause.DAMAGED),
     ("gfx1100", {LT: "newer"}, {}, Cause.NEWER),
     ("gfx1100", {LT: "garbage"}, {}, Cause.GRAMMAR),
     ("gfx1100", {LT: "rocblas"}, {}, Cause.LIBRARY),

@@ -75,7 +75,7 @@ def test_the_distros_rocblas_alone_is_cured_by_tuning(host, as_live):
 
 def test_two_architectures_get_both_tables_in_card_order(host):
     host.cards("7900xtx", "r9700").rocm().checkout(gpu=[1, 0])
-    result = host.write()
+    result = host.write("--table-mode", "list")
     assert host.json()["env"][LT].split(":") == [
         f"{STATE}/shipped/{arch}-hipblaslt-100202.txt" for arch in ("gfx1201", "gfx1100")
     ]

@@ -232,7 +232,7 @@ def test_single_is_remembered(two):
     two.checkout().write("--table-mode", "single")
     assert two.run("check").code == 4
     assert two.write()["written"] == []
-    assert two.write("--table-mode", "auto").states == two.run("check").states == ["matched", "matched"]
+    assert two.write("--table-mode", "list").states == two.run("check").states == ["matched", "matched"]
 
 
 def test_gpu_leaves_a_config_for_another_card_alone(two):
@@ -264,7 +264,7 @@ def test_what_we_added_goes_when_it_is_of_no_use_but_the_fp16_route_pays_by_itse
 
 def test_a_path_that_a_list_cannot_hold_is_named(two):
     table = two.table("/a:b")
-    result = two.run("configure", "--tables", two / "a:b")
+    result = two.run("configure", "--tables", two / "a:b", "--table-mode", "list")
     assert result.code == 2
     assert f"cannot hold {table}, " in result.said("bad-input")
 

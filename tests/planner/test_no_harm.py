@@ -7,6 +7,7 @@ For a longer run: NO_HARM_HOSTS=3000 pytest tests/planner/test_no_harm.py
 import os
 import random
 import shlex
+import shutil
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import pytest
 
 from tests.conftest import invoke
 from tests.planner.support import ENGINES, ODD_ENGINE, TUNING, built_for, kernels
+from tests.support.faults import FAULTS, faulty
 from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, RB, STATE, SWITCH
 
 HOSTS = int(os.environ.get("NO_HARM_HOSTS", 25))
@@ -45,6 +47,7 @@ class Fate(NamedTuple):
     has_kernels: bool
     survives: bool  # a long prompt, which needs rocBLAS
     is_on_best_route: bool
+    table: str | None
 
 
 class Oracle:
@@ -82,7 +85,7 @@ class Oracle:
             wanted = ["STRATA_HIPBLASLT_TUNING_V1", arch, hipblaslt]
         is_tuned = self.header(table) == wanted and has_kernels and (not self.built or arch in self.built)
         is_on_best_route = arch == "gfx1103" or is_fp16 == arch.startswith("gfx103")
-        return Fate(is_tuned, has_kernels, self.has_kernels(folder, "rocblas", arch), is_on_best_route)
+        return Fate(is_tuned, has_kernels, self.has_kernels(folder, "rocblas", arch), is_on_best_route, table)
 
     def has_kernels(self, folder, library, arch):
         there = self.host / f"{folder}/{library}/library"
@@ -157,7 +160,7 @@ def losses(before, after):
         (path, arch, name)
         for path, cards in before.items()
         for arch, fate in cards.items()
-        for name in Fate._fields
+        for name in Fate._fields[:-1]
         if getattr(fate, name) and not getattr(after[path][arch], name)
     ]
 
@@ -245,3 +248,108 @@ def test_nor_does_a_write_that_sees_only_part_of_the_host(host, seed):
         for table in config["tables"]:
             is_said_tuned = table["active"] and not table["uncertain"]
             assert not is_said_tuned or mask or after[config["path"]][table["arch"]].is_tuned
+
+
+def tables_in_use(oracle, shell):
+    """For each card under each config, the text of the table that it runs."""
+    found = {}
+    for path, cards in oracle.fates(shell).items():
+        found[path] = {
+            arch: fate.is_tuned and (oracle.host / fate.table).read_text() for arch, fate in cards.items()
+        }
+    return found
+
+
+def users_settings(oracle):
+    """The variables and folders of the user's that are in each config."""
+    configs = {path: oracle.host.json(path) for path in oracle.configs}
+    return {
+        path: {name: value for name, value in config.get("env", {}).items() if "/mine" in value}
+        for path, config in configs.items()
+    }
+
+
+@pytest.mark.parametrize("seed", range(HOSTS))
+def test_a_passing_fault_leaves_no_trace(host, seed, tmp_path):
+    rng = random.Random(f"fault {seed}")
+    oracle, shell = random_host(host, rng)
+    is_settled = rng.random() < 0.7
+    if is_settled:
+        host.write(env=shell)
+    shutil.copytree(host.root, tmp_path / "copy")
+    host.write(env=shell)
+    expected = oracle.fates(shell), tables_in_use(oracle, shell), users_settings(oracle)
+    shutil.rmtree(host.root)
+    os.rename(tmp_path / "copy", host.root)
+
+    def is_likely_to_count(path):
+        return "drm" not in path.parts and "dri" not in path.parts
+
+    files = sorted(path for path in host.root.rglob("*") if path.is_file() and is_likely_to_count(path))
+    file, fault, before = rng.choice(files), rng.choice(FAULTS), oracle.fates(shell)
+    with faulty(file, fault):
+        result = host.write(env=shell)
+    assert losses(before, oracle.fates(shell)) == [] or fault != "unreadable"
+    for table in (table for config in result["configs"] for table in config["tables"]):
+        rests_on_it = file in (
+            host / table["path"] if table["path"] else None,
+            host / f"{CHECKOUT}/engine/strata",
+        )
+        assert not (rests_on_it and fault == "unreadable" and table["status"] == "tuned")
+    host.write(env=shell)
+    assert losses(expected[0], oracle.fates(shell)) == [], (file, fault)
+    assert users_settings(oracle) == expected[2], (file, fault)
+    assert tables_in_use(oracle, shell) == expected[1], (file, fault)
+
+
+@pytest.mark.parametrize("seed", range(HOSTS))
+def test_configs_that_are_written_one_at_a_time_harm_no_other(host, seed, tmp_path):
+    rng = random.Random(f"turns {seed}")
+    oracle, shell = random_host(host, rng)
+    oracle.configs = [*oracle.configs, f"{CHECKOUT}/strata-z.json"]
+    host.put(oracle.configs[-1], (host / CONFIG).read_text())
+    away = f"{CHECKOUT}/strata-container.json"
+    host.config(away, exe="/app/engine/strata", cwd="/app", env={LT: "/app/tools/hip/table.txt"})
+    untouched, outside = (host / away).read_bytes(), {*tmp_path.rglob("*")} - {*host.root.rglob("*")}
+    for _ in range(4):
+        path = rng.choice(oracle.configs)
+        flags, before = ("--config", host / path), tables_in_use(oracle, shell)
+        if rng.random() < 0.5:
+            arch, (_, version, _) = rng.choice(oracle.archs), rng.choice(list(oracle.releases.values()))
+            host.run(
+                "tables use",
+                host / host.table("/new", arch, version, rng.randint(100, 999)),
+                *flags,
+                env=shell,
+            )
+        host.run("configure", rng.choice(["--write-env"] * 3 + ["--undo"]), *flags, env=shell)
+        after = tables_in_use(oracle, shell)
+        for other in (other for other in oracle.configs if other != path):
+            assert all(after[other][arch] == table for arch, table in before[other].items() if table)
+    host.write(env=shell)
+    assert (host / away).read_bytes() == untouched
+    assert {*tmp_path.rglob("*")} - {*host.root.rglob("*")} == outside
+
+
+@pytest.mark.parametrize("seed", range(HOSTS))
+def test_the_users_lines_in_an_env_file_stay(host, seed):
+    rng = random.Random(f"lines {seed}")
+    _, shell = random_host(host, rng)
+    form, prefix = rng.choice([("sh", "export "), ("dotenv", ""), ("systemd", "Environment=")])
+    pool = [
+        "API_KEY=k",
+        'NAME="two words"',
+        "LD_LIBRARY_PATH=/home/me/lib",
+        f'{LT}="/mine/gone.txt"',
+        f'{SWITCH}="on"',
+    ]
+    lines = ["[Service]"] * (form == "systemd") + ["# mine", *(prefix + line for line in rng.sample(pool, 3))]
+    original = rng.choice(["\n", "\r\n"]).join(lines) + rng.choice(["", "\n"])
+    flags = ("--output", host.put("/etc/strata.env", original), "--format", form)
+    for more in rng.sample([[], [], ["--off"], ["--on"]], 3):
+        assert host.write(*flags, *more, env=shell).code == 0
+        assert (host / "etc/strata.env").read_bytes().startswith(original.encode())
+        assert host.write(*flags, env=shell)["written"] == []
+    for _ in range(3):
+        host.run("configure", "--undo", *flags, env=shell)
+    assert (host / "etc/strata.env").read_bytes() == original.encode()

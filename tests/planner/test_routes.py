@@ -117,7 +117,6 @@ def test_removing_it_is_no_cure_where_the_other_card_needs_it(mixed):
 def test_the_780ms_library_follows_its_route(host, exe, env, library):
     result = host.cards("780m").rocm(hipblaslt="1.4.1").checkout(exe, env=env).write()
     assert column(result, "library") == [library]
-    assert column(result, "active") == [library == "hipblaslt"]
     assert ("cwsr-enabled" in result.codes) == (library == "hipblaslt")
 
 

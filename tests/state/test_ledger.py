@@ -179,16 +179,6 @@ def test_a_ledger_that_is_gone_is_made_anew_from_the_journal(two):
     assert two.write()["written"] == [COPY]
 
 
-def test_the_preview_shows_what_goes_from_someone_elses_file_but_no_secret(xtx):
-    file = xtx.put("home/me/.bashrc", f"alias ll='ls -l'\nexport HF={SECRET}\ncurl --token {SECRET}\n")
-    shown = xtx.text("configure", "--output", file).out
-    assert "- alias ll='ls -l'" in shown
-    assert "- export HF=..." in shown
-    result = xtx.write("--output", file)
-    assert result["written"][1] in result.said("output-replaced")
-    assert "+ alias ll='ls -l'" in xtx.text("configure", "--undo").out
-
-
 @pytest.mark.parametrize(
     ("path", "content"),
     [
@@ -210,14 +200,6 @@ def test_output_never_replaces_a_config_a_table_or_a_record(two, path, content):
         assert two.snapshot() == before
 
 
-def test_undo_leaves_an_output_whose_saved_text_is_gone(xtx):
-    file = xtx.put("/etc/strata.env", "MINE=1\n")
-    (xtx / xtx.write("--output", file)["written"][1]).unlink()
-    assert undo(xtx).codes == {"undo-skipped"}
-    assert LT in file.read_text()
-
-
-@as_root
 def test_roots_umask_shuts_nobody_out(xtx, as_live):
     os.chown(xtx.checkout() / CONFIG, 1234, 4321)
     xtx.root.chmod(0o755)
@@ -303,21 +285,12 @@ def test_a_copy_stays_for_a_config_that_the_user_made_from_ours(two, cli, how):
 
 
 @pytest.mark.parametrize("line", ["api={}", "./strata serve -k {}", "  {} \\", "x --a={} y", "$env:a = '{}'"])
-def test_the_preview_cuts_a_line_short_at_anything_like_a_key(xtx, line):
+def test_the_preview_shows_no_line_of_the_users(xtx, line):
     file = xtx.put("start.sh", f"cd somewhere\n{line.format(SECRET)}\n{line.format('a1b2c3d4e5f6')}\n")
     shown = xtx.text("configure", "--output", file).out
-    assert "- cd somewhere" in shown
+    assert f"+ export {LT}=" in shown
+    assert "somewhere" not in shown
     assert "a1b2c3" not in shown
-
-
-def test_a_saved_text_that_the_user_has_edited_is_not_written_over(xtx):
-    file = xtx.put("rc", "mine\n")
-    saved = xtx / xtx.write("--output", file)["written"][1]
-    shutil.copy(saved, file)
-    saved.write_text("mine\nand more\n")
-    again = xtx / xtx.write("--output", file)["written"][0]
-    assert saved.read_text() == "mine\nand more\n"
-    assert again.read_text() == "mine\n"
 
 
 @pytest.mark.parametrize(

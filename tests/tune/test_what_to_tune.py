@@ -269,3 +269,23 @@ def test_a_resumed_run_tries_again_what_was_skipped_for_want_of_vram(untuned, mo
     assert untuned.run("tune-missing", "--tuner", "builtin").code == 130
     assert untuned.run("tune-missing", "--tuner", "builtin").code == 0
     assert asked[1] == asked[0][:1] + asked[0][2:]
+
+
+@pytest.mark.parametrize(
+    "between", [["--case", "f16,64,640,2560,640"], ["--case", "f16,64,640,2560,640", "--min-gain", "2"]]
+)
+def test_an_interrupted_run_resumes_after_another_in_between(untuned, monkeypatch, between):
+    asked = []
+
+    def measure(job):
+        asked.append(job.cases)
+        for number, case in enumerate(job.cases):
+            if len(asked) == 1 and number == 5:
+                raise KeyboardInterrupt
+            yield Measurement(case, "won", 1, 2, 1)
+
+    monkeypatch.setattr(builtin, "measure", measure)
+    codes = [untuned.run("tune-missing", "--tuner", "builtin", *more).code for more in ([], between, [], [])]
+    assert codes == [130, 0, 0, 0]
+    assert asked[2:] == [asked[0][5:]]
+    assert list((untuned / f"{STATE}/tuning").glob("*.json")) == []

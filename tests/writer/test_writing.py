@@ -74,15 +74,13 @@ def test_undo_goes_back_one_write_at_a_time(xtx):
     assert not (xtx / f"{STATE}/engine.env").exists()
 
 
-def test_someone_elses_output_file_is_kept_aside_and_out_of_our_records(xtx):
+def test_someone_elses_output_file_keeps_its_lines_which_stay_out_of_our_records(xtx):
     file = xtx.put("/etc/strata.env", f"API_KEY={SECRET}\n")
-    backup = xtx.write("--output", file)["written"][1]
-    assert (xtx / backup).read_text() == f"API_KEY={SECRET}\n"
-    assert (xtx / backup).stat().st_mode & 0o777 == 0o600
+    xtx.write("--output", file)
+    assert file.read_text().startswith(f"API_KEY={SECRET}\nexport {LT}=")
     assert SECRET not in (xtx / f"{STATE}/undo.json").read_text()
     xtx.run("configure", "--undo")
     assert file.read_text() == f"API_KEY={SECRET}\n"
-    assert not (xtx / backup).exists()
 
 
 def test_undo_finds_a_file_outside_the_root(xtx, tmp_path):

@@ -48,6 +48,10 @@ def admit(path: HostPath) -> tuple[TableFile, list[Finding]]:
 def require_keepable(file: TableFile) -> None:
     if not file.table:
         raise BadInput(f"the engine would refuse {file.path}: {file.problem}")
+    if file.is_damaged:
+        raise BadInput(
+            f"{file.path} is damaged", ADD.plus(file.path.argument)._replace(remark="if you edited it")
+        )
     if not file.rows:
         raise BadInput(f"{file.path} has no rows")
     if file.table.revision != 1:

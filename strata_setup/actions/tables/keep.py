@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from strata_setup.actions.configure import plan_to_write
 from strata_setup.actions.result import Result
 from strata_setup.actions.tables.check import (
     admit,
@@ -57,7 +58,7 @@ from strata_setup.planner.messages import about
 from strata_setup.planner.messages.tables import on_lost_shapes
 from strata_setup.planner.messages.wording import why_not
 from strata_setup.planner.plan import CardPlan, TargetPlan
-from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.planning import Plan, plan_again
 from strata_setup.writer import library
 
 _FROM_ROCM = (
@@ -73,7 +74,7 @@ def add_table(
 
     One of another build is carried to this one, by its names file or by the names in `from_rocm`.
     """
-    plan = plan_for(options)
+    plan = plan_to_write(options, listener)
     originals, added, findings = [], [], []
     for path in _tables_at(plan.host.locate(file)):
         source, remarks = admit(path)
@@ -95,7 +96,7 @@ def add_table(
 
 def use_table(options: Options, listener: Listener, id_or_file: StrPath) -> Result[Review]:
     """Choose a table for each planned config, from the next write on."""
-    plan = plan_for(options)
+    plan = plan_to_write(options, listener)
     by_id = with_id(plan, os.fspath(id_or_file))
     source, findings = (min(by_id, key=_needs_copy), []) if by_id else _from_file(plan, id_or_file)
     require_keepable(source)
@@ -150,7 +151,7 @@ def _misfit(file: TableFile, fit: Fit, build: Build) -> BadInput:
 
 def _record_for(plan: Plan, file: TableFile) -> TableRecord:
     """Make a table's record. One that is kept already keeps its timings and its kernels' names."""
-    twins = (kept.record for kept in plan.kept_tables if kept.data == file.data)
+    twins = (kept.record for kept in plan.kept_tables if kept.data == file.data and not kept.is_damaged)
     record = next(filter(None, twins), None) or file.record
     record = record or TableRecord(rows=len(file.rows), sha256=file.sha256, provenance=file.provenance)
     if file.provenance == "added" and record.provenance not in ("tuned", "carried"):

@@ -88,6 +88,8 @@ def review_for_host(plan: Plan, file: TableFile) -> Review:
 def review_for(plan: Plan, target: TargetPlan, file: TableFile) -> Review:
     if not file.table:
         return Review(file, False, f"the engine would refuse it ({file.problem})")
+    if file.is_damaged:
+        return Review(file, False, "it is damaged: its sha256 is not the one in its record")
     for user in target.cards:
         if user.table and user.table.data == file.data:
             return Review(file, user.state == "matched", _as_planned(user), user.fit.ids)

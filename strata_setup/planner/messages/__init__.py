@@ -36,6 +36,9 @@ def on_host(facts: HostFacts, on_other_cards: Sequence[HostPath]) -> Iterator[Fi
 
 def on_target(target: TargetPlan) -> Iterator[Finding]:
     """Word all that there is to say about a target, its cards and its log."""
+    if target.cards and target.is_elsewhere:  # all else that we could say would be of the wrong machine
+        yield settings.on_elsewhere(target)
+        return
     if target.cards and target.judged_log:
         yield from logs.on_log(target, target.judged_log)
     yield from devices.on_devices(target)

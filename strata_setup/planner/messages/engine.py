@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from strata_setup.blas import HIPBLASLT, ROCBLAS, Blas
 from strata_setup.engine.model import Cause, Doubt
 from strata_setup.engine.variables import FP16_ROUTE
-from strata_setup.errors import USE, WRITE
+from strata_setup.errors import TUNE, USE, WRITE
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.host import chips, hardware
 from strata_setup.planner.messages.wording import how_to_remove, how_to_set, switch_off, where_set
@@ -29,9 +29,9 @@ def on_engine(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
     yield from _doubts(target, card)
     if loss := on_benchmark(target, card):
         yield loss
-    if arch in target.left_out:
+    if arch in target.left_out and not card.planned.tuned:
         yield _left_out(target, card)
-    if planned.loads and planned.blas is HIPBLASLT and target.after.cwsr and arch in chips.CWSR_UNSAFE:
+    if card.is_unsafe or (planned.loads and planned.blas is HIPBLASLT and target.after.risks_reset(arch)):
         message = f"On {arch} a hipBLASLt table can reset the GPU while the driver may pause its work (CWSR)."
         yield warning("cwsr-enabled", message, "boot with amdgpu.cwsr_enable=0")
 
@@ -100,7 +100,7 @@ def _no_kernels(target: TargetPlan, blas: Blas, arch: str) -> Finding:
     variable = blas.kernel_variable
     if kernels.lack == "variable":
         cause = f"{variable} names {kernels.folder}, in which {library} finds no kernels for {arch}"
-        fix = f"{how_to_remove(target, variable)}, or name the very folder that holds the kernel files"
+        fix = f"{how_to_remove(target, variable)}, or name the folder that holds {blas.title}'s kernel files"
     elif kernels.lack == "folder":
         cause = f"{library.path} has no folder {blas}/library beside it, and so no kernels"
         fix = f"reinstall {blas.title}; in a container image, copy that folder along with the library"
@@ -174,6 +174,12 @@ def _doubts(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
         message = "This engine is for another model, so we cannot tell whether the table covers its work."
         fix = f"{how_to_set(target, f'STRATA_{library.blas.name.upper()}_VERBOSE', '1')}; then {_PROVE}"
         yield warning("engine-other-shapes", message, fix)
+    elif card.doubt is Doubt.INDEX:
+        message = f"The kernel index of {library.path} cannot be read: {card.fit.detail}."
+        tune = TUNE._replace(remark=f"or reinstall {library.blas.title}")
+        yield warning(
+            "unreadable", f"{message} So the table may be for another build, and gain nothing.", tune
+        )
     elif card.doubt is Doubt.NO_KERNEL_FILES:
         message = f"The kernel files of {library.path} were not found: it may have none."
         yield warning("kernels-not-found", message, f"if long prompts fail, reinstall {library.blas.title}")
@@ -195,5 +201,7 @@ def _left_out(target: TargetPlan, card: CardPlan) -> Finding:
     message = f"A table fits {card.arch}, but the engine gets only {served}'s: {target.left_out[card.arch]}."
     if target.choices.table_mode == "single":
         return warning("table-unserved", message, WRITE.plus("--table-mode", "auto"))
+    if not target.after.abilities.recognised:
+        message += " To serve both, name Strata's folder with --engine, or use a list."
     remark = "only for an engine with Strata's pull request 2513: any other loses both tables"
     return warning("table-unserved", message, WRITE.plus("--table-mode", "list")._replace(remark=remark))

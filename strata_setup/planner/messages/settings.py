@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from strata_setup.blas import BOTH, ROCBLAS, Blas
 from strata_setup.engine import model, variables
 from strata_setup.engine.model import WRONG_HEADER, Cause
-from strata_setup.engine.variables import FP16_ROUTE
-from strata_setup.errors import WRITE, Fix
+from strata_setup.engine.variables import FP16_ROUTE, OFF
+from strata_setup.errors import USE, WRITE, Fix
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.planner.messages.wording import how_to_remove, why_not
 from strata_setup.planner.plan import CardPlan, TargetPlan
@@ -20,7 +20,15 @@ def on_settings(target: TargetPlan) -> Iterator[Finding]:
     if is_dropped := bool(lost) and not target.env_file:
         message = f"The config has lost {' and '.join(lost)}; Strata's own setup discards table paths."
         yield warning("keys-dropped", message, WRITE)
+    for what, why in target.unread.items():
+        effect = "the settings stay as they are" if target.is_held else "no library folder is moved"
+        yield warning(
+            "unreadable",
+            f"Cannot read {what} ({why}), so {effect}.",
+            "repair it, or run as a user who can read it",
+        )
     yield from on_dead_paths(target)
+    yield from on_set_aside(target, just_now=False)
     for card in target.cards:
         yield from _stale(target, card)
         yield from _displaced(target, card)
@@ -32,8 +40,33 @@ def on_settings(target: TargetPlan) -> Iterator[Finding]:
         yield warning("table-bypassed", message, WRITE)
     if target.spared:
         message = f"The settings stay as they are: any change would leave {some_of(target.spared)} worse off."
+        message += "".join(f" {why[0].upper()}{why[1:]}." for why in dict.fromkeys(target.left_out.values()))
         yield note("plan-withheld", message, "to choose for yourself, give --table-mode")
     yield from _overridden(target)
+
+
+def on_elsewhere(target: TargetPlan) -> Finding:
+    engine = target.engine.exe if target.engine else "The engine"
+    message = f"{engine} is not on this machine, nor is the folder that it runs in, so nothing is changed."
+    return warning(
+        "engine-elsewhere", message, "run strata-setup where the engine runs, as inside its container"
+    )
+
+
+def on_set_aside(target: TargetPlan, *, just_now: bool) -> Iterator[Finding]:
+    """Word the user's paths for which something else stands in: those this write removes, or the rest."""
+    is_switched_on = (
+        target.options.on and not target.record.choices.off and OFF.items() <= target.written.items()
+    )
+    for value, config in target.set_aside_elsewhere.items() if just_now and is_switched_on else ():
+        message = f"--off set {value} aside in {config}. If this config is a copy, it does not get that back."
+        yield warning("table-set-aside", message, USE.plus(value))
+    for name, value in target.choices.set_aside.items() if not target.choices.off else ():
+        message = f"Your {name}={value} is set aside until it can serve again."
+        if just_now and target.written.get(name) == value:
+            yield warning("table-set-aside", message)
+        elif not just_now and target.written.get(name) != value:
+            yield note("table-set-aside", message, minor=True)
 
 
 def on_dead_paths(target: TargetPlan) -> Iterator[Finding]:
@@ -41,7 +74,7 @@ def on_dead_paths(target: TargetPlan) -> Iterator[Finding]:
     for blas in dict.fromkeys(card.library.blas for card in target.cards):
         for entry in model.entries(target.before, blas):
             file = target.before.files.get(entry)
-            if file and file.data is None:
+            if file and file.data is None and not target.is_held:
                 message = f"{blas.variable} names {file.path}, which cannot be read ({file.problem})."
                 yield warning(
                     "table-path-dead", message, _cure(target, blas), minor=_beats_env_file(target, blas)
@@ -63,7 +96,7 @@ def _beats_env_file(target: TargetPlan, blas: Blas) -> bool:
 def _stale(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
     blas = card.library.blas
     for file, cause in card.rejected:
-        if file.origin == "config" and cause in WRONG_HEADER:
+        if file.origin == "config" and cause in WRONG_HEADER and not target.is_held:
             message = (
                 f"The configured {file.path} no longer fits: {why_not(file, cause, card.arch, card.library)}."
             )

@@ -18,6 +18,8 @@ DOUBTS = {
     Doubt.NO_KERNEL_FILES: "the library's kernel files were not found",
     Doubt.START: "the engine may not start",
     Doubt.DIES: "rocBLAS, which computes all that no table covers, has no kernels for it",
+    Doubt.UNREAD: "something that bears on it cannot be read",
+    Doubt.INDEX: "the library's kernel index cannot be read, so its ids may be another build's",
     Doubt.OTHER_LIBRARY: "that is for another library than we expect the engine to load",
     Doubt.OLD_START: "the config has changed since the start that showed it",
 }
@@ -36,6 +38,7 @@ _BY_REASON = {
     Reason.NOT_USED: "has {table}, but the config does not run the engine on this card.",
     Reason.NO_START: "has {table}, but the engine lacks a library, and will not start.",
     Reason.DIES: "cannot read a long prompt: rocBLAS has no kernels for it.",
+    Reason.ELSEWHERE: "cannot be judged from here: its engine is on another machine, or in a container.",
     Reason.LOG: "is set up for {table}, but the last start in the log did not run it.",
     Reason.FOUND_NOTHING: "needs no table: tuning found nothing faster.",
     Reason.MEASURED_SLOWER: "gets no table: the engine was measured to be slower with it.",
@@ -56,9 +59,11 @@ def sentence(card: CardPlan) -> str:
             if card.today.tuned
             else "runs without a table, by your choice."
         )
-    if card.status == "unknown" and card.library.version:
+    if card.is_unsafe and card.reason is Reason.NOT_GIVEN:
+        return "gets no table: one could reset this GPU."
+    if card.status == "unknown" and not card.reason and card.library.version:
         return "is given a table that is newer than this strata-setup."
-    if card.status == "unknown":
+    if card.status == "unknown" and not card.reason:
         return f"cannot be judged without the version of {card.library}."
     if card.reason is Reason.NOT_GIVEN and card.planned.cause in _NOT_GIVEN_BECAUSE:
         return _NOT_GIVEN_BECAUSE[card.planned.cause]

@@ -41,7 +41,7 @@ def on_replaced(target: TargetPlan) -> Iterator[Finding]:
     """Say why a write takes a table out that the engine loads, which is worth knowing afterwards too."""
     for card in (card for card in target.cards if card.best and target.changes_tables):
         for file, cause in card.rejected:
-            if file.origin == "config" and cause in (Cause.MISFIT, Cause.SIBLING, Cause.V2):
+            if file.origin == "config" and cause in (Cause.MISFIT, Cause.SIBLING, Cause.V2, Cause.DAMAGED):
                 yield _passed_over(target, card, file, cause)._replace(fix=None)
 
 
@@ -97,6 +97,9 @@ def _passed_over(target: TargetPlan, card: CardPlan, file: TableFile, cause: Cau
         return warning("table-misfit", message, TUNE if card.state == "missing" else None, minor=True)
     if cause is Cause.MISFIT:
         return warning("table-misfit", message, cure, minor=not cure)
+    if cause is Cause.DAMAGED:
+        fix = ADD.plus(file.path.argument)._replace(remark="only if you edited it; else tune or add it again")
+        return warning("table-damaged", message, fix)
     if cause is Cause.NEWER:
         return warning("table-newer", f"{file.path} is left alone: {reason}.", "upgrade strata-setup")
     if cause is Cause.GRAMMAR:

@@ -19,6 +19,7 @@ _WHOSE = {
 }
 _WHY_NOT = {
     Cause.UNREADABLE: "it cannot be read ({file.problem})",
+    Cause.DAMAGED: "it is damaged: its sha256 is not the one in its record",
     Cause.NEWER: "its format is newer than this strata-setup",
     Cause.GRAMMAR: "the engine would refuse it ({file.problem})",
     Cause.LIBRARY: "it is for {file.table.blas.title}, and {arch} uses {library}",
