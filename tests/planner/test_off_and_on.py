@@ -135,3 +135,12 @@ def test_a_run_with_another_state_folder_leaves_a_rocblas_table_off(host):
     assert result["written"] == []
     assert "--on" in result.said("table-off")
     assert column(host.write("--on"), "active") == [True]
+
+
+def test_off_is_remembered_when_the_env_file_is_edited_by_hand(xtx):
+    file = xtx / "/etc/strata.env"
+    xtx.write("--off", "--output", file)
+    file.write_text(f"export {LT}=/mine/table.txt\n")
+    result = xtx.write("--output", file)
+    assert result.code == 0
+    assert result.states == ["off"]
