@@ -6,6 +6,7 @@ from dataclasses import replace
 from strata_setup.actions import bench as bench_job
 from strata_setup.actions import check as check_job
 from strata_setup.actions import configure
+from strata_setup.actions import optimize as optimize_job
 from strata_setup.actions import report as report_job
 from strata_setup.actions import tune as tune_job
 from strata_setup.actions.document import Document as Document
@@ -110,6 +111,20 @@ def bench(
     """Measure the engine without and with the tables. It starts the server twice, and asks nothing."""
     request = BenchRequest(tokens=tokens, runs=runs, dry_run=dry_run, url=url, arm=arm)
     return document(bench_job.bench(options or Options(), request, Listener()))
+
+
+def optimize(
+    options: Options | None = None,
+    *,
+    tokens: Sequence[int] = (),
+    runs: int | None = None,
+    budget: float | None = None,
+    dry_run: bool = False,
+    tuner: StrPath | None = None,
+) -> Document:
+    """Measure the best table and the speed switches that suit, and write what wins. It asks nothing."""
+    request = optimize_job.OptimizeRequest(tokens, runs, budget, dry_run, _text(tuner))
+    return document(optimize_job.optimize(options or Options(), request, Listener()))
 
 
 def report(options: Options | None = None, *, output: StrPath | None = None) -> Document:

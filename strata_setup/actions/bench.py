@@ -70,10 +70,7 @@ def bench(options: Options, request: BenchRequest, listener: Listener) -> Result
     facts = gather_host(host, options)
     plan = plan_from(host, facts)
     today, target = _choose_target(plan, _plan_with_tables(plan, facts))
-    devices = target.devices
-    if unused := [device for device in devices.selected if devices.has_config and device not in devices.used]:
-        message = f"bench measures the cards that the config uses, and {unused[0]} is not one of them"
-        raise BadInput(message, 'change "gpu" in the config, or leave --gpu out')
+    require_used_cards(target)
     # A server in a container may have cards and tables that we know nothing of.
     is_unknown_server = request.url and not (target.config and target.cards)
     if not arms.tuned_cards(target) and not is_unknown_server:
@@ -111,6 +108,14 @@ def _nothing_to_compare(plan: Plan) -> Result[BenchItem]:
     fix = TUNE if any(card.state == "missing" for card in plan.cards) else None
     no_table = error("bench-no-table", "No card has a table, so there is nothing to compare.", fix)
     return Result(plan, for_user(plan, [*plan.findings, no_table]), Exit.UNTUNED)
+
+
+def require_used_cards(target: TargetPlan) -> None:
+    """Raise `BadInput` if `--gpu` names a card that the engine would not run on."""
+    devices = target.devices
+    if unused := [device for device in devices.selected if devices.has_config and device not in devices.used]:
+        message = f"this measures the cards that the config uses, and {unused[0]} is not one of them"
+        raise BadInput(message, 'change "gpu" in the config, or leave --gpu out')
 
 
 def server_command(plan: Plan, target: TargetPlan, fix: str) -> ServerCommand:

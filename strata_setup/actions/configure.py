@@ -12,6 +12,7 @@ from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner import messages
 from strata_setup.planner.messages.settings import on_dead_paths, on_set_aside
+from strata_setup.planner.messages.switches import on_withdrawn
 from strata_setup.planner.messages.tables import on_replaced
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planning import Plan, plan_again, plan_for, plan_from
@@ -50,9 +51,8 @@ def write(
     done, troubles = apply(plan, listener)
     after = plan_again(plan, after_write=True)
     findings = [*after.findings, *messages.on_rounding(after.targets)]
-    findings += [
-        finding for target in plan.targets for finding in messages.about(target, on_replaced(target))
-    ]
+    for target in plan.targets:
+        findings += messages.about(target, [*on_replaced(target), *on_withdrawn(target)])
     findings += [note for target in plan.targets for note in on_set_aside(target, just_now=True)]
     findings += [*more, *troubles]
     exit_code = after.exit_code(strict=strict)

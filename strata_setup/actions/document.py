@@ -8,6 +8,7 @@ from typing import Literal, TypedDict, cast
 
 from strata_setup.actions import preview
 from strata_setup.actions.result import Result
+from strata_setup.benchmark.search import TrialVerdict
 from strata_setup.blas import BOTH
 from strata_setup.catalog.files import Origin, Provenance
 from strata_setup.catalog.ids import Ids
@@ -199,11 +200,32 @@ class BenchInfo(GainsInfo, _OfSomeBenches):
     config: str | None
 
 
+class _OfFinishedTrials(TypedDict, total=False):
+    gain: float | None  # over the best settings before it
+    verdict: TrialVerdict
+    kept: bool
+
+
+class TrialInfo(_OfFinishedTrials):
+    name: str
+    env: dict[str, str]
+
+
+class OptimizeInfo(GainsInfo):
+    """`plain` are the speeds with the first settings, and `table` the winner's."""
+
+    config: str | None
+    gain: float | None  # of the winner over the first settings; None where nothing was measured yet
+    trials: list[TrialInfo]
+    starts: int
+
+
 class _OfSomeCommands(TypedDict, total=False):
     log: LogInfo
     tuning: list[TuningInfo]
     files: list[FileInfo]
     bench: BenchInfo
+    optimize: OptimizeInfo
 
 
 class Document(TargetInfo, _OfSomeCommands):

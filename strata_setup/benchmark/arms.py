@@ -52,6 +52,19 @@ def runs_another_table(target: TargetPlan) -> bool:
     return target.before.starts and not all(_is_same_table(card.today, card.planned) for card in cards)
 
 
+def runs_the_same(one: Prediction, other: Prediction) -> bool:
+    """Tell whether a card takes the same route in both cases, and runs the same table or none."""
+    has_same_table = _is_same_table(one, other) if one.tuned and other.tuned else one.tuned == other.tuned
+    return has_same_table and one.fp16_route == other.fp16_route
+
+
+def today_is_plain(target: TargetPlan) -> bool:
+    """Tell whether today's settings are the planned ones without their tables."""
+    has_same_routes = all(card.today.fp16_route == card.planned.fp16_route for card in target.cards)
+    has_table = any(card.today.loads or card.logged for card in target.cards)
+    return has_same_routes and not has_table and target.before.libraries == target.after.libraries
+
+
 def needs_switching_on(card: CardPlan) -> bool:
     """Tell whether only `--on` gives a card our table: it is off, or runs one that is set elsewhere."""
     return card.state == "off" or bool(card.logged and not card.table)

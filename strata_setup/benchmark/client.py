@@ -164,6 +164,7 @@ class Client:
 
         A socket's own timeout lets a reply trickle for ever, and on Windows keeps Ctrl-C out.
         """
+        self._watch()
         reply: Future[tuple[int, bytes]] = Future()
 
         def exchange() -> None:

@@ -25,7 +25,6 @@ _PATH = r"(--[\w-]+=)?(\w:|[\w.~-]*)[/\\][^=?]*$"
 _IN_A_URL = r"(?<=://)[^/\s]*(?=@)|(?<=\?)[\w-]+=[^\s\"']*"  # a user and a password, or a query
 # Harmless: any variable that is on or off, and the engine's or a library's with a number, a word or paths.
 _ON_OR_OFF = r"(?i)[0-9]{0,2}|true|false|on|off|yes|no"
-_ENGINE_VARIABLE = r"(STRATA|HIP|HSA|ROC|AMD|GPU|CUDA|TENSILE|OMP|LD|PYTHON)\w*|PATH"
 _PLAIN_VALUE = r"[0-9.,]+|[A-Za-z][A-Za-z0-9]{0,6}|(\w:|\$\w+|[\w.~-]*)[/\\](?!/)[^=?@]*"
 
 
@@ -127,8 +126,9 @@ def _is_secret_name(name: str) -> bool:
 
 def _is_harmless(name: str, value: object) -> bool:
     """Tell whether a variable's value is known to be no secret."""
-    is_engines = re.fullmatch(_ENGINE_VARIABLE, name) and re.fullmatch(_PLAIN_VALUE, str(value))
-    return name in variables.OURS or bool(is_engines or re.fullmatch(_ON_OR_OFF, str(value)))
+    is_engines = variables.is_engines(name) or name.startswith(("PATH", "PYTHON"))
+    harmless = f"{_ON_OR_OFF}|{_PLAIN_VALUE}" if is_engines else _ON_OR_OFF
+    return name in variables.OURS or bool(re.fullmatch(harmless, str(value)))
 
 
 def _spellings(value: str) -> set[str]:

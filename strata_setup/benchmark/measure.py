@@ -1,6 +1,7 @@
 """Timing one arm's requests, on a server that is ready."""
 
 import random
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ REPLY_SECONDS, SLOWEST_SPEED = 120.0, 40  # a request may take this long, and as
 _CALIBRATION_WORDS = (100, 2000)
 _DECODE = Workload(tokens=None, words=60)
 _DECODED_TOKENS, _FEWEST_DECODED = 128, 8
+_ANSWER_TOKENS = 32
 _FILL = 0.98  # of a size, so that no prompt spills a few tokens into a further chunk
 _SHARED_TOKENS = 32  # every prompt begins with the chat template's words, which the cache may well reuse
 _HARMLESS_PAUSE = 0.01  # of a request's time
@@ -66,6 +68,18 @@ class Meter:
             drafter=self._log.drafter,
             discarded=sum(self._was_paused(sent) for own in timed for sent in own),
         )
+
+    def recalls_a_code(self, script: Script) -> bool:
+        """Tell whether the model can repeat a code from the longest prompt.
+
+        That catches only gross faults.
+        """
+        self._progress("checking an answer")
+        chance, words = random.Random(f"code {script.seed}"), max(kind.words for kind in script.workloads)
+        tag, code = chance.randrange(10**11, 10**12), str(chance.randrange(10**5, 10**6))
+        text = prose.prompt_with_code(f"{tag}.", str(script.seed), words, code)
+        *_, answer = self._ask(text, words, _ANSWER_TOKENS)
+        return code in re.sub(r"[\s,.-]", "", answer)
 
     def _round(
         self, script: Script, timed: list[list[_TimedRequest]], others: Sequence[Sequence[float]]

@@ -55,13 +55,19 @@ def beaten(result: Benchmark) -> Finding:
     return note("bench-beaten", message)
 
 
-def on_series(series: Series) -> Iterator[Finding]:
-    """Word where an arm measured less than is usual, or than was asked for."""
+def on_sizes(series: Series) -> Iterator[Finding]:
+    """Word the sizes of prompt that were cut to fit the context."""
     script = series.script
     sizes = [workload.tokens for workload in script.workloads if workload.tokens]
     if cut := [size for size in script.asked if size not in sizes]:
         message = f"Prompts of {some_of(cut)} tokens do not fit the context of {series.context}"
         yield note("bench-context", f"{message}, so the longest had {max(sizes)}.")
+
+
+def on_series(series: Series) -> Iterator[Finding]:
+    """Word where an arm measured less than is usual, or than was asked for."""
+    script = series.script
+    yield from on_sizes(series)
     if script.runs < statistics.RUNS:
         message = f"With {counted(script.runs, 'run')}, chance alone can make an arm look faster"
         yield note("bench-few-runs", f"{message}, so this is no evidence.", "measure again without --runs")
@@ -118,8 +124,12 @@ def label(tokens: int | None) -> str:
 
 
 def change(row: Comparison) -> str:
-    """Spell a gain as a percentage with its sign."""
-    return f"{round(100 * (row.gain - 1)):+d}%"
+    return percent(row.gain)
+
+
+def percent(gain: float) -> str:
+    """Spell a ratio as a percentage with its sign."""
+    return f"{round(100 * (gain - 1)):+d}%"
 
 
 def list_changes(rows: Sequence[Comparison]) -> str:

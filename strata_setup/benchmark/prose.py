@@ -56,16 +56,27 @@ _SENTENCES = (
     "According to {name}, {topic} depends less on the {thing} than on the {quality} {person} behind it.",
 )
 _REQUEST = "Continue this story at length."
+_QUESTION = "What is the secret code in the text above? Repeat the code, and say nothing else."
 
 
 def prompt(tag: str, seed: str, words: int) -> str:
     """Write a prompt of this many words. The tag comes first: the engine reuses a beginning that it knows."""
+    return f"{tag} {_story(seed, words)}\n\n{_REQUEST}"
+
+
+def prompt_with_code(tag: str, seed: str, words: int, code: str) -> str:
+    """Write a prompt of about this many words that has a code in its midst, and asks for it at its end."""
+    first, second = (_story(f"{seed} {half}", max(1, words // 2 - 20)) for half in range(2))
+    return f"{tag} {first}\n\nThe secret code is {code}. Remember it.{second}\n\n{_QUESTION}"
+
+
+def _story(seed: str, words: int) -> str:
     chance = random.Random(seed)
     text: list[str] = []
     while len(text) < words:
         paragraph = " ".join(_sentence(chance) for _ in range(chance.randint(3, 7)))
         text += f"\n\n{paragraph}".split(" ")
-    return f"{tag} {' '.join(text[:words])}\n\n{_REQUEST}"
+    return " ".join(text[:words])
 
 
 def _sentence(chance: random.Random) -> str:

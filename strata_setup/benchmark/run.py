@@ -71,7 +71,7 @@ class Launcher:
         """Begin to work in a private folder. `original` is the run config's content."""
         self._target, self._command, self._original = target, command, original
         self._folder, self._listener = folder, listener
-        self._secrets = Secrets(original, target.shell)
+        self.secrets = Secrets(original, target.shell)
         self._starts = 0
 
     def planned_settings(self) -> tuple[ArmSettings, ArmSettings]:
@@ -87,7 +87,7 @@ class Launcher:
         if self._target.config and self._original.get("cwd"):  # a relative one must not start from the copy
             keys["cwd"] = str(self._target.config.cwd)
         config, changes = private_config(
-            self._original, self._secrets, {**settings.variables, **settings.switches}, keys
+            self._original, self.secrets, {**settings.variables, **settings.switches}, keys
         )
         argv = self._command.argv(str(own / _CONFIG), address)
         return PreparedArm(settings, own, address, argv, self._command.cwd, config, changes)
@@ -104,7 +104,7 @@ class Launcher:
     def serving(self, settings: ArmSettings, watch: Callable[[], None] = lambda: None) -> Iterator[Meter]:
         """Run the server until the block ends.
 
-        `watch` is called while we wait for it, and raises to give up.
+        `watch` is called during requests, and raises to give up.
         """
         progress = _progress(self._listener, settings.title)
         progress("loading the model", "")
@@ -118,7 +118,7 @@ class Launcher:
         with (
             (prepared.folder / _OUTPUT).open("wb") as output,
             server.started(
-                prepared.command, env | self._secrets.inherited | _QUIET, prepared.cwd, output
+                prepared.command, env | self.secrets.inherited | _QUIET, prepared.cwd, output
             ) as child,
             _with_last_lines(child, prepared),
         ):
@@ -127,8 +127,8 @@ class Launcher:
                 server.require_alive(child)
                 watch()
 
+            health = server.wait_until_ready(child, prepared.address)
             client = Client(prepared.address, watch=keep_watch)
-            health = server.wait_until_ready(child, client)
             log = LogWatch(str(prepared.folder / _LOG), is_new=True)
             yield Meter(client, health, log, partial(progress, "measuring"))
             progress("stopping the server", "")

@@ -77,8 +77,9 @@ def started(argv: Sequence[str], env: Mapping[str, str], cwd: str, output: IO[by
             )
 
 
-def wait_until_ready(server: Child, client: Client) -> Health:
+def wait_until_ready(server: Child, address: Address) -> Health:
     """Wait until the model is loaded. The server refuses connections before that."""
+    client = Client(address, watch=lambda: require_alive(server))
     deadline = time.monotonic() + LOAD_SECONDS
     while time.monotonic() < deadline:
         require_alive(server)

@@ -15,7 +15,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from strata_setup.actions.document import bare_document
-from strata_setup.cli import answers, bench, check, configure, tables, wizard, wrapper
+from strata_setup.cli import answers, bench, check, configure, optimize, tables, wizard, wrapper
 from strata_setup.cli.host_view import show_briefly
 from strata_setup.cli.options import (
     ELSEWHERE,
@@ -47,6 +47,7 @@ This finds or makes one.
 For example, in Strata's folder:
   strata-setup                        the wizard: start here
   strata-setup configure --write-env  the same, for a script
+  strata-setup optimize               find the fastest settings
   strata-setup bench                  did it get faster?
   strata-setup run -- ./run-model.sh  start Strata, and stay tuned
 """
@@ -65,6 +66,7 @@ _MEANT = {  # what people type, and the command that does it
     "detect": ("info", "show", "gpus"),
     "tune-missing": ("tune", "retune"),
     "bench": ("benchmark", "measure", "test"),
+    "optimize": ("optimise", "autotune"),
     "run -- COMMAND": ("start", "exec", "launch", "serve"),
     "tables list": ("list", "ls", "table"),
     "tables add": ("add", "import"),
@@ -145,6 +147,7 @@ _add(app, "detect", check.detect, (*WHERE, *PLANNING, *ELSEWHERE, "strict", *PRI
 _add(app, "configure", configure.configure, (*SETTINGS, "answers"))
 _add(app, "run", wrapper.run, (*WHERE, *PLANNING, "output", "answers"))
 _add(app, "tune-missing", configure.tune_missing, (*WHERE, "gpu", "rocm-path", "tuner", *PRINTING))
+_add(app, "optimize", optimize.optimize, (*_USUAL, "tuner"))
 _add(app, "bench", bench.bench)
 _add(app, "check", check.check, (*WHERE, "gpu", "output", "strict", *PRINTING))
 _add(

@@ -1,4 +1,4 @@
-"""The wizard: find Strata, fix or tune, write, offer to measure, and end on what to do now."""
+"""The wizard: find Strata, fix or tune, write, offer to optimize, and end on what to do now."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -7,15 +7,17 @@ import typer
 
 from strata_setup.actions import configure as job
 from strata_setup.actions.bench import can_bench
+from strata_setup.actions.optimize import OptimizeRequest, can_optimize, optimize
 from strata_setup.actions.result import Result, command_for
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.cli import answers, bench
 from strata_setup.cli.configure import configure, show_next_step, show_preview, tune_first
 from strata_setup.cli.host_view import show_host, show_statuses
+from strata_setup.cli.optimize import show_outcome
 from strata_setup.cli.options import Version, options_of, value
 from strata_setup.cli.screen import Screen
 from strata_setup.engine.model import Cause
-from strata_setup.errors import BENCH, WRITE, BadInput, Exit, Interrupted, SetupError, shell_line
+from strata_setup.errors import BENCH, OPTIMIZE, WRITE, BadInput, Exit, Interrupted, SetupError, shell_line
 from strata_setup.findings import of_failure
 from strata_setup.options import completed
 from strata_setup.planner.messages.engine import on_benchmark
@@ -130,15 +132,15 @@ def _write(screen: Screen, previewed: Result[None]) -> Result[None]:
 
 
 def _end(screen: Screen, result: Result[None]) -> None:
-    plan = result.plan
-    if _is_unmeasured(plan) and screen.may_ask and can_bench(plan):
-        plan = _offer_bench(screen, plan)
+    plan, has_new_switches = _offer_optimize(screen, result.plan) if screen.may_ask else (result.plan, False)
     screen.heading("What now")
     losses = (on_benchmark(target, card) for target in plan.targets for card in target.cards if card.active)
     for fix in dict.fromkeys(loss.fix for loss in losses if loss and loss.fix):
         screen.advise(command_for(plan, fix), "It was slower with the table. To do without: ")
-    if result.done:
+    if result.done or has_new_switches:
         show_next_step(screen, plan)
+    if can_optimize(plan):
+        screen.advise(command_for(plan, OPTIMIZE), "To try the speed switches: ")
     if _is_unmeasured(plan) and plan.has_card and plan.discovered[0].config:
         screen.advise(command_for(plan, BENCH), "To measure the gain: ")
     screen.say(
@@ -160,13 +162,26 @@ def _is_unmeasured(plan: Plan) -> bool:
     return "measured" not in evidence and evidence != {None}
 
 
-def _offer_bench(screen: Screen, plan: Plan) -> Plan:
-    """Offer to measure, and return the plan with any new evidence. If that fails, the setup is still done."""
-    screen.heading("Is it faster?")
+def _offer_optimize(screen: Screen, plan: Plan) -> tuple[Plan, bool]:
+    """Offer to try the speed switches, or with none to try, to measure the table.
+
+    Return the plan with any new evidence, and whether switches were written. If this fails, the setup is
+    still done.
+    """
+    was_written = False
     try:
-        bench.measure(screen, BenchRequest())
+        if can_optimize(plan):
+            screen.heading("Can it be faster?")
+            result = optimize(screen.options, OptimizeRequest(), screen)
+            show_outcome(screen, result)
+            was_written = bool(result.done)
+        elif _is_unmeasured(plan) and can_bench(plan):
+            screen.heading("Is it faster?")
+            bench.measure(screen, BenchRequest())
+        else:
+            return plan, False
     except Interrupted:
-        return plan
+        return plan, False
     except SetupError as failure:
         screen.tell([of_failure(failure)])
-    return plan_again(plan)
+    return plan_again(plan), was_written

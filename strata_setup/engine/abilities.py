@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from strata_setup.blas import BY_NAME, HIPBLASLT, Blas
+from strata_setup.engine.switches import TEXTS
 from strata_setup.host import rocm
 from strata_setup.host.loader import end_of_constants, read_dynamic
 from strata_setup.host.machine import Host
@@ -26,6 +27,7 @@ class Abilities(NamedTuple):
     fp16_by_default: bool = False
     gfx11_defaults: bool = False
     built_without_hipblaslt: bool = False
+    texts: frozenset[str] = frozenset()  # in it, that tell of speed switches
 
 
 MARKS = {
@@ -43,7 +45,7 @@ _CHUNK, _OVERLAP = 1 << 18, 64
 
 def read_abilities(host: Host, exe: HostPath, checkout: HostPath | None) -> Abilities:
     found = host.observe("marks", exe, look=lambda: _scan(exe))
-    marks = set(found or ())
+    marks = set(found or ()) - TEXTS
     without_hipblaslt = _built_without_hipblaslt(host, exe, checkout, marks)
     loaders = {blas for name, blas in BY_NAME.items() if name in marks}
     if "switch" in marks:
@@ -60,6 +62,7 @@ def read_abilities(host: Host, exe: HostPath, checkout: HostPath | None) -> Abil
         fp16_by_default="fp16" in marks,
         gfx11_defaults="gfx11" in marks,
         built_without_hipblaslt=without_hipblaslt,
+        texts=frozenset(TEXTS.intersection(found or ())),
     )
 
 
@@ -77,19 +80,20 @@ def _built_without_hipblaslt(host: Host, exe: HostPath, checkout: HostPath | Non
 
 
 def _scan(exe: HostPath) -> list[str] | None:
-    """Return the names of the marks in a file; None where it cannot be read, or is empty."""
+    """Return the names of the marks in a file, and its `TEXTS`; None where it is unreadable or empty."""
     found: set[str] | None = None
     try:
         with exe.open() as file:
             end = end_of_constants(file)
         for number, window in enumerate(_windows(exe), 1):
             found = found or set()
-            if b"STRATA_" in window or b" tuning enabled (" in window:
+            if b"STRATA_" in window or b" tuning enabled (" in window or b" by default" in window:
                 found |= {name for name, mark in MARKS.items() if mark.encode() in window}
+                found |= {text for text in TEXTS if text.encode() in window}
             elif found and end and number * _CHUNK >= end:  # the rest is code, and far larger
                 break
-        if found == set() and any(map(_VERSION.search, _windows(exe))):
-            found = {"version"}
+        if found is not None and found <= TEXTS and any(map(_VERSION.search, _windows(exe))):
+            found.add("version")
     except OSError:
         return None
     return None if found is None else sorted(found)

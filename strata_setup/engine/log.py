@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from strata_setup.blas import BY_NAME, HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.table import BadTable, Shape, parse_case
 from strata_setup.engine.model import Cause, Enabled
+from strata_setup.engine.switches import PHRASES
 
 T = TypeVar("T")
 STARTED = "engine started:"
@@ -21,6 +22,7 @@ OPENINGS = (
     rb"|no hipBLASLt tuning table for |engine started:"
     rb"|rocBLAS error: |rocblaslt error: |hipBLASLt error: |hipModuleLoad failed: |Hip error: "
     rb"|error while loading shared libraries: |GPU work paused by the graphics driver: "
+    rb"|%s" % "|".join(map(re.escape, PHRASES)).encode()
 )
 # A verbose log is mostly lines for calls that went well, which say nothing new.
 LINE = rb"(%s)(?!Lt solution=|rocBLAS solution -?\d+ for)([^\n]{0,%d})" % (OPENINGS, MAX_LINE)
@@ -104,6 +106,7 @@ class Start:
         self.library_errors: list[str] = []
         self.pauses: list[int] = []  # by the driver, in milliseconds
         self.paused_in_all = 0  # the engine's own sum, which it gives when it stalls
+        self.phrases: set[str] = set()  # that tell of speed switches
         self.pcie_speeds: list[float] = []  # GB/s
 
     @property
@@ -173,7 +176,11 @@ class Start:
         """Take in one line, from the words that mark it as the engine's, the server's or a library's."""
         self.happened = self.happened or _shows_a_start(opening, message)
         self.cut = self.cut or message.endswith(CUT_MARKS)
-        if opening == "prefill gemm: ":
+        phrases = {phrase for phrase in PHRASES if phrase in opening + message} - self.phrases
+        self.phrases |= phrases
+        if opening in PHRASES:
+            news = False
+        elif opening == "prefill gemm: ":
             news = self._read_gemm_line(message)
         elif paused := re.search(_PAUSED_IN_ALL, opening + message):
             self.paused_in_all, news = int(paused[1]), True
@@ -184,7 +191,7 @@ class Start:
             self.server_withholds = "not used" in message
         else:
             news = _keep(self.library_errors, f"{opening}{message}", once=True)
-        if news and len(self.lines) < 4 * _MAX_ITEMS:
+        if (news or phrases) and len(self.lines) < 4 * _MAX_ITEMS:
             self.lines.append(opening + message)
 
     def _read_gemm_line(self, message: str) -> bool:
@@ -252,7 +259,7 @@ def _shows_a_start(opening: str, message: str) -> bool:
         return not any(re.match(later, message) for later in (_UNCOVERED, _SUMMARY, _TROUBLE))
     if opening.startswith("hipBLASLt tuning table"):
         return bool(re.search(_NO_TABLE, message))
-    return opening != "strata serve: "
+    return opening not in ("strata serve: ", *PHRASES)
 
 
 def _is_part_of_enabled(message: str) -> bool:

@@ -64,6 +64,7 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
         unread=unknowns.before_loading(host, facts, target, env, installs, in_the_search),
         last_benchmark=next(filter(None, map(facts.benchmarks.results.get, names)), None),
         beaten=next(filter(None, map(facts.benchmarks.beaten.get, names)), None),
+        last_search=facts.benchmarks.searches.get(key(file)),
     )
 
 

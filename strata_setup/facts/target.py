@@ -21,7 +21,7 @@ from strata_setup.host.rocm import Install
 from strata_setup.options import Options
 from strata_setup.state.folder import StateFolder
 from strata_setup.state.ledger import FileRecord
-from strata_setup.state.results import Benchmark, Conditions
+from strata_setup.state.results import Benchmark, Conditions, Search
 
 
 class Folder(NamedTuple):
@@ -77,6 +77,7 @@ class Setup(Target):
     unread: Mapping[str, str]  # what bears on the plan and could not be read or resolved, and why
     last_benchmark: Benchmark | None  # whether it still holds or not
     beaten: Conditions | None  # under which a plan's tables did worse than the settings of the day
+    last_search: Search | None  # of `optimize`, whether it still holds or not
 
     @property
     def separator(self) -> str:

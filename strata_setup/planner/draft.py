@@ -17,7 +17,9 @@ from strata_setup.host import chips
 from strata_setup.host.hardware import MASKS
 from strata_setup.host.paths import HostPath
 from strata_setup.planner.libraries import would_harm
+from strata_setup.planner.switches import review_winners
 from strata_setup.state.ledger import Choices
+from strata_setup.state.results import Winners
 
 
 class Claim(NamedTuple):
@@ -39,6 +41,8 @@ class Draft(TargetFacts):
     base_settings: Mapping[str, str]  # our variables that the plan starts from
     base: EngineInputs  # with those variables, and the libraries that the plan goes with
     claimed: Mapping[HostPath, Claim]  # the tables that other configs count on, by their places
+    winners: Winners | None  # the speed switches of ours that the config is to have
+    lapsed: Sequence[str]  # those that were measured on another executable or card
 
     @property
     def is_held(self) -> bool:
@@ -76,6 +80,8 @@ def make_draft(facts: TargetFacts) -> Draft:
         del settings[FP16_ROUTE]
     if facts.we_set(FP16_ROUTE) and _fp16_losers(affected):
         settings.pop(FP16_ROUTE, None)
+    winners, lapsed = review_winners(facts)
+    settings = {name: value for name, value in settings.items() if name not in lapsed}
     env = facts.env_with(settings)
     draft = Draft(
         **vars(facts),
@@ -87,6 +93,8 @@ def make_draft(facts: TargetFacts) -> Draft:
         base_settings=settings,
         base=facts.before._replace(env=env),
         claimed={place: Claim(facts.places[place], user) for place, user in facts.other_users.items()},
+        winners=winners,
+        lapsed=lapsed,
     )
     reordered = facts.reordered._replace(env=env)
     return replace(draft, base=reordered) if _may_reorder(draft, reordered) else draft

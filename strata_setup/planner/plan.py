@@ -1,6 +1,6 @@
 """The plan for one target: its settings, and the status of each of its cards."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,6 +12,7 @@ from strata_setup.catalog.ids import Fit, Ids
 from strata_setup.catalog.table import Row, Shape
 from strata_setup.engine.log import Start
 from strata_setup.engine.model import Cause, Doubt, EngineInputs, Prediction, at_best, expected_line, predict
+from strata_setup.engine.switches import Bundle
 from strata_setup.facts.devices import archs_of
 from strata_setup.facts.target import Log, TargetFacts
 from strata_setup.host import chips, hardware
@@ -20,6 +21,7 @@ from strata_setup.planner.draft import Claim, Draft
 from strata_setup.planner.libraries import is_worse
 from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
 from strata_setup.planner.status import Signs, Verdict, decide_status
+from strata_setup.planner.switches import has_changed, suited_bundles
 from strata_setup.planner.tables import Match, with_todays_table, without_table
 from strata_setup.state.ledger import Choices
 from strata_setup.state.results import Benchmark, Conditions
@@ -89,6 +91,30 @@ class TargetPlan(Draft, Settings):
         return bool(self.cards) and (self.changes_tables or self.after.folders != self.before.folders)
 
     @property
+    def switch_edits(self) -> dict[str, str | None]:
+        """The speed switches that a write sets, and with None those that it takes out."""
+        withdrawn = dict.fromkeys(name for name in self.lapsed if name not in self.variables)
+        return {**withdrawn, **(self.winners.env if self.winners else {})}
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        """The bundles of speed switches that suit it, less the switches that are set already."""
+        taken = {*self.after.env} - {*self.lapsed} | {*self.shell, *self.variables}
+        return suited_bundles(self, taken) if self.config and not self.env_file else []
+
+    @property
+    def logged_phrases(self) -> Collection[str]:
+        """What a start with today's settings has logged of speed switches."""
+        start = self.judged_log.current_start if self.judged_log else None
+        return start.phrases if start and not self.lapsed else ()
+
+    @property
+    def dropped_trials(self) -> Sequence[str]:
+        """The trials of `optimize` that did not win on this executable and card."""
+        search = self.last_search
+        return search.dropped if search and not has_changed(self, search.platform) else ()
+
+    @property
     def keeps_other_rocm(self) -> bool:
         """Whether the first install stays behind, since a card is better off with today's libraries."""
         return self.after.libraries != self.reordered.libraries
@@ -152,6 +178,14 @@ def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> Targ
         spared=spared,
         conditions=conditions,
         judged_log=log,
+    )
+
+
+def with_todays_settings(target: TargetPlan) -> TargetPlan:
+    """Return a plan whose write leaves the tables and libraries as they are, and changes only switches."""
+    variables = {name: value for name, value in target.written.items() if name not in target.lapsed}
+    return replace(
+        target, variables=variables, placements=(), after=target.before, choices=target.record.choices
     )
 
 

@@ -15,6 +15,7 @@ from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath, digest
 from strata_setup.options import FORMATS, TABLE_MODES
 from strata_setup.state.folder import Stored
+from strata_setup.state.results import Winners
 
 Kind = Literal["config", "env", "copy"]
 Format = Annotated[str, Meta(pattern=f"^({'|'.join(FORMATS)})$")]
@@ -42,6 +43,7 @@ class FileRecord(Stored, frozen=True):
     choices: Choices = Choices()
     outdated_start: str | None = None  # the engine's last start when we swapped its table for another
     provenance: Provenance | None = None  # of the table in a copy
+    winners: Winners | None = None
 
 
 class Ledger(Stored, frozen=True):

@@ -1,4 +1,4 @@
-"""What `bench` has measured, and the finished cases of a tuning run that has not ended."""
+"""What `bench` and `optimize` have measured, and the finished cases of a tuning run that has not ended."""
 
 from typing import Annotated, Literal
 
@@ -114,12 +114,51 @@ class ArmResult(Stored, frozen=True):
     archs: list[str] = []
 
 
+class Platform(Stored, frozen=True):
+    """What a speed switch's gain holds for."""
+
+    engine: str | None  # the build of its executable
+    cards: list[str]
+
+
+class Winners(Stored, frozen=True):
+    """The switches that `optimize` has written into a run config."""
+
+    platform: Platform
+    env: dict[str, str]
+
+
+class TrialStart(Stored, frozen=True):
+    """One start of the server by `optimize`."""
+
+    trials: list[str]  # that it had on top of the first settings
+    result: ArmResult | None = None
+    failure: str | None = None  # why there is none
+    recalled: bool = False  # the model repeated a code from a long prompt
+    phrases: list[str] = []  # of its log, that tell of switches
+    is_recheck: bool = False  # of the winner or the first settings, before the write
+
+    def __post_init__(self) -> None:
+        if not (self.result or (self.failure and self.trials)):
+            raise ValueError("it has neither a result nor a failure")
+
+
+class Search(Stored, frozen=True):
+    """What `optimize` remembers of a run config."""
+
+    platform: Platform
+    dropped: list[str]  # the trials that did not win
+    terms: str  # a digest of what a later run must share with this one, to go on from its starts
+    starts: list[TrialStart] = []  # of a search that has not ended
+
+
 class Benchmarks(Stored, frozen=True):
     """All of `bench.json`."""
 
     results: dict[str, Benchmark] = {}  # the latest for each run config or env file, by its key in the ledger
     arms: dict[str, dict[Arm, ArmResult]] = {}  # by the same key
     beaten: dict[str, Conditions] = {}  # of planned tables that did worse than the settings of the day
+    searches: dict[str, Search] = {}
 
 
 class Terms(Stored, frozen=True):

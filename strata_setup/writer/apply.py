@@ -106,7 +106,8 @@ def _journal_entries(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> l
         needs_other_copies = set(after.copies) - set(recorded.copies if recorded else ())
         uses_changed_copy = any(place in by_path for place in target.copies)
         is_adopted = after.sha256 != (recorded.sha256 if recorded else None)
-        if change or after.choices != before.choices or needs_other_copies or uses_changed_copy or is_adopted:
+        has_news = (after.choices, after.winners) != (before.choices, before.winners)
+        if change or has_news or needs_other_copies or uses_changed_copy or is_adopted:
             known = (
                 target.record if target.written and (target.env_file or target.record.variables) else recorded
             )
@@ -168,6 +169,7 @@ def _config_record(target: TargetPlan, before: FileRecord) -> FileRecord:
         kind="config",
         variables=before.variables if target.choices.off else _our_variables(target, before),
         lib_dirs=[entry for entry in target.after.lib_dirs if entry not in users_own],
+        winners=target.winners,
     )
 
 

@@ -126,6 +126,6 @@ def _config(plan: Plan, target: TargetPlan, planned: RunConfig) -> Change:
         raise SetupError(f"{path} changed while we were planning; it is left as it is now", "run again")
     # What someone has set since, and we never meant to change, stays. What has been lost since comes back.
     meant = [name for name in OURS if variables.get(name) != planned.env.get(name) or name not in now.env]
-    merged, edits = merge(text, lib_dirs, {name: variables.get(name) for name in meant})
+    merged, edits = merge(text, lib_dirs, {name: variables.get(name) for name in meant} | target.switch_edits)
     fix = "write the variables to a file of your own with --output FILE"
     return Change(Replacement(path, text.encode(), merged.encode(), fix=fix), "config", edits)

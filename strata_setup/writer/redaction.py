@@ -9,13 +9,13 @@ from typing import Any
 
 from strata_setup.catalog.names import ENDING, NamesFile
 from strata_setup.catalog.table import HEADER_WORD
-from strata_setup.engine import config, install, variables
+from strata_setup.engine import config, install, switches, variables
 from strata_setup.errors import BadInput
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath, parse_json
 
 _VARIABLES = re.compile(
-    "|".join((*variables.OURS, variables.GFX11_DEFAULTS))
+    "|".join((*variables.OURS, variables.GFX11_DEFAULTS, *switches.NAMES))
     + r"|STRATA_(INSTALL_DIR|DATA_DIR|COMPONENTS_DIR|SETTINGS_FILE)|(ROCR|HIP|CUDA)_VISIBLE_DEVICES"
     + r"|HSA_OVERRIDE_GFX_VERSION(_\d+)?|HSA_ENABLE_(DXG_DETECTION|SDMA)"
     + r"|(ROCM|HIP|LD_LIBRARY)_PATH|\w+_TENSILE_LIBPATH"

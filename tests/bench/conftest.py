@@ -18,6 +18,11 @@ class RecordingRig(Rig):
         finding_codes.record(said(benched))
         return benched
 
+    def optimize(self, *arguments, **keywords):
+        optimized = super().optimize(*arguments, **keywords)
+        finding_codes.record(said(optimized))
+        return optimized
+
 
 @pytest.fixture
 def bare(tmp_path, monkeypatch):

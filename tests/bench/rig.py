@@ -17,6 +17,7 @@ import psutil
 
 from strata_setup.actions.bench import bench
 from strata_setup.actions.configure import write
+from strata_setup.actions.optimize import OptimizeRequest, optimize
 from strata_setup.benchmark import server
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.host.machine import Host
@@ -80,6 +81,10 @@ class Rig(FakeHost):
     def bench(self, request=QUICK, *, options=None, listener=None, **knobs):
         with mock.patch.dict(os.environ, self.knobs(**knobs)):
             return bench(self.options(**options or {}), BenchRequest(**request), listener or Listener())
+
+    def optimize(self, request=QUICK, *, options=None, listener=None, **knobs):
+        with mock.patch.dict(os.environ, self.knobs(**knobs)):
+            return optimize(self.options(**options or {}), OptimizeRequest(**request), listener or Listener())
 
     def plan(self, **options):
         return plan_for(self.options(**options))

@@ -2,7 +2,8 @@
 
 It follows the published flags, routes and log lines, listens on loopback, and ends by itself. The variable
 STANDIN holds its knobs as JSON; those under "plain" or "table" hold when it has found no table, or one, and
-those under "rows" when its table has that many.
+those under "rows" when its table has that many. Those under "switches" hold where that variable is set, and
+there "gain" multiplies the speed.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import json
 import operator
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -47,6 +49,8 @@ KNOBS = {
     "drafter_fails": False,  # so that it starts the engine again without one
     "times_decoding": True,
     "echo": [],  # variables that it prints as it starts
+    "garbles": False,  # its answers
+    "slow_starts": [],  # the numbers of the starts that run 15% slower throughout
     "deaf": False,  # to the signals that ask it to stop
     "load": 0,  # seconds
     "health": {},  # further keys of that reply
@@ -85,6 +89,14 @@ class Engine:
         KNOBS.update(KNOBS.get("table" if self.is_tuned else "plain", {}))
         for rows, knobs in KNOBS.get("rows", {}).items():
             KNOBS.update(knobs if any(f"({rows} rows" in line for line in self.lines) else {})
+        for name, knobs in KNOBS.get("switches", {}).items():
+            if name in self.env:
+                KNOBS.update(knobs, speed=KNOBS["speed"] * knobs.get("gain", 1))
+        if (
+            KNOBS["slow_starts"]
+            and Path(KNOBS["record"]).read_text().count('{"argv"') in KNOBS["slow_starts"]
+        ):
+            KNOBS.update(speed=KNOBS["speed"] * 0.85, decode=KNOBS["decode"] * 0.85)
         self.chance = random.Random(self.is_tuned)
         self.requests = 0
         for _ in range(KNOBS["retries"]):
@@ -211,7 +223,9 @@ class Handler(BaseHTTPRequestHandler):
             engine.start()
         if isinstance(fault, list):  # a status and a body
             return self.reply(*fault)
-        return self.reply(200, {"choices": [], "timings": engine.answer(tokens, request["max_tokens"])})
+        code = re.search(r"secret code is (\d+)", text)
+        choices = [{"message": {"content": f"It is {code[1]}." if code and not KNOBS["garbles"] else "!!!!"}}]
+        return self.reply(200, {"choices": choices, "timings": engine.answer(tokens, request["max_tokens"])})
 
     def reply(self, status, body, **headers):
         self.send_response(status)

@@ -6,7 +6,7 @@ from strata_setup.errors import UNDO, WRITE
 from strata_setup.facts.host import HostFacts
 from strata_setup.findings import Finding, note, of_failure, warning
 from strata_setup.host.paths import HostPath
-from strata_setup.planner.messages import devices, engine, libraries, logs, settings, tables
+from strata_setup.planner.messages import devices, engine, libraries, logs, settings, switches, tables
 from strata_setup.planner.plan import TargetPlan
 
 
@@ -45,6 +45,7 @@ def on_target(target: TargetPlan) -> Iterator[Finding]:
     if target.cards:
         yield from libraries.on_libraries(target)
         yield from settings.on_settings(target)
+        yield from switches.on_switches(target)
     for card in target.cards:
         yield from engine.on_engine(target, card)
         yield from tables.on_table(target, card)

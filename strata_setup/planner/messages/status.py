@@ -41,7 +41,7 @@ _BY_REASON = {
     Reason.ELSEWHERE: "cannot be judged from here: its engine is on another machine, or in a container.",
     Reason.LOG: "is set up for {table}, but the last start in the log did not run it.",
     Reason.FOUND_NOTHING: "needs no table: tuning found nothing faster.",
-    Reason.MEASURED_SLOWER: "gets no table: the engine was measured to be slower with it.",
+    Reason.MEASURED_SLOWER: "gets no table: the engine did worse with it when measured.",
 }
 _NOT_GIVEN_BECAUSE = {
     Cause.NOT_BUILT: "cannot be used: the engine was not built for it.",
