@@ -16,6 +16,7 @@ import yaml
 from strata_setup.engine.env_formats import Variables, render
 from strata_setup.engine.variables import OURS, ours_in
 from strata_setup.errors import BadInput
+from strata_setup.host.paths import digest
 from strata_setup.options import FORMATS
 
 _DOCUMENTS = ("json", "yaml")  # these are read and written whole
@@ -53,7 +54,7 @@ class EnvFile:
         pieces = [text] if form in _DOCUMENTS else re.findall(_STATEMENT, text)
         self._lines = [self._read_line(piece) for piece in pieces if piece]
         self._users_folders: list[str] = []  # that the user has added to our line
-        if form in _REPLACE_THE_LOADERS_PATH:
+        if form not in _DOCUMENTS:
             self._tell_loader_lines_apart(our_folders)
         if form == "systemd":
             self._claim_our_sections()
@@ -79,6 +80,12 @@ class EnvFile:
         """Our lines alone."""
         lines = (line.text.rstrip("\r\n") + "\n" for line in self._lines if line.is_ours)
         return "".join(lines).encode(errors="surrogateescape")
+
+    @property
+    def our_digest(self) -> str:
+        """What tells whether our lines have changed. Among other lines, an undo may change their order."""
+        is_all_ours = all(line.is_ours for line in self._lines)
+        return digest(self.our_text if is_all_ours else b"".join(sorted(self.our_text.splitlines(True))))
 
     def with_variables(self, form: str, variables: Variables) -> bytes:
         """Return the file with these as our lines.
@@ -136,7 +143,7 @@ class EnvFile:
         return list(filter(None, env.get(self._loader.loader_variable, "").split(self._loader.separator)))
 
     def _tell_loader_lines_apart(self, our_folders: Collection[str]) -> None:
-        """Leave only one such line ours: in these formats, the user's looks just like it."""
+        """Leave only one such line ours: the user's may look just like it."""
         places = [at for at, line in enumerate(self._lines) if line.is_ours and self._folders_in(line.sets)]
         by_record = [
             at for at in places if our_folders and {*our_folders} <= {*self._folders_in(self._lines[at].sets)}

@@ -31,7 +31,7 @@ def read_settings(
         return record, written, target.config.lib_dirs, host.env
 
     def look() -> dict[str, Any]:
-        found = open_env_file(host, _content(file), facts.ledger.record(file), facts.options.format)
+        found = read_env_file(host, file, facts.ledger.record(file), facts.options.format)
         theirs = {name: value for name, value in found.theirs.items() if _RELEVANT.fullmatch(name)}
         return {
             "format": found.form,
@@ -47,8 +47,19 @@ def read_settings(
     return record, now["env"], now["lib_dirs"], _below_our_lines(host, now["theirs"])
 
 
+def read_env_file(host: Host, file: HostPath, record: FileRecord | None, asked: str | None = None) -> EnvFile:
+    """Read an env file.
+
+    One that cannot be read counts as empty: it fails the write, which names the cause.
+    """
+    try:
+        return open_env_file(host, file.read(), record, asked)
+    except OSError:
+        return open_env_file(host, b"", record, asked)
+
+
 def open_env_file(host: Host, data: bytes, record: FileRecord | None, asked: str | None = None) -> EnvFile:
-    """Read an env file in the format that we wrote it in, else in the one asked for."""
+    """Parse an env file in the format that we wrote it in, else in the one asked for."""
     folders, usual = record.lib_dirs or () if record else (), record.choices.format if record else asked
     found = EnvFile(data, usual or Choices().format, folders, windows=host.windows)
     form = None if found.our_text else format_of(data, windows=host.windows)
@@ -87,11 +98,3 @@ def _record_before_renaming(host: Host, facts: HostFacts, written: Mapping[str, 
     ]
     is_clear = found and all(record.choices == found[0].choices for record in found)
     return found[0] if is_clear else FileRecord(kind="config")
-
-
-def _content(file: HostPath) -> bytes:
-    """Read an env file. One that cannot be read fails the write, which names the cause."""
-    try:
-        return file.read()
-    except OSError:
-        return b""

@@ -7,6 +7,7 @@ from strata_setup.engine import variables
 from strata_setup.engine.config import RunConfig, config_files, read_config
 from strata_setup.errors import BadInput
 from strata_setup.facts.host import HostFacts
+from strata_setup.facts.settings import read_env_file
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.state.ledger import FileRecord, Ledger
@@ -43,7 +44,7 @@ def _grounds_for_picking(host: Host, ledger: Ledger, file: HostPath) -> tuple[ob
     ):
         return None
     if not config:
-        return record.choices.tables, record.lib_dirs or [], None
+        return record.choices.tables, list(read_env_file(host, file, record).ours.lib_dirs), None
     is_users = any(
         config.env.get(blas.variable, "") != record.variables.get(blas.variable, "") for blas in BOTH
     )

@@ -14,7 +14,16 @@ from strata_setup.host import rocm
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
-_UNREADABLE = (ELFError, OSError, ValueError, OverflowError, LookupError, AssertionError, MemoryError)
+_UNREADABLE = (
+    ELFError,
+    OSError,
+    ValueError,
+    OverflowError,
+    LookupError,
+    TypeError,
+    AssertionError,
+    MemoryError,
+)
 
 
 class Dynamic(NamedTuple):

@@ -11,7 +11,7 @@ from strata_setup.engine.variables import OFF
 from strata_setup.errors import SetupError
 from strata_setup.facts.settings import open_env_file
 from strata_setup.findings import Finding, warning
-from strata_setup.host.paths import HostPath, digest
+from strata_setup.host.paths import HostPath
 from strata_setup.listener import Listener
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planning import Plan
@@ -151,7 +151,7 @@ def _env_file_record(plan: Plan, target: TargetPlan, change: Change | None) -> F
         choices=choices,
     )
     text = change.file.new if change else files.replacement(target.file, None).old
-    return replace(record, sha256=digest(open_env_file(plan.host, text or b"", record).our_text))
+    return replace(record, sha256=open_env_file(plan.host, text or b"", record).our_digest)
 
 
 def _our_variables(target: TargetPlan, before: FileRecord) -> dict[str, str]:

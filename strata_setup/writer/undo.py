@@ -175,11 +175,9 @@ def _with_earlier_lines(plan: Plan, entry: JournalEntry, data: bytes) -> bytes |
     """Return an env file that has lines of the user's, with our earlier lines in place of our last ones."""
     if entry.kind != "env" or entry.backup or digest(data) == entry.sha256:
         return None
-    now, earlier = (
-        open_env_file(plan.host, data, entry.record_after),
-        (entry.before or "").encode(errors="surrogateescape"),
-    )
-    if digest(now.our_text) != entry.sha256:
+    now = open_env_file(plan.host, data, entry.record_after)
+    earlier = (entry.before or "").encode(errors="surrogateescape")
+    if entry.sha256 not in (now.our_digest, digest(now.our_text)):
         return None
     return now.with_our_text(earlier, open_env_file(plan.host, earlier, entry.record_before, now.form).form)
 

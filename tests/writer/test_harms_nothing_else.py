@@ -274,3 +274,12 @@ def test_a_report_holds_a_cards_unique_id_only_where_a_variable_names_it(host, c
     assert (str(0xABC1) in text) == bool(mask)
     subprocess.run(["tar", "xf", "r.tar.gz"], check=True)
     assert cli("detect", "--json", "--root", "strata-setup-report")["tables"] == tables
+
+
+def test_a_loader_line_of_the_users_that_is_spelled_like_ours_stays(xtx):
+    mine = 'export LD_LIBRARY_PATH=/my/libs"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"\n'
+    file = xtx.put("/etc/strata.env", mine)
+    xtx.write("--output", file)
+    assert file.read_text().startswith(mine)
+    assert "/opt/rocm/lib" in file.read_text()
+    assert xtx.write("--output", file)["written"] == []
