@@ -102,7 +102,7 @@ def test_systemd_takes_the_unit_and_the_drop_in(xtx, machine):
 
 
 def test_a_distro_package_holds_only_the_table_and_the_variables(host, machine):
-    before, builds = host.snapshot(), []
+    before, builds = host.rocm("/usr").snapshot(), []
     for _ in range(2):
         machine.shell(*blocks("A distro package", "sh"))
         builds.append({path: data for path, data in host.snapshot().items() if path not in before})

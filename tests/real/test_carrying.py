@@ -117,3 +117,11 @@ def copy_of_index(host, rocm, arch):
     for pattern in ("*Mapping.dat", f"*Type_[BH]S_*Alik_Bljk*{arch}.dat"):
         for file in (rocm / script.KERNELS).glob(pattern):
             host.put(f"/builds/{rocm.name}/lib/hipblaslt/library/{file.name}", file.read_bytes())
+
+
+def test_a_package_that_is_built_against_debians_rocm_holds_a_table_that_the_library_accepts(cli, tmp_path):
+    flags = ("--root", tmp_path, "--arch", "gfx1201", "--rocm-path", REAL_ROCM / "usr")
+    flags += ("--state-dir", tmp_path / "usr/share/strata-setup", "--output", tmp_path / "etc/engine.env")
+    result = cli("configure", "--json", "--write-env", "--strict", *flags)
+    assert result.code == 0
+    assert kernels_by_the_oracle(REAL_ROCM, parse((tmp_path / result["env"][LT].lstrip("/")).read_bytes()))
