@@ -119,9 +119,9 @@ def copy_of_index(host, rocm, arch):
             host.put(f"/builds/{rocm.name}/lib/hipblaslt/library/{file.name}", file.read_bytes())
 
 
-def test_a_package_that_is_built_against_debians_rocm_holds_a_table_that_the_library_accepts(cli, tmp_path):
+def test_a_package_built_against_debians_rocm_holds_a_table_that_fits(cli, tmp_path, newer_rocm):  # noqa: F811
     flags = ("--root", tmp_path, "--arch", "gfx1201", "--rocm-path", REAL_ROCM / "usr")
     flags += ("--state-dir", tmp_path / "usr/share/strata-setup", "--output", tmp_path / "etc/engine.env")
     result = cli("configure", "--json", "--write-env", "--strict", *flags)
     assert result.code == 0
-    assert kernels_by_the_oracle(REAL_ROCM, parse((tmp_path / result["env"][LT].lstrip("/")).read_bytes()))
+    assert kernels_by_the_oracle(newer_rocm, parse((tmp_path / result["env"][LT].lstrip("/")).read_bytes()))
