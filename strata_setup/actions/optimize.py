@@ -16,7 +16,6 @@ from strata_setup.actions.result import Result, for_user
 from strata_setup.actions.tune import tune_before_write
 from strata_setup.benchmark import (
     arms,
-    messages,
     results,
     run,
     search,
@@ -37,9 +36,8 @@ from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner.plan import TargetPlan, with_todays_settings
 from strata_setup.planner.switches import platform_of, worth_a_trial
-from strata_setup.planning import Plan, plan_again, plan_for, plan_from
-from strata_setup.state.ledger import key
-from strata_setup.state.results import Benchmark, Benchmarks, Comparison, Search, TrialStart, Winners
+from strata_setup.planning import Plan, plan_again, plan_from
+from strata_setup.state.results import Comparison, Search, TrialStart, Winners
 from strata_setup.writer import files
 
 _BY_HAND = "set the switches yourself, and compare with `strata-setup bench --url URL`"
@@ -245,44 +243,39 @@ def _review(job: _Job, deadline: float) -> list[Trial] | NextStart:
 
 
 def _conclude(job: _Job, outcome: Outcome, more: Iterable[Finding]) -> Result[Outcome]:
-    """Write the winners, and remember the losers.
-
-    The figures are shown whatever has happened to the files.
-    """
-    benchmark = _table_benchmark(job)
-    table = next((trial for trial in outcome.trials if trial.name == TABLE), None)
-    is_withheld = bool(table and _did_harm(table, benchmark))
+    """Write the winners, and remember the losers. The figures are shown whatever has become of the files."""
     untried = [name for name in job.names if name not in {trial.name for trial in outcome.trials}]
-    findings = [*more, *messages.on_sizes(search.timed([], job.starts)[0])]
-    for trial in outcome.trials:
-        findings += trial_messages.on_trial(trial, is_withheld=is_withheld and trial is table)
-    findings += [trial_messages.out_of_time(job.target, untried)] if untried else []
-    findings += [] if job.starts[0].recalled else [trial_messages.unchecked()]
-    result, keys = Result[None](job.plan), {"optimize": _info(job, outcome)}
+    findings = [*more, *trial_messages.on_search(job.target, outcome.trials, job.starts, untried)]
+    written, exit_code = Result[None](job.plan), Exit.OK
     try:
-        result = _write(job, [trial.name for trial in outcome.trials if trial.kept])
-        if table:
-            _store_table(job, benchmark if table.verdict in ("faster", "same") else None, is_withheld)
-        dropped = [trial.name for trial in outcome.trials if not trial.kept]
-        earlier = [name for name in job.target.dropped_trials if name in untried]
-        _store_search(job, [*earlier, *dropped], job.starts if untried and not result.done else [])
-        plan, exit_code = plan_for(job.plan.options), Exit.OK
+        written = _write(job, [trial.name for trial in outcome.trials if trial.kept])
+        for table in (trial for trial in outcome.trials if trial.name == TABLE):
+            job.listener.wrote(results.store_table(job.plan, job.target, table, job.starts))
+        dropped = [name for name in job.target.dropped_trials if name in untried]
+        dropped += [trial.name for trial in outcome.trials if not trial.kept]
+        _store_search(job, dropped, job.starts if untried and not written.done else [])
+        plan = plan_again(job.plan)
     except SetupError as failure:
-        plan, exit_code = result.plan, Exit.FAILED
+        plan, exit_code = written.plan, Exit.FAILED
         findings.append(of_failure(failure))
-    troubles = [finding for finding in result.findings if finding not in for_user(plan, result.plan.findings)]
-    findings = [*for_user(plan, findings), *troubles]
-    written = job.listener.written
+    on_the_host = for_user(plan, written.plan.findings)
+    on_the_write = [finding for finding in written.findings if finding not in on_the_host]
     return Result(
         plan,
-        findings,
+        [*for_user(plan, findings), *on_the_write],
         exit_code,
-        done=result.done,
-        written=written,
-        before=result.before,
+        done=written.done,
+        written=job.listener.written,
+        before=written.before,
         items=[outcome],
-        keys=keys,
+        keys={"optimize": _info(job, outcome)},
     )
+
+
+def _store_search(job: _Job, dropped: Sequence[str], starts: Sequence[TrialStart]) -> None:
+    platform = platform_of(job.target)
+    entry = Search(platform=platform, dropped=list(dropped), terms=job.terms, starts=list(starts))
+    job.listener.wrote(results.store_search(job.plan, job.target, entry))
 
 
 def _write(job: _Job, kept: Sequence[str]) -> Result[None]:
@@ -301,47 +294,6 @@ def _write(job: _Job, kept: Sequence[str]) -> Result[None]:
     env |= {name: value for trial in kept for name, value in job.env_of(trial).items()}
     target = replace(target, winners=Winners(platform=platform_of(target), env=env) if env else None)
     return configure.write(replace(now.plan, targets=[target]), job.listener)
-
-
-def _table_benchmark(job: _Job) -> Benchmark | None:
-    """Compare the fastest starts without and with the table's trial, as `bench` would."""
-    fastest = (start for settings in ([], [TABLE]) for start in search.starts_of(settings, job.starts)[-1:])
-    if len(measured := [start.result for start in fastest if start.result]) < 2:
-        return None
-    before, after = measured
-    return statistics.compare_arms(before, after, arms.doubts(job.target, before.series, after.series))
-
-
-def _did_harm(trial: Trial, benchmark: Benchmark | None) -> bool:
-    """Tell whether a table did so badly that no later write is to give it to the engine."""
-    is_surely_slower = benchmark and any(row.verdict == "slower" for row in benchmark.rows)
-    return trial.verdict in ("failed", "wrong") or bool(trial.verdict == "slower" and is_surely_slower)
-
-
-def _store_table(job: _Job, benchmark: Benchmark | None, is_withheld: bool) -> None:
-    """Keep what the table's trial showed. Against no table at all, a gain is as good as one from `bench`."""
-    name, target = key(job.target.file), job.target
-
-    def change(known: Benchmarks) -> Benchmarks:
-        if benchmark and benchmark.is_evidence and arms.today_is_plain(target):
-            known = structs.replace(known, results=results.with_entry(known.results, name, benchmark))
-        beaten = results.with_entry(known.beaten, name, target.conditions if is_withheld else None)
-        return structs.replace(known, beaten=beaten)
-
-    job.listener.wrote(results.store(job.plan, change))
-
-
-def _store_search(job: _Job, dropped: Sequence[str], starts: Sequence[TrialStart]) -> None:
-    entry = Search(
-        platform=platform_of(job.target), dropped=list(dropped), terms=job.terms, starts=list(starts)
-    )
-
-    def change(known: Benchmarks) -> Benchmarks:
-        return structs.replace(
-            known, searches=results.with_entry(known.searches, key(job.target.file), entry)
-        )
-
-    job.listener.wrote(results.store(job.plan, change))
 
 
 def _info(job: _Job, outcome: Outcome | None) -> OptimizeInfo:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from strata_setup.benchmark import arms, search
-from strata_setup.benchmark.messages import label, list_changes
+from strata_setup.benchmark.messages import label, list_changes, on_sizes
 from strata_setup.benchmark.search import TABLE, Trial
+from strata_setup.benchmark.trials import did_harm
 from strata_setup.engine.switches import Bundle
 from strata_setup.errors import BENCH, WRITE, SetupError
 from strata_setup.findings import Finding, note, some_of, warning
@@ -12,6 +13,7 @@ from strata_setup.listener import Listener
 from strata_setup.planner.messages.switches import optimize_command
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.switches import suited_bundles
+from strata_setup.state.results import TrialStart
 
 _MINUTES_A_START = 3, 8  # our estimate: mostly for loading the model
 
@@ -64,8 +66,22 @@ def not_tuned(failure: SetupError) -> Finding:
     return warning("optimize-dropped", f"No table could be tuned: {failure}.", failure.cure)
 
 
-def on_trial(trial: Trial, *, is_withheld: bool) -> Iterator[Finding]:
-    """Word why a trial was dropped, where its verdict does not say it all."""
+def on_search(
+    target: TargetPlan, trials: Sequence[Trial], starts: Sequence[TrialStart], untried: Sequence[str]
+) -> Iterator[Finding]:
+    """Word why trials were dropped, and what the search had to leave out."""
+    yield from on_sizes(search.timed([], starts)[0])
+    for trial in trials:
+        yield from _on_trial(trial, is_withheld=trial.name == TABLE and did_harm(target, trial, starts))
+    if untried:
+        message = f"The budget left no time for {some_of(untried)}."
+        yield note("optimize-budget", message, optimize_command(target))
+    if not starts[0].recalled:
+        cause = "Even with the first settings the model did not repeat a code from a long prompt"
+        yield warning("optimize-unchecked", f"{cause}, so no answer was checked.", "try a few prompts")
+
+
+def _on_trial(trial: Trial, *, is_withheld: bool) -> Iterator[Finding]:
     later = " Later writes leave it out too." if is_withheld else ""
     if trial.verdict == "failed":
         yield warning("optimize-dropped", f"The trial of {trial.name} failed: {trial.failure}.{later}")
@@ -78,17 +94,6 @@ def on_trial(trial: Trial, *, is_withheld: bool) -> Iterator[Finding]:
     elif trial.name == TABLE and not trial.kept:
         message = "The table showed no clear gain, so it is not written."
         yield note("optimize-dropped", message, WRITE._replace(remark="to use it anyway"))
-
-
-def unchecked() -> Finding:
-    """Word that the check of the answers could tell nothing."""
-    cause = "Even with the first settings the model did not repeat a code from a long prompt"
-    return warning("optimize-unchecked", f"{cause}, so no trial's answers were checked.", "try a few prompts")
-
-
-def out_of_time(target: TargetPlan, names: Sequence[str]) -> Finding:
-    """Word the trials that the budget left no time for."""
-    return note("optimize-budget", f"The budget left no time for {some_of(names)}.", optimize_command(target))
 
 
 def _table(target: TargetPlan) -> str:

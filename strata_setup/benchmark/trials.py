@@ -8,18 +8,18 @@ from typing import Any
 import msgspec
 import psutil
 
-from strata_setup.benchmark import arms, search
+from strata_setup.benchmark import arms, search, statistics
 from strata_setup.benchmark.config import Secrets, private_config
 from strata_setup.benchmark.errors import ServerFailed, WrongArm
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.benchmark.run import Launcher
-from strata_setup.benchmark.search import TABLE, NextStart
+from strata_setup.benchmark.search import TABLE, NextStart, Trial
 from strata_setup.engine import model, variables
 from strata_setup.engine.log import Start
 from strata_setup.engine.switches import Bundle
 from strata_setup.host.paths import digest
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.state.results import TrialStart
+from strata_setup.state.results import Benchmark, TrialStart
 
 SIZES = (2048, 6144, 16384)  # away from 3072 and 4096, where the engine changes its ways
 _LEAST_FREE_RAM = _MOST_SWAPPED = 1 << 30
@@ -95,6 +95,22 @@ def start_with(
             raise
         return start(failure=str(failure.for_user(launcher.secrets.hide)))
     return start(result=result, recalled=recalled, phrases=sorted(logged.phrases))
+
+
+def table_benchmark(target: TargetPlan, starts: Sequence[TrialStart]) -> Benchmark | None:
+    """Compare the fastest starts without and with the table's trial, as `bench` would."""
+    fastest = (start for settings in ([], [TABLE]) for start in search.starts_of(settings, starts)[-1:])
+    if len(measured := [start.result for start in fastest if start.result]) < 2:
+        return None
+    before, after = measured
+    return statistics.compare_arms(before, after, arms.doubts(target, before.series, after.series))
+
+
+def did_harm(target: TargetPlan, table: Trial, starts: Sequence[TrialStart]) -> bool:
+    """Tell whether the table did so badly that no later write is to give it to the engine."""
+    benchmark = table_benchmark(target, starts) if table.verdict == "slower" else None
+    is_surely_slower = bool(benchmark and any(row.verdict == "slower" for row in benchmark.rows))
+    return is_surely_slower or table.verdict in ("failed", "wrong")
 
 
 def _require_effect(bundles: Sequence[Bundle], start: Start) -> None:

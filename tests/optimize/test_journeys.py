@@ -1,5 +1,6 @@
 """`optimize` on the stand-in server."""
 
+import itertools
 import sys
 from types import SimpleNamespace
 
@@ -48,9 +49,9 @@ def test_a_table_and_a_bundle_end_on_a_chart(halo, cli):
 
 
 def test_trials_that_crash_garble_or_do_not_take_effect_are_dropped(bare, monkeypatch):
-    bare.cards("7900xtx").rocm().install(NEWEST_ENGINE).write()
+    bare.cards("7900xtx").rocm().install(NEWEST_ENGINE, env={"MINE": "my own value"}).write()
     switches = {CHUNK: {"gain": 2}, RING: {"fault": "die-loading"}, GDN: {"gain": 2, "garbles": True}}
-    monkeypatch.setenv(*bare.knobs(log=[GUARD_LINE], switches=switches).popitem())
+    monkeypatch.setenv(*bare.knobs(log=[GUARD_LINE], switches=switches, echo=["MINE"]).popitem())
     result = strata_setup.optimize(bare.options(), tokens=[512])
     assert trials(result) == [
         ("large-chunks", "failed"),
@@ -58,7 +59,9 @@ def test_trials_that_crash_garble_or_do_not_take_effect_are_dropped(bare, monkey
         ("gdn-chunked", "wrong"),
     ]
     assert "still says" in str(result["findings"])
-    assert set(bare.json()["env"]) == {LT}
+    assert "MINE=***" in str(result["findings"])
+    assert "my own value" not in str(result) + (bare / script.RESULTS).read_text()
+    assert set(bare.json()["env"]) == {"MINE", LT}
 
 
 def test_a_slow_first_start_makes_no_winner(halo):
@@ -74,12 +77,22 @@ def test_a_bundle_without_its_line_in_the_log_has_not_taken_effect(halo):
     assert "optimize-unchecked" in said(result)
 
 
-def test_a_bundle_that_eats_the_ram_is_given_up(bare, monkeypatch):
+@pytest.mark.parametrize(("free", "swapping", "cause"), [(20, 0, "1 GiB of RAM"), (40, 31, "to swap")])
+def test_a_bundle_that_eats_the_ram_is_given_up(bare, monkeypatch, free, swapping, cause):
     bare.cards("7900xtx").rocm().install(NEWEST_ENGINE, env={RING: "96", GDN: "0"}).write()
     bare.put(script.LOG, f"engine started: strata\n{GUARD_LINE}\n")
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1 << 20))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1 << free))
+    swapped = itertools.count(step=1 << swapping)
+    monkeypatch.setattr("psutil.swap_memory", lambda: SimpleNamespace(used=next(swapped)))
     result = bare.optimize(log=[GUARD_LINE], switches={CHUNK: {"log": [], "gain": 2}})
-    assert "1 GiB of RAM" in said(result)["optimize-dropped"]
+    assert cause in said(result)["optimize-dropped"]
+
+
+def test_a_line_that_comes_only_late_still_counts(bare):
+    bare.cards("7900xtx").rocm().install(NEWEST_ENGINE, env={RING: "96", GDN: "0"}).write()
+    bare.put(script.LOG, f"engine started: strata\n{GUARD_LINE}\n")
+    result = bare.optimize(summary=[GUARD_LINE], switches={CHUNK: {"gain": 2}})
+    assert trials(result.keys) == [("large-chunks", "failed")]
 
 
 def test_first_settings_that_fail_end_the_run(halo):

@@ -140,7 +140,20 @@ def test_a_table_that_does_not_win_is_not_written(xtx, optimize, run, effect, is
     assert (LT not in xtx.json()["env"]) == is_withheld
 
 
-def test_and_gets_another_chance(xtx, optimize, run):
+def test_a_table_that_gave_wrong_answers_is_not_measured_to_be_faster(xtx, optimize):
+    effects = {"table": 1.5}
+    optimize(effects, before_start=lambda number: effects.update({"table": "garbage"} if number == 5 else {}))
+    assert "results" not in xtx.json(RESULTS)
+
+
+def test_where_whole_starts_differ_a_small_loss_does_not_rule_a_table_out(bare, optimize, run):
+    bare.cards("r9700").rocm().install()
+    assert trials(optimize({"table": 0.85})) == [("table", "slower")]
+    run("configure --write-env")
+    assert LT in bare.json()["env"]
+
+
+def test_a_table_that_lost_gets_another_chance(xtx, optimize, run):
     optimize({"table": "crash"})
     assert run("check")["tables"][0]["status"] == "fine"
     optimize(WINS)
@@ -206,7 +219,9 @@ def test_the_budget_ends_the_trials_and_the_next_run_takes_the_rest_first(xtx, o
     result = optimize({}, "--budget", "150", before_start=lambda number: now.__setitem__(0, 100 * number))
     assert names(result) == ["prefill-ring"]
     assert "gdn-chunked" in result.said("optimize-budget")
-    assert optimize({}).started == [["gdn-chunked"]]
+    resumed = optimize({})
+    assert resumed.started == [["gdn-chunked"]]
+    assert names(resumed) == ["gdn-chunked", "prefill-ring"]
 
 
 def test_only_one_of_several_configs_is_written_and_the_next_run_takes_another(xtx, optimize):
