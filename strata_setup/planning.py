@@ -22,6 +22,7 @@ from strata_setup.host.paths import HostPath
 from strata_setup.options import Options
 from strata_setup.planner import messages
 from strata_setup.planner.carrying import best_first, ends_the_search, tables_to_carry
+from strata_setup.planner.corrections import corrected_by
 from strata_setup.planner.draft import Draft, make_draft
 from strata_setup.planner.libraries import wanted_lib_dirs
 from strata_setup.planner.log import review_log
@@ -88,20 +89,18 @@ def plan_from(
     # Where --gpu names only the cards of some configs, it is not meant for the others.
     meant = [target for target in gathered if not target.devices.are_elsewhere] or gathered
     passed_over = [target for target in gathered if all(target is not other for other in meant)]
-    drafts = [make_draft(target) for target in meant]
-    matches = [[_match(host, draft, arch) for arch in draft.served] for draft in drafts]
+    drafts = [make_draft(corrected_by(target, target.logs)) for target in meant]
+    matches = [_matches(host, draft) for draft in drafts]
     targets: list[TargetPlan] = []
     for at, draft in enumerate(drafts):
         later = zip(drafts[at + 1 :], matches[at + 1 :], strict=True)
-        drafts[at] = with_claims(draft, targets, later, passed_over)
-        targets.append(plan_target(drafts[at], matches[at], draft.log))
+        targets.append(plan_target(with_claims(draft, targets, later, passed_over), matches[at], draft.logs))
     if given_log:
         at = _owner_of(given_log, targets)
-        own = targets[at].log
-        is_outdated = bool(own and own.path == given_log.path and own.outdated)
-        targets[at] = plan_target(
-            drafts[at], matches[at], given_log._replace(outdated=is_outdated, was_given=True)
-        )
+        is_outdated = any(own.path == given_log.path and own.outdated for own in targets[at].logs)
+        given = [given_log._replace(outdated=is_outdated, was_given=True)]
+        draft = replace(make_draft(corrected_by(meant[at], given)), claimed=targets[at].claimed)
+        targets[at] = plan_target(draft, _matches(host, draft), given)
     findings = list(messages.on_host(facts, [target.file for target in passed_over]))
     for planned in targets:
         findings += messages.about(planned, [*messages.on_target(planned), *_barriers(host, planned)])
@@ -111,11 +110,12 @@ def plan_from(
 def _gather(host: Host, facts: HostFacts, target: Target, rewritten: Sequence[HostPath]) -> TargetFacts:
     setup = gather_setup(host, facts, target)
     found = gather_target(host, facts, setup, wanted_lib_dirs(setup))
-    return (
-        replace(found, log=found.log._replace(outdated=True))
-        if found.log and found.file in rewritten
-        else found
-    )
+    outdated = [log._replace(outdated=True) for log in found.logs]
+    return replace(found, logs=outdated) if found.file in rewritten else found
+
+
+def _matches(host: Host, draft: Draft) -> list[Match]:
+    return [_match(host, draft, arch) for arch in draft.served]
 
 
 def _match(host: Host, draft: Draft, arch: str) -> Match:
@@ -151,8 +151,7 @@ def _owner_of(log: Log, targets: Sequence[TargetPlan]) -> int:
     """Find the target that names a log, else the one that it agrees with best."""
 
     def distance(at: int) -> tuple[bool, int]:
-        own = targets[at].log
-        is_own = bool(own and own.path == log.path)
+        is_own = any(own.path == log.path for own in targets[at].logs)
         return not is_own, review_log(targets[at], log.start).faults if log.start else 0
 
     return min(range(len(targets)), key=distance)

@@ -37,7 +37,7 @@ def check(options: Options, log_name: str | None = None, *, strict: bool = False
         reviews = [(given, review_log(None, given.start))]
         findings, exit_code = list(on_log(None, given)), Exit.OK
     else:
-        logs = [(target, log) for target in plan.targets if (log := target.judged_log)]
+        logs = [(target, log) for target in plan.targets for log in target.judged_logs]
         reviews = [
             (log, review_log(target, log.start))
             for target, log in logs

@@ -53,7 +53,5 @@ def _is_our_file(host: Host, facts: HostFacts, path: HostPath) -> bool:
 
 def _log_excerpts(plan: Plan) -> dict[HostPath, str]:
     """Return the lines that we parse, and no others: a log also holds the command line and what was asked."""
-    logs = (target.log for target in plan.targets)
-    return {
-        log.path: "\n".join([STARTED, *log.start.lines, ""]) for log in logs if log and log.path and log.start
-    }
+    logs = (log for target in plan.targets for log in target.logs)
+    return {log.path: "\n".join([STARTED, *log.start.lines, ""]) for log in logs if log.path and log.start}

@@ -43,7 +43,7 @@ def tune(
         plan = plan_again(plan) if tunings else plan
     findings = [finding for tuning in tunings for finding in messages.on_tuning(tuning)]
     if plan.cards and not tunings:
-        findings.append(messages.nothing_to_do(request))
+        findings.append(messages.nothing_to_do(request, plan.cards))
     if request.write_env and not request.dry_run:
         result = configure.write(plan, listener, more=findings)
     else:
@@ -69,17 +69,20 @@ def tune_before_write(
     plan: Plan, tuner: str | None, listener: Listener, *, ask: bool
 ) -> tuple[Plan, list[Finding]]:
     """Tune the cards that have no table at all, and return the plan with their tables."""
-    if all(card.state != "missing" for card in plan.cards):
+    if not any(card.wants_a_table for card in plan.cards):
         return plan, []
     _require_card(plan)
-    tasks = [task for task in find_tasks(plan, TuneRequest(tuner=tuner)) if task.card.state == "missing"]
+    tasks = [task for task in find_tasks(plan, TuneRequest(tuner=tuner)) if task.card.wants_a_table]
+    if not tasks:
+        return plan, []
     for task in tasks if ask else ():
         listener.say()
         listener.say(
             f"No table fits {task.device} with {task.card.library}. {why_missing(task.target, task.card)}"
         )
         listener.say(f"Tuning makes one, while Strata is stopped. {messages.outlook(task)}")
-    if ask and not listener.confirm("Tune now?"):
+    is_worth_it = any(task.card.state == "missing" and not task.card.may_run_another_model for task in tasks)
+    if ask and not listener.confirm("Tune now?", default=is_worth_it):
         return plan, []
     tunings = [_run(plan, task, listener, with_outlook=not ask) for task in tasks]
     return plan_again(plan), [finding for tuning in tunings for finding in messages.on_tuning(tuning)]

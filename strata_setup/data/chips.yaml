@@ -14,6 +14,9 @@ traits:
   legacy:  # older than Vega, for kernels that do not give the doorbell type
     chips: ["gfx7??", "gfx8??"]
     source: the ROCm runtime's check of the doorbell type
+  dropped_by_rocm:  # AMD's builds have had no kernels for these since 6.4. Owners run Strata on 6.3.3 and on Debian's 5.7
+    chips: [gfx900, gfx906]
+    source: ROCm/legacy-rocm-build, issue 4625, and two owners' reports, all on gfx906
   table_on_by_default:  # an engine with the STRATA_HIPBLASLT_TABLE switch uses its own table without being told to
     chips: [gfx1151]
     source: Strata, engine/src/prefill/gemm.cu @ 3e0b850
@@ -66,8 +69,14 @@ reported_gains:  # of a table, each on one machine
     gfx1103: prompts 2.1 times as fast
     gfx1150: prompts 1.7 times as fast
     gfx1151: prompts 1.3 to 1.9 times as fast
-    gfx1200: prompts 1.5 to 2 times as fast with hipBLASLt 1.2.2, but 0 to 6% faster with later versions
-    gfx1201: prompts 1.8 times as fast with hipBLASLt 1.2.2, but 0 to 4% faster with other versions
+    gfx1200: prompts 0 to 6% faster; 1.5 to 2 times as fast only with hipBLASLt 1.2.2, whose default kernels are slow
+    gfx1201: prompts 0 to 4% faster; 1.8 times as fast only with hipBLASLt 1.2.2, whose default kernels are slow
+
+little_gain:  # with these versions of hipBLASLt the default kernels are about as fast, so a card needs no table
+  source: Strata, docs/AMD_HIP.md, and the owners' write-ups for three tables that we do not ship
+  entries:
+    gfx1200: {100401: prompts 0 to 2% faster}
+    gfx1201: {100200: prompts about 1% faster, 100401: prompts 0 to 2% faster}
 
 pci_ids:  # for old kernels and Windows adapters, which name no architecture
   source: AMD's GPUOpen-Tools/device_info, and the ROCm runtime

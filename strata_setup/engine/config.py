@@ -20,10 +20,11 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 class Overlay(NamedTuple):
     """Variables that Strata lays over a config's `env` at a start. We never write to where they come from."""
 
-    kind: Literal["launch", "preset", "replica"]
+    kind: Literal["launch", "launch preset", "preset", "replica"]
     name: str
     path: HostPath
     env: Mapping[str, str]
+    is_older: bool = False  # than the config, so that a value may just be the config's earlier one
     gpus: tuple[int, ...] = ()  # that it holds for; none: all
 
 
@@ -48,6 +49,11 @@ class RunConfig(NamedTuple):
     overlays: tuple[Overlay, ...] = ()  # a later one beats an earlier one
     launch: HostPath | None = None  # the copy that `strata launch` last started it from
     unread: tuple[BadInput, ...] = ()  # presets and launch copies that may bear on it, and cannot be read
+
+    @property
+    def prompt_gpus(self) -> list[int]:
+        """The cards that it names, and that read prompts."""
+        return [gpu for gpu in self.gpus if gpu not in self.helpers]
 
     @property
     def replicas(self) -> list[Overlay]:
@@ -164,7 +170,7 @@ def _replicas(path: HostPath, entries: object, gpus: tuple[int, ...]) -> tuple[O
     for at, entry in enumerate(entries or ()):
         keys = entry if isinstance(entry, dict) else {"gpus": entry}
         env = variables_in(path, keys.get("env") or {})
-        replicas.append(Overlay("replica", str(at), path, env, _cards(path, keys, "gpus")))
+        replicas.append(Overlay("replica", str(at), path, env, gpus=_cards(path, keys, "gpus")))
     return tuple(replicas) if len(replicas) > 1 else ()
 
 

@@ -1,6 +1,6 @@
 """Finding the engine and its run configs: where the user points, else here, else in the app's store."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -10,10 +10,14 @@ from strata_setup.catalog.shapes import MODELS, Model, model_named
 from strata_setup.engine import install
 from strata_setup.engine.config import RunConfig, config_files, read_config
 from strata_setup.engine.install import Engine
+from strata_setup.engine.launch import as_started
 from strata_setup.errors import BadInput
-from strata_setup.host import rocm, users
+from strata_setup.host import hardware, rocm, users
+from strata_setup.host.hardware import Gpu
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
+
+_IMAGE_CONFIGS = "/data/install"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,11 @@ class Target:
 
     config: RunConfig | None
     engine: Engine | None
+
+    @property
+    def lacks_package(self) -> bool:
+        """Whether its config names a component that is not installed."""
+        return bool(self.config and self.config.is_component and not self.engine)
 
     @property
     def model(self) -> Model:
@@ -47,14 +56,16 @@ def find_targets(
     named_engine: HostPath | None,
     named_config: HostPath | None,
     cwd: HostPath | None,
-    cards: Collection[str],
+    gpus: Sequence[Gpu],
 ) -> Discovery:
     """Find the run configs and their engines.
 
-    The server chooses among packages by the `cards`' architectures.
+    The server chooses among packages by the `gpus`.
     """
     home = _home(named_engine, None if named_config else cwd)
     package = home if home and install.is_package(home) else None
+    store = _store_around(home) if home and not package else None
+    stores = [*([store / "components"] if store else []), install.components_folder(host)]
 
     @cache
     def engine_at(exe: HostPath, *homes: HostPath) -> Engine:
@@ -69,9 +80,11 @@ def find_targets(
             return engine_at(exe, *filter(None, [home]), config.cwd, config.path.parent)
         beside = config.path.parent.parent / "components"
         named = package if config.exe == install.MAIN_COMPONENT else None
-        return engine_in(named or _picked(host, [beside, install.components_folder(host)], cards, config.exe))
+        return engine_in(named or _picked(host, [beside, *stores], _cards(host, gpus, config), config.exe))
 
-    configs, broken = _read_configs(host, named_config, home, package)
+    configs, broken = _read_configs(
+        host, [named_config] if named_config else _config_files(host, home, package, store), named_config
+    )
     found, skipped = [], []
     for config in configs:
         engine = engine_of(config)
@@ -84,7 +97,7 @@ def find_targets(
     if named_config and skipped:
         raise BadInput(skipped[0])
     if not found:
-        folder = home / "engine" if home else _picked(host, [install.components_folder(host)], cards)
+        folder = home / "engine" if home and not store else _picked(host, stores, _cards(host, gpus, None))
         found = [Target(None, engine_in(package or folder))]
     return Discovery(found, skipped, broken)
 
@@ -116,6 +129,14 @@ def _inner(folder: HostPath) -> HostPath:
     return split if any(split.glob(name) for name in ("setup.py", "tools", "strata-*.json")) else folder
 
 
+def _store_around(home: HostPath) -> HostPath | None:
+    """Return the folder with `components/`, unless `home` has an engine or configs of its own."""
+    if config_files(home) or install.is_package(home / "engine"):
+        return None
+    around = [home, home.parent] if home.name in ("terminal", "components") else [home]
+    return next((folder for folder in around if (folder / "components/engine").is_dir()), None)
+
+
 def _is_engine(folder: HostPath) -> bool:
     is_checkout = (folder / "tools/hip").is_dir() or install.is_package(folder / "engine")
     return is_checkout or install.is_package(folder) or _has_config(folder)
@@ -126,25 +147,31 @@ def _has_config(folder: HostPath) -> bool:
 
 
 def _read_configs(
-    host: Host, named: HostPath | None, home: HostPath | None, package: HostPath | None
+    host: Host, files: Sequence[HostPath], named: HostPath | None
 ) -> tuple[list[RunConfig], list[BadInput]]:
     configs, broken = [], []
-    for file in [named] if named else _config_files(host, home, package):
+    for file in files:
         try:
             config = read_config(host, file)
         except BadInput as error:  # it may be the very config that the user means
             broken.append(BadInput(str(error), error.fix or "repair it, or name another with --config"))
             continue
         if config:
-            configs.append(config)
+            configs.append(as_started(host, config))
         elif named:
             raise BadInput(f'{file} is not a run config: expected an object with "exe" and a list "args"')
     return configs, broken
 
 
-def _config_files(host: Host, home: HostPath | None, package: HostPath | None) -> list[HostPath]:
-    if home and not package:
-        folders = [home, home / "install"]
+def _config_files(
+    host: Host, home: HostPath | None, package: HostPath | None, store: HostPath | None
+) -> list[HostPath]:
+    if store and not config_files(
+        store / "install"
+    ):  # as in the official image, which keeps them in its volume
+        folders = [*map(_inner, install.config_folders(host)), host.path(_IMAGE_CONFIGS)]
+    elif home and not package:
+        folders = [home, (store or home) / "install"]
     else:
         folders = [_inner(folder) for folder in install.config_folders(host)]
     if package:  # its configs lie in a checkout around it, or in the store
@@ -155,8 +182,22 @@ def _config_files(host: Host, home: HostPath | None, package: HostPath | None) -
     return list(files.values())
 
 
+def _cards(host: Host, gpus: Sequence[Gpu], config: RunConfig | None) -> list[str]:
+    """List the discrete cards' architectures, else all.
+
+    The main card's is first: the first that is named or made visible, else the one with the most memory.
+    """
+    env = {**host.env, **(config.env if config else {})}
+    listed = [gpus[at] for at in hardware.rocr_mask(env.get(hardware.ROCR), gpus)]
+    mask = ",".join(map(str, config.prompt_gpus if config else ())) or env.get(hardware.HIP)
+    visible = [listed[at] for at in hardware.hip_mask(mask, listed)] if mask or hardware.ROCR in env else []
+    ordered = [*visible, *sorted(gpus, key=lambda gpu: -(gpu.vram_bytes or 0))]
+    discrete = [gpu for gpu in ordered if not gpu.integrated and not gpu.legacy]
+    return list(dict.fromkeys(gpu.arch for gpu in discrete or ordered if gpu.arch))
+
+
 def _picked(
-    host: Host, stores: list[HostPath], cards: Collection[str], reference: str = install.MAIN_COMPONENT
+    host: Host, stores: list[HostPath], cards: Sequence[str], reference: str = install.MAIN_COMPONENT
 ) -> HostPath | None:
     picks = (install.current_package(host, store, cards, reference) for store in stores)
     return next(filter(None, picks), None)

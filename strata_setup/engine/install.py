@@ -1,9 +1,10 @@
 """Installed engines: checkouts in either layout, packages with their own ROCm, and the app's store."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from strata_setup.catalog.shapes import MODELS
 from strata_setup.engine.abilities import Abilities, read_abilities
 from strata_setup.host import chips, users
 from strata_setup.host.machine import Host
@@ -112,13 +113,16 @@ MAIN_COMPONENT = "component:strata-engine"
 
 
 def current_package(
-    host: Host, components: HostPath, cards: Collection[str], reference: str = MAIN_COMPONENT
+    host: Host, components: HostPath, cards: Sequence[str], reference: str = MAIN_COMPONENT
 ) -> HostPath | None:
-    """Find the pinned HIP package, else the newest for these architectures, else the newest of all."""
+    """Pick a HIP package as the server does: the pinned one, else the newest that serves one of the cards.
+
+    Among those of one version, the first card's wins.
+    """
     state = (components / ".updates/state.json").peek_json().get("engine")
     pinned = state.get("pinned") if isinstance(state, dict) and reference == MAIN_COMPONENT else None
     ranks = {}
-    for folder in filter(is_package, _packages_folder(components, reference).glob("[!.]*")):
+    for folder in filter(is_package, components.glob(f"{_packages_folder(reference)}/[!.]*")):
         facts = package_facts(folder)
         if not _is_for_this_host(host, folder, facts):
             continue
@@ -127,17 +131,27 @@ def current_package(
         labels = (facts.get("variant"), facts.get("source"), folder.name.rpartition("-")[2])
         is_local = bool(facts.get("local")) or "local" in labels
         rdna2_only = bool(archs) and all(arch.startswith("gfx103") for arch in archs)
+        serves_main = served[:1] == list(cards[:1])
         is_pinned = pinned in (version, folder.name)
-        ranks[folder] = (is_pinned, not is_local, len(served), sortable(version), not rdna2_only)
+        ranks[folder] = (
+            is_pinned,
+            not is_local,
+            bool(served),
+            sortable(version),
+            serves_main,
+            not rdna2_only,
+        )
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def _packages_folder(components: HostPath, reference: str) -> HostPath:
+def _packages_folder(reference: str) -> str:
     """Return the folder of a component's packages: `component:strata-q4-lite` has `shapes/q4_lite/engine`."""
     if reference == MAIN_COMPONENT:
-        return components / "engine"
-    name = reference.removeprefix("component:").removeprefix("strata-").replace("-", "_")
-    return components / "shapes" / name / "engine"
+        return "engine"
+    program = reference.removeprefix("component:")
+    listed = (model.package for model in MODELS.values() if model.own_engine == program)
+    name = next(listed, None) or program.removeprefix("strata-").replace("-", "_")
+    return f"shapes/{name}/engine"
 
 
 def _is_for_this_host(host: Host, folder: HostPath, facts: dict[str, Any]) -> bool:
@@ -147,15 +161,17 @@ def _is_for_this_host(host: Host, folder: HostPath, facts: dict[str, Any]) -> bo
 
 
 def components_folder(host: Host) -> HostPath:
-    return _moved(host, "STRATA_COMPONENTS_DIR") or users.data_dir(host, _app(host)) / "components"
+    return moved_by(host, "STRATA_COMPONENTS_DIR") or users.data_dir(host, app_name(host)) / "components"
 
 
 def config_folders(host: Host) -> list[HostPath]:
     """List the app's folders of run configs, in the order in which it looks itself."""
-    if only := _moved(host, "STRATA_INSTALL_DIR"):
+    if only := moved_by(host, "STRATA_INSTALL_DIR"):
         return [only]
-    data, store = _moved(host, "STRATA_DATA_DIR"), components_folder(host).parent
-    settings = _moved(host, "STRATA_SETTINGS_FILE") or users.config_dir(host, _app(host)) / "settings.json"
+    data, store = moved_by(host, "STRATA_DATA_DIR"), components_folder(host).parent
+    settings = (
+        moved_by(host, "STRATA_SETTINGS_FILE") or users.config_dir(host, app_name(host)) / "settings.json"
+    )
     first = [data / "install"] if data else []
     return [*first, *_listed(host, settings), store / "install", *_listed(host, store / "app-settings.json")]
 
@@ -164,9 +180,9 @@ def _listed(host: Host, settings: HostPath) -> list[HostPath]:
     return [host.path(entry) for entry in items_of(settings.peek_json().get("installs"), str)]
 
 
-def _app(host: Host) -> str:
+def app_name(host: Host) -> str:
     return "Strata" if host.windows else "strata"
 
 
-def _moved(host: Host, variable: str) -> HostPath | None:
+def moved_by(host: Host, variable: str) -> HostPath | None:
     return host.path_from_env(host.env[variable]) if host.env.get(variable) else None

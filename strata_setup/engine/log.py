@@ -13,6 +13,7 @@ T = TypeVar("T")
 STARTED = "engine started:"
 CUT_MARKS = (">", "…")  # with which a pager ends a line that is too long
 _MAX_ITEMS, _MAX_TOKEN_COUNTS = 1000, 64
+_HARMLESS = 20  # tuned launches for each fallback
 LONG_PAUSE_MS = 1000  # a shorter one between requests shows in healthy runs too
 _NUMBER = r"([0-9]{1,18})"
 
@@ -145,6 +146,11 @@ class Start:
     def lacks_kernels(self) -> bool:
         """Whether a library found no kernels for the card."""
         return any(re.search(_NO_KERNELS, line) for line in self.library_errors)
+
+    @property
+    def falls_back_rarely(self) -> bool:
+        """Whether its summary shows that nearly every call ran a tuned kernel."""
+        return self.fallbacks is not None and self.fallbacks * _HARMLESS <= (self.launches or 0)
 
     @property
     def kernels_fail(self) -> bool:

@@ -67,6 +67,7 @@ class Doubt(Enum):
     UNREAD = auto()  # something that bears on it could not be read
     INDEX = auto()  # the library's kernel index is there, but could not be read
     OTHER_LIBRARY = auto()  # its log shows a table for another library than we expect it to load
+    OVERLAY = auto()  # a preset or a launch copy cannot be read
     OLD_START = auto()  # only a start from before the config's last change shows the table
 
 
@@ -75,6 +76,8 @@ class EngineInputs(NamedTuple):
 
     libraries: Mapping[Blas, Library]
     env: Mapping[str, str] = {}
+    # What presets, a launch and replicas lay over `env`: by architecture, for each engine on such a card.
+    overlays: Mapping[str, Sequence[Mapping[str, str]]] = {}
     files: Mapping[str, TableFile] = {}  # by their spelling in a variable, or by `inside`
     kernels: Mapping[tuple[Blas, str], Kernels] = {}  # by library and architecture
     fits: Mapping[tuple[bytes | None, str], Fit] = {}  # by a table's content and the card's architecture
@@ -106,6 +109,11 @@ class EngineInputs(NamedTuple):
     def risks_reset(self, arch: str) -> bool:
         """Tell whether a hipBLASLt table can reset a card, as long as the driver may pause its work."""
         return self.cwsr and arch in chips.CWSR_UNSAFE
+
+    @property
+    def is_rocm5(self) -> bool:
+        """Whether it is from before ROCm 6, which began with rocBLAS 4. The built-in tuner cannot load it."""
+        return bool(re.match(r"[0-3]\.", self.libraries[ROCBLAS].version or ""))
 
     def fit(self, file: TableFile, arch: str) -> Fit:
         if file.is_new:  # its ids were taken from the index
@@ -148,6 +156,14 @@ class Enabled(NamedTuple):
 
 
 def predict(inputs: EngineInputs, arch: str) -> Prediction:
+    """Say what the engine would do on a card. Of several replicas, one that runs no table counts."""
+    if arch not in inputs.overlays:
+        return _follow(inputs, arch)
+    cards = [_follow(inputs._replace(env={**inputs.env, **env}), arch) for env in inputs.overlays[arch]]
+    return min(cards, key=lambda card: card.tuned)
+
+
+def _follow(inputs: EngineInputs, arch: str) -> Prediction:
     """Follow the engine from its start to a tuned kernel, and stop at the first thing that fails."""
     fp16, blas = takes_fp16_route(inputs, arch), blas_for(inputs, arch)
     card = Prediction(arch, fp16, blas)

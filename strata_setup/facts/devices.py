@@ -39,7 +39,7 @@ class Devices(NamedTuple):
     inventory: Inventory = Inventory()
     all: Sequence[Device] = ()
     selected: Sequence[Device] = ()  # to plan and tune for
-    used: Sequence[Device] = ()  # by the config, whatever --gpu says
+    used: Sequence[Device] = ()  # by the config to read prompts, whatever --gpu says
     named: Sequence[int] = ()  # by the config, where that decides
     has_config: bool = False  # without one, whoever starts the engine chooses the cards
 
@@ -91,6 +91,7 @@ def select(devices: Devices, wanted: str | None, config: RunConfig | None) -> De
         used = [usable[hip_number] for hip_number in devices.named if hip_number in usable]
     else:
         used = _engines_choice(list(usable.values()), config)
+    used = [device for device in used if not config or device.number not in config.helpers] or used
     if not wanted or not usable:
         return devices._replace(selected=used, used=used)
     numbers = usable if wanted == "all" else dict.fromkeys(map(int, wanted.split(",")))

@@ -70,7 +70,8 @@ def gather_setup(host: Host, facts: HostFacts, target: Target) -> Setup:
 
 def gather_target(host: Host, facts: HostFacts, setup: Setup, wanted_lib_dirs: Sequence[str]) -> TargetFacts:
     """Read what the engine would have today, and with the `lib_dirs` that the planner would like."""
-    log, known = _read_own_log(setup), tables.find_tables(host, facts, setup.engine)
+    logs, known = _read_own_logs(setup), tables.find_tables(host, facts, setup.engine)
+    log = logs[0] if logs else None
     in_loading: dict[HostPath, str] = {}
     with host.noting(in_loading):
         before = reordered = libraries.load_libraries(host, setup, wanted_lib_dirs)
@@ -86,13 +87,9 @@ def gather_target(host: Host, facts: HostFacts, setup: Setup, wanted_lib_dirs: S
     before, reordered = (
         tables.add_tables(host, facts, setup, devices, known, inputs) for inputs in (before, reordered)
     )
-    if log and log.start:
-        log = log._replace(
-            outdated=_is_outdated(host, setup, log, before, devices),
-            superseded=_was_swapped(setup, log) or not _is_newer_than_binaries(host, setup, log, before),
-        )
-    if log and log.current_start:
-        before = before._replace(finds_own_table=_found_own_table(before, log.current_start))
+    logs = [_dated(host, setup, log, before, devices) for log in logs]
+    found_own = (_found_own_table(before, log.current_start) for log in logs if log.current_start)
+    before = before._replace(finds_own_table=frozenset().union(*found_own))
     places = tables.read_places(setup, before) | tables.read_places(setup, reordered)
     limits = {device: kfd.default_gtt_limit(host, device.gpu) for device in devices.selected}
     unread = host.observe(
@@ -110,7 +107,7 @@ def gather_target(host: Host, facts: HostFacts, setup: Setup, wanted_lib_dirs: S
         our_places=frozenset(our_places),
         other_users=_other_users(host, facts, our_places),
         tuning_is_writable=_tuning_is_writable(host, setup),
-        log=log,
+        logs=logs,
     )
 
 
@@ -151,18 +148,26 @@ def _tuning_is_writable(host: Host, target: Target) -> bool | None:
     return folder.is_dir() and host.observe("writable", folder, look=lambda: os.access(folder.local, os.W_OK))
 
 
-def _read_own_log(target: Target) -> Log | None:
-    """Read the config's log.
+def _read_own_logs(target: Target) -> list[Log]:
+    return [_read_own_log(path) for path in (target.config.logs if target.config else ()) if path.is_file()]
 
-    Nobody asked for it, so one that cannot be read must not fail a pre-start hook.
-    """
-    path = target.config.log if target.config else None
-    if not (path and path.is_file()):
-        return None
+
+def _read_own_log(path: HostPath) -> Log:
+    """Read a log that nobody asked for, so that one that cannot be read must not fail a pre-start hook."""
     try:
         return Log(path.local, path.resolve(), read_log(path))
     except BadInput as problem:
         return Log(path.local, path.resolve(), None, problem)
+
+
+def _dated(host: Host, setup: Setup, log: Log, inputs: EngineInputs, devices: Devices) -> Log:
+    """Add what has changed since a log's last start."""
+    if not log.start:
+        return log
+    return log._replace(
+        outdated=_is_outdated(host, setup, log, inputs, devices),
+        superseded=_was_swapped(setup, log) or not _is_newer_than_binaries(host, setup, log, inputs),
+    )
 
 
 def _is_older(log: Log, files: Iterable[HostPath | None]) -> bool:
@@ -186,11 +191,14 @@ def _is_outdated(host: Host, setup: Setup, log: Log, inputs: EngineInputs, devic
     config = setup.config.path if setup.config else None
     opened = (model.predict(inputs, arch).file for arch in archs_of(devices.used))
     files = [config, setup.env_file, *(file.path for file in opened if file), *_binaries(setup, inputs)]
-    return host.observe("outdated", config, look=lambda: _was_swapped(setup, log) or _is_older(log, files))
+    files += [overlay.path for overlay in setup.overlays if variables.ours_in(overlay.env)]
+    subjects = (config, log.path) if setup.config and setup.config.replicas else (config,)
+    return host.observe("outdated", *subjects, look=lambda: _was_swapped(setup, log) or _is_older(log, files))
 
 
 def _was_swapped(setup: Setup, log: Log) -> bool:
-    return bool(log.start and setup.record.outdated_start in (log.start.place, log.start.mark))
+    marks = setup.record.outdated_start
+    return bool(log.start and marks is not None and {log.start.place, log.start.mark} & {*marks.split("\n")})
 
 
 def _with_logged_versions(inputs: EngineInputs, start: Start) -> EngineInputs:

@@ -8,6 +8,7 @@ from strata_setup.catalog.files import TableFile, require_sound_names, shipped_t
 from strata_setup.engine.discovery import Target, checkouts_nearby, find_targets
 from strata_setup.errors import BadInput
 from strata_setup.host import gpus, users
+from strata_setup.host.hardware import Gpu
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.options import PATH_OPTIONS, Options
@@ -63,11 +64,11 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
     given_tables = [file for folder in table_folders for file in tables_in(folder, "option")]
     for file in () if tolerant else given_tables:
         require_sound_names(file)
-    archs = options.arch or gpus.main_archs(host)
+    cards = [Gpu(arch) for arch in options.arch] or gpus.known_gpus(host)
     unread: dict[HostPath, str] = {}
     with host.noting(unread):
         targets, skipped, broken = find_targets(
-            host, paths.get("engine"), paths.get("config"), paths.get("cwd"), archs
+            host, paths.get("engine"), paths.get("config"), paths.get("cwd"), cards
         )
     if broken and not tolerant:
         raise broken[0]

@@ -27,6 +27,8 @@ def find_installs(
     """List the installs in the order of search."""
     config, engine = target.config, target.engine
     found = [_bundle(target)] if brings_own_rocm(target) else []
+    if target.lacks_package or target.model.own_engine:  # the host's ROCm is nothing to these
+        return list(filter(None, found))
     if rocm_path:
         found.append(_given(host, rocm_path))
     if config:
@@ -60,7 +62,8 @@ def load_libraries(host: Host, setup: Setup, lib_dirs: Sequence[str]) -> EngineI
     named = [host.path(entry, config.cwd if config else None) for entry in entries if entry]
     folders = list(dict.fromkeys([*(setup.installs[0].lib_dirs if setup.brings_own_rocm else ()), *named]))
     exe, searched = engine.exe if engine else None, loader_path(host, setup, env)
-    found = loader.find_loaded(host, exe, folders, searched, env, alone=setup.brings_own_rocm)
+    alone = setup.brings_own_rocm or setup.lacks_package
+    found = loader.find_loaded(host, exe, folders, searched, env, alone=alone)
     loaded = {kind: _with_home(setup, library) for kind, library in found.items()}
     inputs = EngineInputs({}, env, lib_dirs=lib_dirs, folders=folders, loaded=loaded)
     for_child = library_env(host, setup, inputs)
@@ -140,5 +143,6 @@ def _given(host: Host, root: HostPath) -> Install | None:
     install = rocm.install_at(host, root, GIVEN)
     if not install and not any(versions.header_version(blas, root) for blas in BOTH):
         root.require_folder(GIVEN)
-        raise BadInput(f"--rocm-path {root} holds no hipBLASLt or rocBLAS, and no version header of theirs")
+        message = f"--rocm-path {root} holds no hipBLASLt or rocBLAS, and no version header of theirs"
+        raise BadInput(message, "name ROCm's own folder, or a venv or conda environment with AMD's wheels")
     return install

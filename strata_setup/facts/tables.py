@@ -52,6 +52,7 @@ def add_tables(
     """Complete the inputs that `load_libraries` began, with the engine's abilities, kernels and tables."""
     engine, choices = setup.engine, setup.record.choices
     envs = [inputs.env, setup.env_with({**setup.written, **choices.set_aside})]  # today's, and after --on
+    envs += [{**inputs.env, **overlay.env} for overlay in setup.overlays]
     named = {text: file for env in envs for text, file in _named_files(host, setup, env)}
     tabled = [file.table.arch for file in named.values() if file.table]
     if setup.options.arch:  # we look at no card, so only their tables tell of the others
@@ -66,6 +67,7 @@ def add_tables(
     known_shapes = frozenset().union(*map(setup.model.shapes, BOTH), *chosen)
     return inputs._replace(
         files=given,
+        overlays={arch: laid for arch in archs if any(laid := _overlays(setup, devices, arch))},
         kernels={slot: build.kernels for slot, build in builds.items()},
         fits={
             (file.data, build.arch): fit
@@ -80,6 +82,19 @@ def add_tables(
         cwsr=any(arch in chips.CWSR_UNSAFE for arch in archs) and kfd.cwsr_is_on(host),
         integrated=frozenset(archs_of(device for device in devices.used if device.gpu.integrated)),
     )
+
+
+def _overlays(setup: Setup, devices: Devices, arch: str) -> list[dict[str, str]]:
+    """Return what is laid over the config's variables, for each engine that runs on such a card."""
+    numbers = {device.number for device in devices.all if device.arch == arch}
+    common: dict[str, str] = {}
+    replicas = []
+    for overlay in setup.overlays:
+        if overlay.kind != "replica":
+            common |= variables.ours_in(overlay.env)
+        elif numbers.intersection(overlay.gpus) or not (overlay.gpus and devices.all):
+            replicas.append({**common, **overlay.env})
+    return replicas or [common]
 
 
 def _abilities(target: Target) -> Abilities:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.files import TableFile
 from strata_setup.engine import variables
+from strata_setup.engine.config import Overlay
 from strata_setup.engine.discovery import Target
 from strata_setup.engine.log import Start
 from strata_setup.engine.model import EngineInputs
@@ -98,6 +99,18 @@ class Setup(Target):
             env[variables.SWITCH] = "on" if config.hipblaslt_table else "off"
         return env
 
+    @property
+    def overlays(self) -> list[Overlay]:
+        """What Strata lays over the config at a start. A later one beats an earlier one.
+
+        In a launch copy from before the config's last change, only what we saw beat the config still counts.
+        """
+        known = self.record.overridden.items()
+        return [
+            overlay._replace(env=dict(overlay.env.items() & known)) if overlay.is_older else overlay
+            for overlay in (self.config.overlays if self.config else ())
+        ]
+
     def we_set(self, name: str) -> bool:
         """Tell whether a variable's value is our doing, and so no choice of the user's."""
         return name in self.written and self.record.variables.get(name) == self.written[name]
@@ -116,4 +129,8 @@ class TargetFacts(Setup):
     our_places: frozenset[HostPath]  # those that we may replace
     other_users: Mapping[HostPath, HostPath]  # of those, each that another config uses, with that config
     tuning_is_writable: bool | None  # the engine's `tuning/`; None: the engine's folder does not exist
-    log: Log | None  # the config's own
+    logs: Sequence[Log]  # the config's own: one, or one for each replica
+
+    @property
+    def log(self) -> Log | None:
+        return self.logs[0] if self.logs else None

@@ -23,6 +23,7 @@ ROCBLAS_ONLY = Trait("rocblas_only")
 INTEGRATED = Trait("integrated")
 ALWAYS_SELECTED = Trait("always_selected")
 LEGACY = Trait("legacy")
+DROPPED_BY_ROCM = Trait("dropped_by_rocm")
 TABLE_ON_BY_DEFAULT = Trait("table_on_by_default")
 TABLE_ON_IN_NEWEST = Trait("table_on_in_newest")
 FP16_BY_DEFAULT = Trait("fp16_by_default")
@@ -36,6 +37,12 @@ CWSR_UNSAFE = Trait("cwsr_unsafe")
 
 COMMUNITY_BUILDS: dict[str, list[str]] = _DATA["community_builds"]["entries"]
 REPORTED_GAINS: dict[str, str] = _DATA["reported_gains"]["entries"]
+LITTLE_GAIN: dict[str, dict[str, str]] = _DATA["little_gain"]["entries"]
+
+
+def reported_gain(arch: str, version: str | None) -> str | None:
+    """Say what owners of such a card report of a table: with this version of the library, where we know."""
+    return LITTLE_GAIN.get(arch, {}).get(version or "") or REPORTED_GAINS.get(arch)
 
 
 def are_family(one: str, other: str) -> bool:

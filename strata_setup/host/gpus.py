@@ -36,11 +36,9 @@ def list_gpus(
     return Inventory(tuple(present), "adapters", (obstacle,))
 
 
-def main_archs(host: Host) -> list[str]:
-    """Return the discrete cards' architectures, else all, as far as they are known with no HIP to ask."""
-    gpus = _adapters(host) if host.windows else kfd.read_topology(host).gpus
-    discrete = [gpu for gpu in gpus if not gpu.integrated and not gpu.legacy]
-    return list(dict.fromkeys(gpu.arch for gpu in discrete or gpus if gpu.arch))
+def known_gpus(host: Host) -> Sequence[Gpu]:
+    """Return the cards, as far as they are known with no HIP to ask."""
+    return _adapters(host) if host.windows else kfd.read_topology(host).gpus
 
 
 def _adapters(host: Host) -> list[Gpu]:

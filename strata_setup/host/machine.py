@@ -32,6 +32,7 @@ Observation = Literal[
     "identity",  # file: what tells its build from others
     "ids",  # as for "carry": the id check's answer
     "kernels",  # library, architecture, value of its kernel variable: what it lacks, and its targets
+    "launch",  # run config: its newest launch copy, after any newer one that cannot be read
     "ld.so.cache",  # the ROCm libraries in it
     "marks",  # executable: the names of the strings found in it
     "moved",  # as for "carry": whether its ids name other kernels than they did
@@ -39,7 +40,8 @@ Observation = Literal[
     "nearby",  # folders that look like Strata's
     "options",  # those of the run that made the report
     "ours",  # file: whether it is as we left it
-    "outdated",  # run config, or its log: whether that log is older than its settings, or than its binaries
+    "outdated",  # run config: whether its log is older. Log, or launch copy: whether its source is newer
+    "presets",  # run config: the active presets that may be for it
     "python",  # the prefix of the Python that ran us
     "unread",  # run config or env file: what bears on its plan, and could not be read
     "unreadable",  # KFD node: why

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from strata_setup.blas import BY_NAME
+from strata_setup.host import users
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
@@ -16,6 +17,7 @@ LIBRARIES = (*BLAS, "hipblas", "amdhip64")
 _MULTIARCH = ("lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
 SYSTEM_DIRS = tuple(f"{top}/{lib}" for lib in (*_MULTIARCH, "lib64", "lib") for top in ("/usr", ""))
 WHEEL = "_rocm_sdk_"
+_CONDA = "CONDA_PREFIX"
 
 
 class Install(NamedTuple):
@@ -84,9 +86,20 @@ def wheel_siblings(root: HostPath) -> list[HostPath]:
 
 
 def install_at(host: Host, root: HostPath, origin: str) -> Install | None:
+    """Return the install in a prefix or a library folder, else the wheels that pip has put below it."""
     names = ("bin",) if host.windows else ("lib", "lib64", *_MULTIARCH)
     folders = [home / name for home in wheel_siblings(root) for name in names]
-    return install_of(folders, origin, root) or install_of([root], origin)
+    wheels = (install_at(host, wheel, origin) for wheel in _wheels_in(host, root))
+    return install_of(folders, origin, root) or install_of([root], origin) or next(filter(None, wheels), None)
+
+
+def _wheels_in(host: Host, prefix: HostPath) -> Iterator[HostPath]:
+    """Yield one of AMD's wheels for each Python of a venv, a conda environment or another prefix."""
+    places = (
+        ("Lib/site-packages/", "Python*/site-packages/") if host.windows else ("lib*/python*/*-packages/",)
+    )
+    found = (wheel for place in (*places, "") for wheel in prefix.glob(f"{place}{WHEEL}*"))
+    yield from {wheel.parent: wheel for wheel in reversed([*found])}.values()
 
 
 def install_of(folders: Iterable[HostPath], origin: str, root: HostPath | None = None) -> Install | None:
@@ -115,12 +128,32 @@ def host_installs(host: Host, env: Mapping[str, str], checkout: HostPath | None)
         roots += [
             (root, "distro") for root in (host.path("/usr"), *host.path("/usr/lib64").glob("rocm/rocm-*"))
         ]
-    venvs = [checkout / ".venv"] if checkout else []
-    venvs += [host.path(venv) for venv in host.probe("python", ask=lambda: [sys.prefix]) or ()]
-    venvs += [host.path_from_env(env["VIRTUAL_ENV"])] if env.get("VIRTUAL_ENV") else []
-    packages = "Lib/site-packages" if host.windows else "lib/python*/site-packages"
-    roots += [(root, "wheel") for venv in venvs for root in venv.glob(f"{packages}/{WHEEL}*")[:1]]
+    prefixes = _python_prefixes(host, env, checkout)
+    roots += [(root, "wheel") for prefix in prefixes for root in _wheels_in(host, prefix)]
+    roots += [(host.path_from_env(env[_CONDA]), "conda")] if env.get(_CONDA) else []
+    roots += [(root, "rocm install") for root in _managed_runtimes(host)]
     return list(filter(None, (install_at(host, root, origin) for root, origin in roots if root.is_dir())))
+
+
+def _python_prefixes(host: Host, env: Mapping[str, str], checkout: HostPath | None) -> list[HostPath]:
+    """List where pip installs: Strata's venv, ours, the active environment, `--user`, the system."""
+    prefixes = [checkout / ".venv"] if checkout else []
+    prefixes += [host.path(prefix) for prefix in host.probe("python", ask=lambda: [sys.prefix]) or ()]
+    prefixes += [host.path_from_env(env[name]) for name in ("VIRTUAL_ENV", _CONDA) if env.get(name)]
+    if home := users.home_dir(host):
+        prefixes.append(home / ("AppData/Roaming/Python" if host.windows else ".local"))
+    return prefixes if host.windows else [*prefixes, host.path("/usr/local"), host.path("/usr")]
+
+
+def _managed_runtimes(host: Host) -> list[HostPath]:
+    """List what AMD's `rocm install sdk` has installed: the active runtime, and then the others."""
+    if not (home := users.home_dir(host)):
+        return []
+    runtimes = home / ".rocm/runtimes"
+    active = (runtimes / "active.json").peek_json()
+    named = [host.path(root) for root in [active.get("install_root")] if isinstance(root, str)]
+    others = reversed([*runtimes.glob("tarball/*"), *runtimes.glob("wheel/*")])
+    return [*named, *sorted(others, key=lambda root: root.name != active.get("runtime_key"))]
 
 
 def sortable(version: str) -> Version:

@@ -25,10 +25,12 @@ class _UserFolder(NamedTuple):
     below_home: str
     xdg_variable: str
     windows_variable: str
+    in_platformdirs: str
 
 
-_DATA = _UserFolder(".local/share", "XDG_DATA_HOME", "LOCALAPPDATA")
-_SETTINGS = _UserFolder(".config", "XDG_CONFIG_HOME", "APPDATA")
+_DATA = _UserFolder(".local/share", "XDG_DATA_HOME", "LOCALAPPDATA", "user_data_dir")
+_RUN_STATE = _UserFolder(".local/state", "XDG_STATE_HOME", "LOCALAPPDATA", "user_state_dir")
+_SETTINGS = _UserFolder(".config", "XDG_CONFIG_HOME", "APPDATA", "user_config_dir")
 
 
 def owner_of_new_files(host: Host, config: HostPath | None = None) -> Owner | None:
@@ -82,9 +84,16 @@ def config_dir(host: Host, name: str) -> HostPath:
     return _user_dir(host, name, _SETTINGS, owner_of_new_files(host))
 
 
+def run_state_dir(host: Host, name: str) -> HostPath:
+    return _user_dir(host, name, _RUN_STATE, owner_of_new_files(host))
+
+
 def home_dir(host: Host) -> HostPath | None:
-    home = _home(owner_of_new_files(host)) or host.env.get("USERPROFILE" if host.windows else "HOME")
-    return host.path_from_env(home) if home else None
+    def find() -> str | None:
+        home = _home(owner_of_new_files(host)) or host.env.get("USERPROFILE" if host.windows else "HOME")
+        return str(host.path_from_env(home)) if home else None
+
+    return host.path(home) if (home := host.observe("folder", ".", look=find)) else None
 
 
 def _user_dir(host: Host, name: str, folder: _UserFolder, owner: Owner | None) -> HostPath:
@@ -95,7 +104,7 @@ def _user_dir(host: Host, name: str, folder: _UserFolder, owner: Owner | None) -
             return f"{home}/{folder.below_home}/{name}"
         dirs = platformdirs.PlatformDirs(name, appauthor=False, roaming=folder is _SETTINGS)
         try:
-            return str(host.path_from_env(dirs.user_data_dir if folder is _DATA else dirs.user_config_dir))
+            return str(host.path_from_env(getattr(dirs, folder.in_platformdirs)))
         except RuntimeError:  # a container's user may have no home at all, and reading needs none
             return f"/nonexistent/{name}"
 

@@ -213,7 +213,9 @@ def _served(facts: TargetFacts, selected: list[str], tabled: list[str]) -> list[
     used = archs_of(facts.devices.used)
     if set(selected) <= set(tabled) or facts.options.table_mode != "single":
         used += archs_of(_hidden_by_the_shell(facts))
-    named = len(facts.config.gpus) if facts.config else 0
+    if facts.config and facts.config.launch:  # the next launch may choose other cards
+        used += archs_of(facts.devices.all)
+    named = len(facts.config.prompt_gpus) if facts.config else 0
     has_unseen_cards = bool(facts.config) if facts.options.arch else named > len(facts.devices.used)
     kept = [arch for arch in (*used, *tabled) if arch in tabled and (has_unseen_cards or arch in used)]
     return selected if set(kept) <= set(selected) else list(dict.fromkeys([*kept, *selected]))

@@ -9,7 +9,7 @@ from strata_setup.engine import model
 from strata_setup.engine.log import Refusal, Start
 from strata_setup.engine.model import Enabled
 from strata_setup.host import chips
-from strata_setup.planner.plan import TargetPlan, tells_of
+from strata_setup.planner.plan import TargetPlan, is_on_a_helper, tells_of
 
 
 class LogReview(NamedTuple):
@@ -37,7 +37,10 @@ def review_log(target: TargetPlan | None, start: Start) -> LogReview:
     planned = [arch for arch in target.selected if tells_of(target, start, arch)] if target else []
     blas_of = {arch: _blas_of(target, start, arch) for arch in (*start.archs, *planned)}
     refusals = [
-        line for line in dict.fromkeys(start.refused) if not _is_for_another_card(start, line, blas_of)
+        line
+        for line in dict.fromkeys(start.refused)
+        if not _is_for_another_card(start, line, blas_of)
+        and not (target and is_on_a_helper(target, line.arch))
     ]
     loaded = {line.arch for line in start.enabled if line.rows and line.blas is blas_of[line.arch]}
     return LogReview(
@@ -78,7 +81,7 @@ def _silent(target: TargetPlan | None, start: Start, loaded: set[str]) -> list[s
 
 def _is_unexpected(target: TargetPlan, line: Enabled) -> bool:
     if line.arch not in target.affected:
-        return True
+        return not is_on_a_helper(target, line.arch)
     card = target.card(line.arch)
     if card and card.logged == line and line.version == card.library.version:
         return False

@@ -20,7 +20,7 @@ from strata_setup.host.rocm import Install
 from strata_setup.planner.draft import Claim, Draft
 from strata_setup.planner.libraries import is_worse
 from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
-from strata_setup.planner.status import Signs, Verdict, decide_status
+from strata_setup.planner.status import Reason, Signs, Verdict, decide_status
 from strata_setup.planner.switches import has_changed, suited_bundles
 from strata_setup.planner.tables import Match, with_todays_table, without_table
 from strata_setup.state.ledger import Choices
@@ -44,6 +44,11 @@ class CardPlan(Match, Verdict):
         """The id check's answer. With no table, `misfit` says that one was refused for its ids."""
         is_refused = not self.table and any(cause is Cause.MISFIT for _, cause in self.rejected)
         return "misfit" if is_refused else self.fit.ids
+
+    @property
+    def wants_a_table(self) -> bool:
+        """Whether it has none, and no measurement here says that it is as well off without."""
+        return self.state == "missing" or self.reason is Reason.GAINS_LITTLE
 
     @property
     def other_build(self) -> bool:
@@ -72,10 +77,19 @@ class TargetPlan(Draft, Settings):
     cards: Sequence[CardPlan]  # one for each selected architecture
     spared: Sequence[str]  # the architectures for whose sake the settings stay as they are
     conditions: Conditions  # under which a benchmark of its tables holds
-    judged_log: Log | None  # that the cards' statuses rest on: its own, or the one that `check` was given
+    judged_logs: Sequence[Log]  # that the cards' statuses rest on: its own, or one given to `check`
 
     def card(self, arch: str) -> CardPlan | None:
         return next((card for card in self.cards if card.arch == arch), None)
+
+    def gaps(self, card: CardPlan) -> frozenset[Shape]:
+        """Return the model's shapes that a card's table was not made for, if those are more than half."""
+        wanted = self.model.shapes(card.library.blas) & (self.after.shapes or frozenset())
+        is_for_model = card.table and not card.table.is_for_another_model and wanted & card.settled_shapes
+        gaps = wanted - card.settled_shapes
+        return (
+            gaps if is_for_model and card.state == "matched" and 2 * len(gaps) > len(wanted) else frozenset()
+        )
 
     def is_in_place(self, placement: Placement) -> bool:
         there = self.places.get(placement.place)
@@ -152,7 +166,7 @@ def with_claims(
     return replace(draft, claimed=claimed)
 
 
-def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> TargetPlan:
+def plan_target(draft: Draft, matches: Sequence[Match], logs: Sequence[Log]) -> TargetPlan:
     """Plan a target, from one match for each architecture that it serves."""
     settings, spared = _harmless_settings(draft, matches)
     conditions = _conditions(draft, settings)
@@ -167,9 +181,9 @@ def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> Targ
             without_table(draft, match) if match.arch in benchmark.archs else match for match in matches
         ]
         settings, spared = _harmless_settings(draft, matches)
-    after, start = inputs_with(draft, settings), log.current_start if log else None
+    after, starts = inputs_with(draft, settings), [log.current_start for log in logs if log.current_start]
     by_arch = {match.arch: match for match in matches}
-    cards = [_plan_card(draft, by_arch[arch], settings, after, start, benchmark) for arch in draft.selected]
+    cards = [_plan_card(draft, by_arch[arch], settings, after, starts, benchmark) for arch in draft.selected]
     return TargetPlan(
         **vars(replace(draft, choices=_with_displaced_paths(draft, matches, settings))),
         **vars(settings),
@@ -177,7 +191,7 @@ def plan_target(draft: Draft, matches: Sequence[Match], log: Log | None) -> Targ
         cards=cards,
         spared=spared,
         conditions=conditions,
-        judged_log=log,
+        judged_logs=logs,
     )
 
 
@@ -196,8 +210,16 @@ def confirms(draft: Draft, start: Start, inputs: EngineInputs, arch: str) -> boo
         return False
     lines = {line for line in start.enabled if (line.arch, line.blas) == (arch, expected.blas)}
     # Of two like cards, one may load the table while the other fails to.
-    is_refused = len(draft.affected) == 1 and any(line.blas is expected.blas for line in start.refused)
+    refused = {line.blas for line in start.refused if not is_on_a_helper(draft, line.arch)}
+    is_refused = len(draft.affected) == 1 and expected.blas in refused
     return lines == {expected} and start.shows_working(expected) and not is_refused
+
+
+def is_on_a_helper(draft: Draft, arch: str | None) -> bool:
+    """Tell whether a line of the log is about an architecture that only helper cards have."""
+    helpers = draft.config.helpers if draft.config else ()
+    archs = {device.arch for device in draft.devices.all if device.number in helpers}
+    return arch in archs and arch not in draft.affected
 
 
 def tells_of(draft: Draft, start: Start, arch: str) -> bool:
@@ -206,7 +228,8 @@ def tells_of(draft: Draft, start: Start, arch: str) -> bool:
     Where a config names no card, the engine may leave some unused.
     """
     devices = draft.devices
-    is_required = len(devices.named) > 1 and any(device.arch == arch for device in devices.used)
+    is_split = len(devices.named) > 1 and not (draft.config and draft.config.replicas)
+    is_required = is_split and any(device.arch == arch for device in devices.used)
     return arch in start.archs or is_required or not start.archs & set(draft.affected)
 
 
@@ -267,7 +290,7 @@ def _plan_card(
     match: Match,
     settings: Settings,
     after: EngineInputs,
-    start: Start | None,
+    starts: Sequence[Start],
     benchmark: Benchmark | None,
 ) -> CardPlan:
     arch = match.arch
@@ -290,6 +313,7 @@ def _plan_card(
         has_table=bool(match.best or match.is_unsafe),
         switched_off=match.switched_off,
         found_nothing=bool(match.found_nothing),
+        gains_little=match.gains_little,
         can_be_rebuilt=after.abilities.built_without_hipblaslt and planned.blas is HIPBLASLT,
         is_used=not draft.devices.leaves_out(arch),
         starts_today=draft.before.starts,
@@ -306,10 +330,9 @@ def _plan_card(
         signs = signs._replace(cause=None, runs_today="this", log="contradicts" if is_refused else "silent")
     elif match.is_set_elsewhere:
         signs = signs._replace(log="shows-another")
-    elif start and confirms(draft, start, draft.before, arch):
-        signs = signs._replace(log="confirms")
-    elif start and tells_of(draft, start, arch):
-        signs = signs._replace(log="contradicts")
+    elif telling := [start for start in starts if tells_of(draft, start, arch)]:
+        is_confirmed = all(confirms(draft, start, draft.before, arch) for start in telling)
+        signs = signs._replace(log="confirms" if is_confirmed else "contradicts")
     if benchmark:
         signs = signs._replace(bench="slower" if benchmark.shows_a_loss else "measured")
     elif match.slower:
@@ -348,6 +371,8 @@ def _doubt(draft: Draft, match: Match, after: EngineInputs, planned: Prediction)
     library = match.library
     if after.kernels[ROCBLAS, match.arch].surely_lacks:
         return Doubt.DIES
+    if draft.config and draft.config.unread:
+        return Doubt.OVERLAY
     if match.logged and match.is_set_elsewhere:
         if draft.log and draft.log.outdated:
             return Doubt.OLD_START
@@ -374,4 +399,9 @@ def _may_not_start(draft: Draft, inputs: EngineInputs) -> bool:
     devices = draft.devices.all
     overrides = filter(None, (hardware.override_variable(device.gpu, inputs.env) for device in devices))
     is_malformed = not all(hardware.overridden_arch(inputs.env[name]) for name in overrides)
-    return is_malformed or any(device.refused for device in devices) or inputs.is_rocm7 is False
+    return is_malformed or any(device.refused for device in devices) or is_too_old(draft, inputs)
+
+
+def is_too_old(draft: Draft, inputs: EngineInputs) -> bool:
+    """Tell whether a ROCm is older than Strata asks for, on cards that a newer one would serve."""
+    return inputs.is_rocm7 is False and not any(arch in chips.DROPPED_BY_ROCM for arch in draft.affected)

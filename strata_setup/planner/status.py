@@ -17,7 +17,7 @@ Fails = Literal["never", "if-strict", "always"]  # "always" is for `check` and `
 # A build root lacks an executable and kernel files, and must pass `--strict` all the same.
 _BUILD_ROOT_DOUBTS = (None, Doubt.NO_EXECUTABLE, Doubt.NO_KERNEL_FILES)
 # That a table loads says nothing of what a long prompt will meet.
-_DOUBTS_BEYOND_THE_LOG = (Doubt.SHAPES, Doubt.DIES, Doubt.INDEX)
+_DOUBTS_BEYOND_THE_LOG = (Doubt.SHAPES, Doubt.DIES, Doubt.INDEX, Doubt.OVERLAY)
 
 
 class Reason(Enum):
@@ -33,6 +33,7 @@ class Reason(Enum):
     LOG = auto()  # the last start did not run the table
     FOUND_NOTHING = auto()  # tuning found nothing faster
     MEASURED_SLOWER = auto()
+    GAINS_LITTLE = auto()  # owners of such cards report next to no gain with this library
 
 
 class Signs(NamedTuple):
@@ -44,6 +45,7 @@ class Signs(NamedTuple):
     has_table: bool = True  # one fits, whether the engine can be given it or not
     switched_off: bool = False
     found_nothing: bool = False
+    gains_little: bool = False  # by its owners' reports
     can_be_rebuilt: bool = False  # with the loader for tables that the engine lacks
     is_used: bool = True  # the config runs the engine on such a card
     starts_today: bool = True  # the loader finds the engine's libraries
@@ -97,8 +99,10 @@ def decide_status(signs: Signs) -> Verdict:
     if state == "not-needed" and signs.cause is Cause.NO_LOADER:
         return Verdict(status="no-table", state=state)
     if state == "not-needed":
-        reason = Reason.FOUND_NOTHING if signs.found_nothing else Reason.MEASURED_SLOWER
-        return Verdict(status="fine", state=state, reason=reason)
+        reason = Reason.MEASURED_SLOWER if signs.bench == "slower" else Reason.GAINS_LITTLE
+        return Verdict(
+            status="fine", state=state, reason=Reason.FOUND_NOTHING if signs.found_nothing else reason
+        )
     if not signs.is_used:
         return untuned(Reason.NOT_USED, "if-strict")
     if signs.log == "shows-another":
@@ -131,4 +135,5 @@ def _state(signs: Signs) -> State:
         return "unknown"
     if signs.has_table or signs.cause in (Cause.NOT_BUILT, Cause.NO_KERNELS):
         return "unserved"
-    return "not-needed" if signs.found_nothing or signs.bench == "slower" else "missing"
+    is_fine = signs.found_nothing or signs.bench == "slower" or signs.gains_little
+    return "not-needed" if is_fine else "missing"

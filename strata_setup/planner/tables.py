@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.files import TableFile, distinct
-from strata_setup.catalog.shapes import Model, model_of
+from strata_setup.catalog.shapes import USUAL_MODEL, Model, model_of
 from strata_setup.catalog.table import table_name
 from strata_setup.engine import model, variables
 from strata_setup.engine.model import NO_TABLE_HELPS, Cause, Enabled, Prediction
@@ -65,6 +65,20 @@ class Match:
         return bool(self.logged and not (self.best or self.slower))
 
     @property
+    def may_run_another_model(self) -> bool:
+        """Whether the user's table has none of the shapes that we only assume, as with a fork's model."""
+        is_assumed = self.model is USUAL_MODEL and self.hands_off
+        return is_assumed and any(cause is Cause.SHAPES for _, cause in self.rejected[-1:])
+
+    @property
+    def gains_little(self) -> bool:
+        """Whether owners who tuned this model on such a card and library report next to no gain."""
+        is_reported = (
+            self.library.version in chips.LITTLE_GAIN.get(self.arch, ()) and self.model is USUAL_MODEL
+        )
+        return is_reported and not self.hands_off
+
+    @property
     def is_better_without(self) -> bool:
         """Whether a table would gain nothing, or do harm."""
         return bool(self.found_nothing or self.slower or self.is_unsafe)
@@ -72,7 +86,7 @@ class Match:
 
 def match_table(draft: Draft, arch: str, attempts: Sequence[CarryAttempt] = ()) -> Match:
     """Find the first table that fits an architecture."""
-    now = model.predict(draft.base, arch)
+    now = by_the_config(draft, arch)
     is_off = draft.choices.off or _is_switched_off(draft, now)
     library = draft.base.libraries[now.blas]
     match = Match(
@@ -172,6 +186,11 @@ def _carried_exports(draft: Draft, match: Match) -> list[TableFile]:
     return [file for file in carried if file.record and file.record.source_id in exports]
 
 
+def by_the_config(draft: Draft, arch: str) -> Prediction:
+    """Predict from the file that we write. What is laid over it is neither ours to change, nor to copy."""
+    return model.predict(draft.base._replace(overlays={}), arch)
+
+
 def _named_for(draft: Draft, match: Match) -> list[TableFile]:
     return [file for file in draft.tables if file.is_named_for(match.arch, match.library)]
 
@@ -263,6 +282,8 @@ def _user_may_know_better(draft: Draft, arch: str, file: TableFile, cause: Cause
 
     Their engine may read a newer format, their model have other shapes, or their build share a sibling's ids.
     """
+    if not draft.model.is_known and file.provenance == "config" and file.table:  # none of ours can stand in
+        return True
     is_unproven = cause is Cause.SIBLING and draft.base.fit(file, arch).ids == "unchecked"
     if cause is Cause.SHAPES or is_unproven:
         return file.is_for_another_model or _is_users_pick(draft, file)

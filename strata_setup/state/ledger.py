@@ -41,7 +41,8 @@ class FileRecord(Stored, frozen=True):
     lib_dirs: list[str] | None = None  # that we added; None: not recorded
     copies: list[str] = []  # tables that we copied, and that it needs
     choices: Choices = Choices()
-    outdated_start: str | None = None  # the engine's last start when we swapped its table for another
+    outdated_start: str | None = None  # when we swapped its table: each engine's last start, a line each
+    overridden: dict[str, str] = {}  # those of our variables that a launch set for itself, when we last wrote
     provenance: Provenance | None = None  # of the table in a copy
     winners: Winners | None = None
 

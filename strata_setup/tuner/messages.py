@@ -4,11 +4,13 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.catalog.table import Case, Measurement, Shape
 from strata_setup.errors import RETUNE, TUNE
 from strata_setup.findings import Finding, counted, error, note, some_of, warning
 from strata_setup.host import chips
 from strata_setup.listener import Listener
+from strata_setup.planner.plan import CardPlan
 from strata_setup.tuner.publish import Tuning
 from strata_setup.tuner.tasks import Task, TuneRequest
 
@@ -24,6 +26,8 @@ def announce(listener: Listener, task: Task, verb: str) -> None:
     )
     if task.target.engine:
         listener.say(str(task.target.engine.home), label="  engine  ")
+    if task.card.model is not USUAL_MODEL:
+        listener.say(task.card.model.name, label="  model   ")
     if task.device:
         listener.say(str(task.device), label="  card    ")
     listener.say(str(task.program), label="  tuner   ")
@@ -37,7 +41,9 @@ def outlook(task: Task) -> str:
         time = f"It may take a few minutes, and up to {task.job.budget:g} s more to look for faster kernels."
     else:
         time = "It may take a few minutes."
-    if gain := chips.REPORTED_GAINS.get(task.job.arch):
+    if task.card.model is not USUAL_MODEL:
+        return f"{time} No gain has been reported for {task.card.model.name} yet."
+    if gain := chips.reported_gain(task.job.arch, task.job.version):
         return f"{time} Owners of {task.job.arch} cards report {gain}."
     return f"{time} No owner of such a card has reported a gain yet."
 
@@ -103,11 +109,15 @@ def show_measurements(listener: Listener, tuning: Tuning) -> None:
         )
 
 
-def nothing_to_do(request: TuneRequest) -> Finding:
+def nothing_to_do(request: TuneRequest, cards: Sequence[CardPlan]) -> Finding:
     if request.verify:
         return note("nothing-to-tune", "No selected card has a table to verify.")
     if request.from_log:
         return note("nothing-to-tune", "The log shows no shape that is still to be tuned.")
+    if any(card.state == "missing" or not card.model.is_known for card in cards):
+        return note(
+            "nothing-to-tune", "Nothing can be tuned without the model's shapes, and a tuner for its library."
+        )
     return note("nothing-to-tune", "There is nothing to tune; --force tunes a card that has a table.")
 
 

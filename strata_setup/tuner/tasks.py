@@ -71,7 +71,7 @@ def find_tasks(
             is_pointless = card.planned.cause in NO_TABLE_HELPS or card.is_unsafe or target.is_elsewhere
             if is_pointless or (card.name, card.model.arch) in tasks:
                 continue
-            cases, partial = _select_cases(plan, card, request, shapes, log, chunk)
+            cases, partial = _select_cases(plan, target, card, request, shapes, log, chunk)
             if cases:
                 device = next(
                     (device for device in target.devices.selected if device.arch == card.arch), None
@@ -80,6 +80,8 @@ def find_tasks(
                 program = choose_program(
                     plan.host, target, job.library, BUILTIN if request.verify else request.tuner
                 )
+                if target.after.is_rocm5 and not (program.path or request.tuner):
+                    continue
                 tasks[card.name, card.model.arch] = Task(
                     target, card, device, job, program, partial, own_shapes=bool(shapes)
                 )
@@ -134,6 +136,7 @@ def _job(
 
 def _select_cases(
     plan: Plan,
+    target: TargetPlan,
     card: CardPlan,
     request: TuneRequest,
     shapes: Sequence[Case],
@@ -154,12 +157,14 @@ def _select_cases(
         is_unproven = is_unmeasured or card.doubt is Doubt.INDEX
         if (
             request.force
-            or card.state == "missing"
+            or card.wants_a_table
             or is_unproven
             or _was_interrupted(plan, card, request, whole)
         ):
             return whole, False
         cases = table.record.cases("skipped") if table and table.record else []
+        gaps = target.gaps(card)
+        cases += [case for case in whole if case.shape in gaps]
     # With no rows to add to, a few new ones would make a table that is worse than a whole one.
     has_no_base = not card.rows and (table or card.logged or log) and not shapes
     return ([*cases, *whole], False) if cases and has_no_base else (cases, True)

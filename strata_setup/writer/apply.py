@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.files import TableRecord, load
-from strata_setup.engine.variables import OFF
+from strata_setup.engine.variables import OFF, ours_in
 from strata_setup.errors import SetupError
 from strata_setup.facts.settings import open_env_file
 from strata_setup.findings import Finding, warning
@@ -130,14 +130,16 @@ def _record_after(
 ) -> FileRecord:
     record = _env_file_record(plan, target, change) if target.env_file else _config_record(target, before)
     places = [key(placed.place) for placed in target.placements]
-    start = target.log.start if target.log else None
+    marks = "\n".join(log.start.mark for log in target.logs if log.start)
+    launches = [overlay.env for overlay in target.overlays if overlay.kind == "launch"]
     # The next line about a table in that log could pass for the new table's, while the engine runs on.
     is_swap = target.changes_tables and any(card.today.loads for card in target.cards)
     return replace(
         record,
         choices=target.choices,
         copies=before.copies if target.choices.off else [name for name in places if name in ledger.files],
-        outdated_start=start.mark if start and is_swap else before.outdated_start,
+        outdated_start=marks if marks and is_swap else before.outdated_start,
+        overridden=ours_in(launches[0]) if launches else {},
     )
 
 

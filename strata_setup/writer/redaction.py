@@ -16,10 +16,11 @@ from strata_setup.host.paths import HostPath, parse_json
 
 _VARIABLES = re.compile(
     "|".join((*variables.OURS, variables.GFX11_DEFAULTS, *switches.NAMES))
-    + r"|STRATA_(INSTALL_DIR|DATA_DIR|COMPONENTS_DIR|SETTINGS_FILE)|(ROCR|HIP|CUDA)_VISIBLE_DEVICES"
+    + r"|STRATA_(INSTALL_DIR|DATA_DIR|COMPONENTS_DIR|SETTINGS_FILE)"
+    + r"|STRATA_(PROFILE_DIR|PRESET_DIR|LAUNCH_PRESET_DIR|NO_PRESET)|(ROCR|HIP|CUDA)_VISIBLE_DEVICES"
     + r"|HSA_OVERRIDE_GFX_VERSION(_\d+)?|HSA_ENABLE_(DXG_DETECTION|SDMA)"
     + r"|(ROCM|HIP|LD_LIBRARY)_PATH|\w+_TENSILE_LIBPATH"
-    + r"|PATH|VIRTUAL_ENV|PROGRAMFILES|SYSTEMROOT"
+    + r"|PATH|VIRTUAL_ENV|CONDA_PREFIX|PROGRAMFILES|SYSTEMROOT"
 )
 # What we read of the engine's own JSON files, other than run configs.
 _ENGINE_KEYS = (
@@ -34,6 +35,8 @@ _ENGINE_KEYS = (
     "variant",
     "local",
     "installs",
+    "install_root",
+    "runtime_key",
 )
 _UNIQUE_ID = re.compile(r"(?m)^(?:unique|hive)_id[ \t]+([0-9]{1,20})\s*?\n")  # in the driver's files
 _UUID = re.compile(r"GPU-([0-9a-fA-F]{16})\b")  # as rocminfo prints it
@@ -101,12 +104,40 @@ def _of_config(document: dict[str, Any]) -> dict[str, Any]:
     if isinstance(document.get("args"), list):
         public["args"] = config.public_args(document)
     if public.get("env") is not None:
-        public["env"] = relevant(public["env"]) if isinstance(public["env"], dict) else "(left out)"
-    return public
+        public["env"] = _of_variables(public["env"])
+    if (replicas := document.get("replicas")) is not None:
+        public["replicas"] = (
+            [*map(_of_replica, replicas)] if isinstance(replicas, list) else _number(replicas)
+        )
+    return public | ({"split_fallback": {}} if "split_fallback" in document else {})
+
+
+def _of_variables(env: object) -> object:
+    return relevant(env) if isinstance(env, dict) else "(left out)"
+
+
+def _number(value: object) -> object:
+    return value if isinstance(value, int) else "(left out)"
+
+
+def _of_replica(entry: object) -> object:
+    keys = entry if isinstance(entry, dict) else {"gpus": entry}
+    return {"gpus": keys.get("gpus"), "env": _of_variables(keys.get("env") or {})}
+
+
+def _of_preset(name: object, settings: dict[str, Any]) -> dict[str, Any]:
+    args = settings.get("args") or {}
+    words = [f"{flag}={value}" for flag, value in args.items()] if isinstance(args, dict) else None
+    flags = "(left out)" if words is None else config.flags_in(config.public_args({"args": words}))
+    return {"name": name, "settings": {"args": flags, "env": _of_variables(settings.get("env") or {})}}
 
 
 def _of_engine_file(path: HostPath, document: dict[str, Any]) -> dict[str, Any]:
     public = {key: document[key] for key in _ENGINE_KEYS if key in document}
+    if isinstance(document.get("settings"), dict):
+        public |= _of_preset(document.get("name"), document["settings"])
+    if document.get("extra"):  # of a launch preset
+        public["extra"] = _of_variables(document["extra"])
     if path.name == install.MANIFEST:
         public["files"] = [
             {"path": entry.get("path")} for entry in install.items_of(document.get("files"), dict)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from strata_setup.engine.config import read_config
+from strata_setup.engine.launch import as_started
 from strata_setup.engine.log_reader import read_log
 from strata_setup.errors import UNDO, BadInput
 from strata_setup.facts.settings import open_env_file
@@ -142,8 +143,8 @@ def _start_with_a_table(plan: Plan, entry: JournalEntry) -> str | None:
     """Mark a config's last start if it loaded a table: while that engine runs on, its log looks current."""
     with contextlib.suppress(BadInput):
         config = read_config(plan.host, entry.file(plan.host)) if entry.edits else None
-        if config and config.log and (start := read_log(config.log)).enabled:
-            return start.mark
+        starts = map(read_log, as_started(plan.host, config).logs if config else ())
+        return "\n".join(start.mark for start in starts if start.enabled) or None
     return None
 
 

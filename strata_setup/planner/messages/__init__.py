@@ -6,7 +6,7 @@ from strata_setup.errors import UNDO, WRITE
 from strata_setup.facts.host import HostFacts
 from strata_setup.findings import Finding, note, of_failure, warning
 from strata_setup.host.paths import HostPath
-from strata_setup.planner.messages import devices, engine, libraries, logs, settings, switches, tables
+from strata_setup.planner.messages import devices, engine, launch, libraries, logs, settings, switches, tables
 from strata_setup.planner.plan import TargetPlan
 
 
@@ -39,11 +39,12 @@ def on_target(target: TargetPlan) -> Iterator[Finding]:
     if target.cards and target.is_elsewhere:  # all else that we could say would be of the wrong machine
         yield settings.on_elsewhere(target)
         return
-    if target.cards and target.judged_log:
-        yield from logs.on_log(target, target.judged_log)
+    for log in target.judged_logs if target.cards else ():
+        yield from logs.on_log(target, log)
     yield from devices.on_devices(target)
     if target.cards:
         yield from libraries.on_libraries(target)
+        yield from launch.on_launch(target)
         yield from settings.on_settings(target)
         yield from switches.on_switches(target)
     for card in target.cards:

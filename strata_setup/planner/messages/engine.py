@@ -8,7 +8,14 @@ from strata_setup.engine.variables import FP16_ROUTE
 from strata_setup.errors import TUNE, USE, WRITE
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.host import chips, hardware
-from strata_setup.planner.messages.wording import how_to_remove, how_to_set, switch_off, where_set
+from strata_setup.planner.messages.wording import (
+    how_to_get_rocm,
+    how_to_learn_shapes,
+    how_to_remove,
+    how_to_set,
+    switch_off,
+    where_set,
+)
 from strata_setup.planner.plan import CardPlan, TargetPlan
 
 _PROVE = "start Strata, and check again: its log will tell"
@@ -24,7 +31,8 @@ def on_engine(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
         yield _no_loader(target, card)
     if lack := on_kernels(target, card):
         yield lack
-    if planned.cause not in (Cause.NOT_BUILT, Cause.NO_KERNELS) and not card.switched_off:
+    is_told = card.switched_off or any(FP16_ROUTE in env for env in target.after.overlays.get(arch, ()))
+    if planned.cause not in (Cause.NOT_BUILT, Cause.NO_KERNELS) and not is_told:
         yield from _bypassed(target, card) if planned.fp16_route else _off_fp16_route(target, card)
     yield from _doubts(target, card)
     if loss := on_benchmark(target, card):
@@ -86,6 +94,11 @@ def _no_loader(target: TargetPlan, card: CardPlan) -> Finding:
             "install hipBLASLt's development files, delete build-hip, and rebuild with Strata's setup",
         )
     message = f"This engine reads no {card.planned.blas.title} tables"
+    if target.model.own_engine:
+        message = (
+            f"{target.model.name} runs on {target.model.own_engine}, which is reported to read no tables."
+        )
+        return note("engine-takes-no-table", message, minor=True)
     if card.arch in chips.STOCK_BUILD_TAKES_NO_TABLE:
         message += f": for {card.arch}, only some forks of Strata do."
         return note("engine-takes-no-table", message, minor=True)
@@ -114,6 +127,7 @@ def _no_kernels(target: TargetPlan, blas: Blas, arch: str) -> Finding:
         cause = f"This build of {library} has no kernels for {arch}"
         can_pose = arch in chips.LIKE_GFX1030 and "gfx1030" in kernels.targets
         fix = _as_gfx1030(target) if can_pose else f"install a ROCm that was built for {arch}"
+        fix = how_to_get_rocm(target) if arch in chips.DROPPED_BY_ROCM else fix
     effect = "The engine will die on a long prompt." if blas is ROCBLAS else "No table can run."
     return warning("no-kernels", f"{cause}. {effect}", fix)
 
@@ -171,9 +185,8 @@ def _doubts(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
         message = f"{card.arch} is given a related card's table, which older engines refuse."
         yield warning("table-sibling", message, _PROVE)
     elif card.doubt is Doubt.SHAPES:
-        message = "This engine is for another model, so we cannot tell whether the table covers its work."
-        fix = f"{how_to_set(target, f'STRATA_{library.blas.name.upper()}_VERBOSE', '1')}; then {_PROVE}"
-        yield warning("engine-other-shapes", message, fix)
+        message = f"We do not know the model {target.model.name}, and so whether the table covers its work."
+        yield warning("engine-other-shapes", message, how_to_learn_shapes(target, library.blas))
     elif card.doubt is Doubt.INDEX:
         message = f"The kernel index of {library.path} cannot be read: {card.fit.detail}."
         tune = TUNE._replace(remark=f"or reinstall {library.blas.title}")

@@ -7,7 +7,8 @@ from strata_setup.errors import WRITE
 from strata_setup.findings import Finding, error, note, warning
 from strata_setup.host.loader import Loaded
 from strata_setup.host.versions import Library
-from strata_setup.planner.plan import TargetPlan
+from strata_setup.planner.messages.wording import how_to_get_rocm
+from strata_setup.planner.plan import TargetPlan, is_too_old
 
 _REBUILD = "rebuild the engine against this ROCm, or give --rocm-path for the one it was built with"
 _STORES = ("/nix/store", "/gnu/store")  # Nix and Guix give each library of one ROCm a folder of its own
@@ -15,6 +16,13 @@ _STORES = ("/nix/store", "/gnu/store")  # Nix and Guix give each library of one 
 
 def on_libraries(target: TargetPlan) -> Iterator[Finding]:
     after = target.after
+    if target.config and target.lacks_package:
+        message = f"The config starts {target.config.exe}, but no HIP package of it is installed."
+        yield warning(
+            "package-missing", message, "run `strata update`, or name its folder in STRATA_COMPONENTS_DIR"
+        )
+    if target.lacks_package or (target.model.own_engine and after.starts):
+        return
     for entry in target.config.lib_dirs if target.config else ():
         if entry in after.lib_dirs and not target.folders[entry].exists:
             message = f"lib_dirs names {entry}, which does not exist; the server skips it in silence."
@@ -22,12 +30,13 @@ def on_libraries(target: TargetPlan) -> Iterator[Finding]:
     if not target.installs and not any(
         library.version or library.path for library in after.libraries.values()
     ):
-        yield warning("no-rocm", "No ROCm install was found.", target.install_hints["rocm"])
+        yield warning("no-rocm", "No ROCm install was found.", how_to_get_rocm(target))
         return
-    if after.is_rocm7 is False:
+    starts = (log.current_start for log in target.judged_logs)
+    if is_too_old(target, after) and not any(start and not start.library_errors for start in starts):
         found = " and ".join(str(library) for library in after.libraries.values() if library.version)
         message = f"The engine would load {found}, from before ROCm 7. Strata needs ROCm 7 or newer."
-        yield warning("rocm-too-old", message, target.install_hints["rocm"])
+        yield warning("rocm-too-old", message, how_to_get_rocm(target))
     yield from _installs(target)
     yield from _loader(target)
     for card in target.cards:
@@ -98,7 +107,7 @@ def _version(target: TargetPlan, library: Library) -> Iterator[Finding]:
     if not library.version:
         cause = f"{library.path} has no version header" if library.path else f"{title} was not found"
         cause += f" and could not be asked ({library.load_error})" if library.load_error else ""
-        fix = f"give --{library.blas}-version" if library.path else target.install_hints["rocm"]
+        fix = f"give --{library.blas}-version" if library.path else how_to_get_rocm(target)
         yield warning("version-unknown", f"{cause}, so no table can be matched.", fix)
     elif library.load_error:
         message = f"{library.path} could not be asked ({library.load_error}), so its {library.source} counts."

@@ -13,9 +13,9 @@ from strata_setup.facts.target import Log
 from strata_setup.findings import Finding, counted, note, some_of, warning
 from strata_setup.host import chips
 from strata_setup.planner.log import LogReview, review_log
+from strata_setup.planner.messages.wording import how_to_tune
 from strata_setup.planner.plan import CardPlan, TargetPlan
 
-_HARMLESS = 20  # tuned launches for each fallback
 _NARROW_LINK = 10  # GB/s. Eight lanes of PCIe 4.0, which some cards have by design, give 12.6 or more
 _RESTART = "restart Strata; if the log still says so, Strata is started from another config"
 _OTHER_LIBRARY = (
@@ -90,7 +90,9 @@ def _cure(target: TargetPlan | None, cards: Sequence[CardPlan], restart: str = _
     if target.changes_something:
         return WRITE
     if any(card.state == "missing" for card in cards):
-        return TUNE
+        return how_to_tune(target)
+    if target.config and target.config.launch and restart is _RESTART:
+        restart = "run `strata launch` again, which builds its copy of the config anew"
     return restart if any(card.today.tuned for card in cards) else None
 
 
@@ -185,7 +187,7 @@ def _fallbacks(start: Start, retune: Fix) -> Iterator[Finding]:
     if start.fallbacks:
         calls = counted(start.fallbacks, "call")
         message = f"{calls} fell back to the default kernel, and {start.launches} ran a tuned one."
-        if start.fallbacks * _HARMLESS <= (start.launches or 0):
+        if start.falls_back_rarely:
             yield note("log-fallbacks", f"{message} That is harmless.", minor=True)
         elif start.uncovered and not start.trouble:
             yield note("log-fallbacks", f"{message} They are for shapes that have no row.", minor=True)

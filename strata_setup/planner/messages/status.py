@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.engine.model import Cause, Doubt
 from strata_setup.findings import counted
 from strata_setup.planner.messages.wording import day, whose
@@ -14,8 +15,9 @@ DOUBTS = {
     Doubt.ODD_EXECUTABLE: "we cannot tell what this engine does with tables",
     Doubt.LIST: "only some engines read a list of tables",
     Doubt.SIBLING: "only some engines load a table that was made for another card",
-    Doubt.SHAPES: "this engine computes other shapes than we know",
+    Doubt.SHAPES: "we do not know the shapes of this model",
     Doubt.NO_KERNEL_FILES: "the library's kernel files were not found",
+    Doubt.OVERLAY: "a preset or a launch file, which may beat the config, cannot be read",
     Doubt.START: "the engine may not start",
     Doubt.DIES: "rocBLAS, which computes all that no table covers, has no kernels for it",
     Doubt.UNREAD: "something that bears on it cannot be read",
@@ -41,6 +43,7 @@ _BY_REASON = {
     Reason.ELSEWHERE: "cannot be judged from here: its engine is on another machine, or in a container.",
     Reason.LOG: "is set up for {table}, but the last start in the log did not run it.",
     Reason.FOUND_NOTHING: "needs no table: tuning found nothing faster.",
+    Reason.GAINS_LITTLE: "needs no table: with {library}, owners report next to no gain from one.",
     Reason.MEASURED_SLOWER: "gets no table: the engine did worse with it when measured.",
 }
 _NOT_GIVEN_BECAUSE = {
@@ -67,6 +70,11 @@ def sentence(card: CardPlan) -> str:
         return f"cannot be judged without the version of {card.library}."
     if card.reason is Reason.NOT_GIVEN and card.planned.cause in _NOT_GIVEN_BECAUSE:
         return _NOT_GIVEN_BECAUSE[card.planned.cause]
+    if card.reason is Reason.NO_TABLE and card.may_run_another_model:
+        return "is given a table that may be for another model: it has none of the shapes that we expect."
+    if card.reason is Reason.NO_TABLE and card.model is not USUAL_MODEL:
+        unknown = "" if card.model.is_known else ", a model whose shapes we do not know"
+        return f"has no table for {card.library} and {card.model.name}{unknown}."
     template = _BY_REASON[card.reason] if card.reason else _BY_STATUS[card.status]
     return template.format(table=_table(card), library=card.library, doubt=card.doubt and DOUBTS[card.doubt])
 

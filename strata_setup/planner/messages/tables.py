@@ -9,8 +9,16 @@ from strata_setup.engine import model, variables
 from strata_setup.engine.model import WRONG_HEADER, Cause
 from strata_setup.errors import ADD, RETUNE, TUNE, USE, WRITE, Fix
 from strata_setup.findings import Finding, counted, note, warning
-from strata_setup.planner.messages.wording import how_to_remove, where_set, whose, why_not
-from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.host import chips
+from strata_setup.planner.messages.wording import (
+    how_to_learn_shapes,
+    how_to_remove,
+    how_to_tune,
+    where_set,
+    whose,
+    why_not,
+)
+from strata_setup.planner.plan import CardPlan, TargetPlan, is_too_old
 from strata_setup.planner.status import Reason
 from strata_setup.planner.tables import fullest_table, fullness, is_only_on_request
 
@@ -26,6 +34,10 @@ def on_table(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
     elif card.reason is Reason.FOUND_NOTHING:
         message = f"Tuning {card.arch} on this build of {card.library} found nothing faster."
         yield note("nothing-to-gain", message, minor=True)
+    elif card.reason is Reason.GAINS_LITTLE:
+        gain = chips.reported_gain(card.arch, card.library.version)
+        message = f"With a table for {card.library}, owners of {card.arch} cards report only {gain}."
+        yield note("nothing-to-gain", message, TUNE._replace(remark="to tune it anyway"), minor=True)
     elif card.state == "matched" and card.table:
         yield from _reservations(target, card, card.table)
     if card.table and card.table.table and card.table.table.revision == 2 and not target.after.abilities.v2:
@@ -75,14 +87,19 @@ def why_missing(target: TargetPlan, card: CardPlan) -> str:
 
 
 def _missing(target: TargetPlan, card: CardPlan) -> Finding:
-    if card.hands_off and (fitting := fullest_table(target, card)):
+    if card.may_run_another_model:
+        message = (
+            f"{card.arch}'s table may be for another model, and is left alone. {why_missing(target, card)}"
+        )
+        return warning("table-missing", message, how_to_learn_shapes(target, card.library.blas))
+    if card.hands_off and card.model.is_known and (fitting := fullest_table(target, card)):
         message = f"{card.arch} is given a table that we see no gain from. {why_missing(target, card)}"
         return warning("table-missing", message, USE.plus(fitting.id))
     is_named = any(file.path.name == card.name for file, _ in card.rejected[:1])
     message = f"No table fits {card.arch} with {card.library}. {why_missing(target, card)}"
     message += f" Without {'one' if is_named else card.name}, prompts may be read more slowly."
-    comes_later = target.after.is_rocm7 is False or not target.after.starts
-    return warning("table-missing", message, TUNE, minor=comes_later)
+    comes_later = is_too_old(target, target.after) or not target.after.starts
+    return warning("table-missing", message, how_to_tune(target), minor=comes_later)
 
 
 def _passed_over(target: TargetPlan, card: CardPlan, file: TableFile, cause: Cause) -> Finding:
@@ -199,7 +216,7 @@ def _reservations(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterat
         )
         yield note("table-carried", message, TUNE, minor=True)
     yield from on_lost_shapes(file)
-    yield from _gaps(card, file)
+    yield from _gaps(target, card, file)
     if library.blas is HIPBLASLT and variables.switch(target.after.env) is False and not target.choices.off:
         message = f"{variables.SWITCH} is off, but the path in {HIPBLASLT.variable} beats it."
         yield note("table-off-ignored", message, WRITE.plus("--off")._replace(remark="to do without a table"))
@@ -225,20 +242,14 @@ def _reservations(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterat
         yield note("table-fuller", message, USE.plus(fuller.id), minor=is_deliberate)
 
 
-def _gaps(card: CardPlan, file: TableFile) -> Iterator[Finding]:
-    """Word what a tuned table lacks. A few `--case`s make one too, and `tune-missing` then passes it over."""
-    wanted = card.model.shapes(card.library.blas)
-    is_tuned_for_this_model = file.provenance == "tuned" and not file.is_for_another_model
+def _gaps(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterator[Finding]:
     if skipped := file.record.cases("skipped") if file.record else ():
         message = f"{file.path.name} lacks {counted(len(skipped), 'case')} that its tuning run had to skip."
         yield warning("table-incomplete", message, TUNE)
-    elif (
-        is_tuned_for_this_model
-        and card.rows
-        and card.model.has_few_in(card.settled_shapes, card.library.blas)
-    ):
-        tried = len(wanted & card.settled_shapes)
+    elif gaps := target.gaps(card):
+        wanted = card.model.shapes(card.library.blas)
         message = (
-            f"{card.arch}'s table was made for only {tried} of the engine's {len(wanted)} matrix shapes."
+            f"{card.arch}'s table was made for only {len(wanted & card.settled_shapes)} of the engine's "
         )
-        yield warning("table-incomplete", message, RETUNE)
+        message += f"{len(wanted)} matrix shapes, so {len(gaps)} run on the default kernels."
+        yield warning("table-incomplete", message, how_to_tune(target))

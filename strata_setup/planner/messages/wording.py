@@ -3,12 +3,15 @@
 import re
 from datetime import datetime
 
-from strata_setup.blas import HIPBLASLT
+from strata_setup.blas import HIPBLASLT, Blas
 from strata_setup.catalog.files import TableFile
 from strata_setup.engine.model import Cause
-from strata_setup.errors import WRITE, Command
+from strata_setup.engine.variables import OURS
+from strata_setup.errors import TUNE, WRITE, Command, Fix
 from strata_setup.facts.target import Setup
+from strata_setup.host import chips
 from strata_setup.host.versions import Library
+from strata_setup.planner.draft import Draft
 
 _SHELL = "the shell"
 _WHOSE = {
@@ -76,6 +79,9 @@ def switch_off(target: Setup) -> Command:
 
 def where_set(target: Setup, name: str) -> str:
     """Say where one of the engine's variables comes from."""
+    for overlay in reversed(target.overlays):
+        if name in overlay.env and name not in OURS and overlay.kind != "replica":
+            return f"the {overlay.kind} {overlay.name} ({overlay.path})"
     if target.config and name in target.config.env:
         return 'the config\'s "env"'
     return str(target.file) if name in target.written else _SHELL
@@ -84,6 +90,30 @@ def where_set(target: Setup, name: str) -> str:
 def how_to_remove(target: Setup, name: str) -> str:
     where = where_set(target, name)
     return f"unset {name} in the shell" if where == _SHELL else f"remove {name} from {where}"
+
+
+def how_to_tune(target: Draft) -> Fix:
+    """Say how to get a first table, which `tune-missing` alone cannot make for every model and library."""
+    if not target.model.is_known:
+        return "give tune-missing its shapes: an earlier table (--shapes), or a verbose log (--from-log)"
+    if target.base.is_rocm5:
+        return (
+            "build the engine's own tuner, and name it with --tuner: the built-in one needs ROCm 6 or newer"
+        )
+    return TUNE
+
+
+def how_to_learn_shapes(target: Setup, blas: Blas) -> str:
+    verbose = how_to_set(target, f"STRATA_{blas.name.upper()}_VERBOSE", "1")
+    return f"{verbose}; let Strata read a prompt, stop it, and check again: its log will tell"
+
+
+def how_to_get_rocm(target: Draft) -> str:
+    if dropped := [arch for arch in target.affected if arch in chips.DROPPED_BY_ROCM]:
+        return (
+            f"install ROCm 6.3.3, or your distro's own build: AMD's later ones have no {dropped[0]} kernels"
+        )
+    return target.install_hints["rocm"]
 
 
 def how_to_set(target: Setup, name: str, value: str) -> str:
