@@ -20,6 +20,7 @@ from strata_setup.benchmark.errors import BenchFailed, BenchRefused
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.benchmark.run import Launcher, PreparedArm
 from strata_setup.benchmark.server import ServerCommand
+from strata_setup.engine.launch import started_document
 from strata_setup.engine.log import Start
 from strata_setup.errors import TUNE, BadInput, Exit, SetupError
 from strata_setup.facts.host import HostFacts, gather_host, open_host
@@ -75,7 +76,7 @@ def bench(options: Options, request: BenchRequest, listener: Listener) -> Result
     is_unknown_server = request.url and not (target.config and target.cards)
     if not arms.tuned_cards(target) and not is_unknown_server:
         return _nothing_to_compare(plan)
-    original = target.config.path.read_json() if target.config else {}
+    original = started_document(target.config) if target.config else {}
     job = _Job(request, listener, plan, today, target, original)
     try:
         return _bench_running_server(job, request.url) if request.url else _bench_own_server(job)

@@ -174,7 +174,7 @@ def measure_running_server(
     listener: Listener,
 ) -> tuple[ArmResult, Start | None]:
     """Measure the user's server. Return the result, and what the engine logged, if its log is at hand."""
-    path = target.config.log if target.config else None
+    path = next(iter(target.config.logs), None) if target.config else None
     log = LogWatch(path.local if path else None, is_new=False)
 
     def check_arm() -> tuple[Start | None, list[str]]:

@@ -8,7 +8,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from strata_setup.engine import install, variables
-from strata_setup.engine.config import Overlay, RunConfig, all_args, flags_in, parse_config, variables_in
+from strata_setup.engine.config import (
+    Overlay,
+    RunConfig,
+    all_args,
+    flags_in,
+    is_run_config,
+    parse_config,
+    variables_in,
+)
 from strata_setup.errors import BadInput
 from strata_setup.host import users
 from strata_setup.host.machine import Host
@@ -56,37 +64,56 @@ def as_started(host: Host, config: RunConfig) -> RunConfig:
     )
 
 
+def started_document(config: RunConfig) -> dict[str, Any]:
+    """Return all that the server is started from: the last launch's copy, with today's variables.
+
+    The server lays presets over it by itself.
+    """
+    if not config.launch:
+        return dict(config.path.read_json())
+    copy = _ordinary(config.launch.read_json())
+    return {**copy, "env": dict(config.env), "lib_dirs": list(config.lib_dirs)}
+
+
 def _launch_copies(host: Host, config: RunConfig, document: Mapping[str, Any]) -> list[HostPath]:
     """List a config's newest launch copy, after any newer file that cannot be read, and so may be one."""
 
     def last_used(copy: HostPath) -> float:
-        return max(path.modified() for path in (copy, *copy.parent.glob(f"{copy.name[:-5]}.engine*.log")))
+        logs = copy.parent.glob(f"{copy.name.removesuffix('.json')}.engine*.log")
+        return max(path.modified() for path in (copy, *logs))
 
     def look() -> list[str]:
         folder = _in_volume(config, "state/strata") or users.run_state_dir(host, install.app_name(host))
         copies = [path for path in folder.glob("launch/[!.]*.json") if not path.name.endswith(_NO_COPIES)]
-        started_without = max((log.modified() for log in config.logs), default=0)
+        last_plain_start = max((log.modified() for log in config.logs), default=0)
         found = []
         for path in sorted(copies, key=last_used, reverse=True):
-            copy = path.peek_json()
-            is_own = "exe" in copy and _identity(copy) == _identity(document)
-            shares_log = (
-                is_own and copy.get("log") == document.get("log") and path.modified() == last_used(path)
-            )
-            if (is_own or not copy) and (shares_log or last_used(path) >= started_without):
+            copy, is_later = path.peek_json(), last_used(path) >= last_plain_start
+            if is_run_config(copy) and _identity(copy) == _identity(document):
+                shares_log = _has_users_log(config) and copy.get("log") == document.get("log")
+                return [*found, str(path)] if is_later or shares_log else found
+            if is_later and not is_run_config(copy) and (not copy or copy.keys() & {"exe", "args", "env"}):
                 found.append(str(path))
-            if is_own:
-                break
         return found
 
     return [host.path(text) for text in host.observe("launch", config.path, look=look)]
 
 
+def _has_users_log(config: RunConfig) -> bool:
+    """Tell whether its log is another than setup's `strata-*.log`, which alone a launch replaces."""
+    return bool(config.log and not config.log.name.startswith("strata-"))
+
+
 def _identity(document: Mapping[str, Any]) -> tuple[object, ...]:
     """Return what a launch copy shares with the config that it was made from, and with no other."""
-    fallback = document.get("split_fallback")
-    ordinary = {**document, **fallback} if isinstance(fallback, dict) else document
+    ordinary = _ordinary(document)
     return _model_file(ordinary), *(ordinary.get(key) for key in ("exe", "arch", "model_name"))
+
+
+def _ordinary(copy: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a launch copy as it would be without `strata-split`, which keeps the rest as its fallback."""
+    fallback = copy.get("split_fallback")
+    return {**copy, **fallback} if isinstance(fallback, dict) else copy
 
 
 def _model_file(document: Mapping[str, Any]) -> str | None:
@@ -109,13 +136,10 @@ def _read_launch(host: Host, config: RunConfig, path: HostPath) -> tuple[RunConf
         env = {variable: value for variable, value in extra.items() if not variable.startswith("--")}
         overlays.append(Overlay("launch preset", name, saved, env))
     beside = path.parent / f"{name}.engine.log"
-    has_own_log = copy.log and not copy.log.name.startswith(
-        "strata-"
-    )  # which setup gives, and a launch replaces
     return copy._replace(
         launch=path,
         program="strata-split" if "split_fallback" in document else config.program,
-        log=copy.log if copy.log and (has_own_log or not beside.exists()) else beside,
+        log=copy.log if copy.log and (_has_users_log(copy) or not beside.exists()) else beside,
         chunk=max(filter(None, [copy.chunk, config.chunk if is_older else None]), default=None),
     ), overlays
 

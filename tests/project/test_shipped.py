@@ -15,6 +15,7 @@ from tests.support.shared import CORPUS, needs_corpus
 TABLES = Path(resources.TABLES)
 FILES = {path.relative_to(TABLES).as_posix().removesuffix(".txt"): path for path in TABLES.rglob("*.txt")}
 NO_GAIN = {"gfx1200-hipblaslt-100401", "gfx1201-hipblaslt-100200", "gfx1201-hipblaslt-100401"}
+NEWER_THAN_THE_CORPUS = "gfx1032-rocblas-5.8.0.efafc1c1"
 SUPERSEDED = {
     "tables/gfx1100-hipblaslt-100200",  # a fork's, with rows of its own
     "tables/gfx1100-hipblaslt-100202",  # another revision than the pull request's
@@ -66,7 +67,7 @@ def test_all_that_is_published_and_gains_something_is_shipped():
     left_out = {stem for stem, table in published.items() if table not in shipped.values()}
     assert {stem.rpartition("/")[2] for stem in left_out - SUPERSEDED} == NO_GAIN
     unpublished = [stem for stem, table in shipped.items() if table not in published.values()]
-    assert unpublished == ["gfx1100-hipblaslt-100202"]
+    assert set(unpublished) == {"gfx1100-hipblaslt-100202", NEWER_THAN_THE_CORPUS}
     _, other_revision = published["tables/gfx1100-hipblaslt-100202"]
-    differences = {f"{row.case} {row.solution}" for row in shipped[unpublished[0]][1] - other_revision}
+    differences = {f"{row.case} {row.solution}" for row in shipped["gfx1100-hipblaslt-100202"][1] - other_revision}
     assert differences == {"bf16 1 2560 1 4096 540", "bf16 4 10240 4 8192 541"}

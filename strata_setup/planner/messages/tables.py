@@ -20,7 +20,7 @@ from strata_setup.planner.messages.wording import (
 )
 from strata_setup.planner.plan import CardPlan, TargetPlan, is_too_old
 from strata_setup.planner.status import Reason
-from strata_setup.planner.tables import fullest_table, fullness, is_only_on_request
+from strata_setup.planner.tables import fullest_table, is_only_on_request
 
 _TOLD_WITH_THE_SETTINGS = (*WRONG_HEADER, Cause.UNREADABLE)  # of the configured table
 
@@ -228,16 +228,12 @@ def _reservations(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterat
             f"{card.arch} gets the engine's {file.path}, which we never replace, and not {card.best.path}."
         )
         yield note("table-not-replaced", message, WRITE.plus("--table-mode", "list"))
-    fuller = fullest_table(target, card)
-    if (
-        fuller
-        and fullness(fuller, card.model).shapes > fullness(file, card.model).shapes
-        and file.provenance != "tuned"
-    ):
-        message = (
-            f"Another table for {card.arch} ({whose(fuller)}) covers {fullness(fuller, card.model).shapes} "
-        )
-        message += f"of the engine's shapes, and the one in use {fullness(file, card.model).shapes}."
+    fuller = fullest_table(target, card) or file
+    computed = target.after.shapes or frozenset()  # a log may show that the model has just the table's
+    more, now = (len(computed & one.parsed.shapes) if one.table else 0 for one in (fuller, file))
+    if more > now and file.provenance != "tuned":
+        message = f"Another table for {card.arch} ({whose(fuller)}) covers {more} "
+        message += f"of the engine's shapes, and the one in use {now}."
         is_deliberate = file.id in target.choices.tables.values() or file.provenance == "option"
         yield note("table-fuller", message, USE.plus(fuller.id), minor=is_deliberate)
 
