@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.files import TableFile, distinct, known_names
-from strata_setup.engine import model
 from strata_setup.engine.model import NO_TABLE_HELPS, Cause
 from strata_setup.host import chips
 from strata_setup.planner.draft import Draft
@@ -12,6 +11,7 @@ from strata_setup.planner.tables import (
     CarryAttempt,
     Fullness,
     Match,
+    by_the_config,
     exports_to_carry,
     fullness,
     is_export,
@@ -24,7 +24,7 @@ def tables_to_carry(draft: Draft, match: Match) -> list[TableFile]:
 
     Where a table fits, only an export in a `--tables` folder is.
     """
-    now = model.predict(draft.base, match.arch)
+    now = by_the_config(draft, match.arch)
     if match.logged or match.library.blas is not HIPBLASLT or now.cause in (*NO_TABLE_HELPS, Cause.OPTED_OUT):
         return []
     is_settled = match.best or match.found_nothing
@@ -54,7 +54,8 @@ def _is_worth_it(draft: Draft, match: Match, file: TableFile) -> bool:
     if file.table.arch != match.arch and not are_siblings:
         return False
     is_for_another = file.is_for_another_model or file.was_tuned_for_another(match.model)
-    return bool(fullness(file, match.model).shapes) and not is_for_another
+    is_its_own = file.record and file.record.model == match.model.arch and not match.model.is_known
+    return bool(fullness(file, match.model).shapes or is_its_own) and not is_for_another
 
 
 def _rank(draft: Draft, match: Match, source: TableFile, result: TableFile) -> tuple[int, ...]:
@@ -81,7 +82,7 @@ def _rank(draft: Draft, match: Match, source: TableFile, result: TableFile) -> t
 
 def _is_in_use(draft: Draft, match: Match, file: TableFile) -> bool:
     """Tell whether a card runs this table or a carried copy of it. A published one may give way."""
-    given = model.predict(draft.base, match.arch).file
+    given = by_the_config(draft, match.arch).file
     if not given or given.provenance in ("shipped", "engine"):
         return False
     return file.id in (given.id, given.record and given.record.source_id)
