@@ -43,6 +43,7 @@ class RunConfig(NamedTuple):
     may_use_no_gpu: bool  # when all are off; else the engine then chooses for itself
     lib_dirs: tuple[str, ...]
     env: dict[str, str]
+    own_env: Mapping[str, str]  # as the file has it, with nothing laid over it
     hipblaslt_table: bool | None
     log: HostPath | None
     chunk: int | None  # the most tokens that the engine multiplies at once, where `--prefill` says
@@ -109,6 +110,7 @@ def parse_config(host: Host, path: HostPath, document: Any) -> RunConfig | None:
     replicas = _replicas(path, document.get("replicas"), gpus)
     gpus = tuple(gpu for replica in replicas for gpu in replica.gpus) or gpus
     exe, args = value("exe", str, "a path") or "", public_args(document)
+    env = variables_in(path, value("env", dict, "an object of variables") or {})
     return RunConfig(
         path=path,
         exe=exe,
@@ -121,7 +123,8 @@ def parse_config(host: Host, path: HostPath, document: Any) -> RunConfig | None:
         gpus_off=() if gpus else tuple(roles["off"]),
         may_use_no_gpu=bool(document.get("gpu_none")),
         lib_dirs=tuple(value("lib_dirs", list, "a list of paths") or ()),
-        env=variables_in(path, value("env", dict, "an object of variables") or {}),
+        env=env,
+        own_env=env,
         hipblaslt_table=switch if isinstance(switch, bool) else None,
         log=host.path(log, cwd) if log else None,
         chunk=prefill_chunk(args),

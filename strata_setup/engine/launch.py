@@ -4,6 +4,7 @@ Strata lays these over each other in this order: the installed config, the launc
 entry. We write only the first.
 """
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -59,6 +60,7 @@ def as_started(host: Host, config: RunConfig) -> RunConfig:
         lib_dirs=config.lib_dirs,
         hipblaslt_table=config.hipblaslt_table,
         env={**config.env, **others},
+        own_env=config.env,
         overlays=(*overlays, *started.replicas),
         unread=tuple(unread),
     )
@@ -84,9 +86,11 @@ def _launch_copies(host: Host, config: RunConfig, document: Mapping[str, Any]) -
 
     def look() -> list[str]:
         folder = _in_volume(config, "state/strata") or users.run_state_dir(host, install.app_name(host))
-        copies = [path for path in folder.glob("launch/[!.]*.json") if not path.name.endswith(_NO_COPIES)]
+        if _is_closed(folder := folder / "launch"):
+            return [str(folder)]
+        copies = [path for path in folder.glob("[!.]*.json") if not path.name.endswith(_NO_COPIES)]
         last_plain_start = max((log.modified() for log in config.logs), default=0)
-        found = []
+        found: list[str] = []
         for path in sorted(copies, key=last_used, reverse=True):
             copy, is_later = path.peek_json(), last_used(path) >= last_plain_start
             if is_run_config(copy) and _identity(copy) == _identity(document):
@@ -123,7 +127,7 @@ def _model_file(document: Mapping[str, Any]) -> str | None:
 
 def _read_launch(host: Host, config: RunConfig, path: HostPath) -> tuple[RunConfig, list[Overlay]]:
     """Read a launch copy, and the saved choices from which the next launch builds it anew."""
-    document = path.read_json()
+    document = _object_in(path)
     if not (copy := parse_config(host, path, document)):
         raise BadInput(f'{path} is not a run config: expected an object with "exe" and a list "args"')
     name = path.name.removesuffix(".json")
@@ -149,8 +153,10 @@ def _active_presets(host: Host, config: RunConfig, document: Mapping[str, Any]) 
 
     def look() -> list[str]:
         folder = _settings_folder(host, config, "STRATA_PRESET_DIR", "presets")
-        if host.env.get(NO_PRESET, "0") not in ("", "0") or not (folder / ACTIVE).exists():
+        if host.env.get(NO_PRESET, "0") not in ("", "0"):
             return []
+        if not (folder / ACTIVE).exists():
+            return [str(folder)] if _is_closed(folder) else []
         try:
             presets = [folder / f"{name}.json" for name in _active_ids(folder / ACTIVE)]
         except BadInput:
@@ -197,7 +203,14 @@ def _read_preset(path: HostPath) -> tuple[Overlay, list[str]]:
     return Overlay("preset", name, path, env), [f"{flag}={value}" for flag, value in args.items()]
 
 
+def _is_closed(folder: HostPath) -> bool:
+    """Tell whether a folder is there, but not for this user to list."""
+    return folder.is_dir() and not os.access(folder.local, os.R_OK | os.X_OK)
+
+
 def _object_in(path: HostPath) -> dict[str, Any]:
+    if path.is_dir():
+        raise BadInput(f"cannot read the folder {path}")
     document = path.read_json()
     if not isinstance(document, dict):
         raise BadInput(f"{path} does not hold a JSON object")

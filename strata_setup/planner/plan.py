@@ -91,6 +91,10 @@ class TargetPlan(Draft, Settings):
             gaps if is_for_model and card.state == "matched" and 2 * len(gaps) > len(wanted) else frozenset()
         )
 
+    def has_chosen(self, card: CardPlan) -> bool:
+        """Tell whether the user has picked a card's table with `tables use`."""
+        return bool(card.table and card.table.id == self.choices.tables.get(card.arch))
+
     def is_in_place(self, placement: Placement) -> bool:
         there = self.places.get(placement.place)
         return not placement.is_copy or bool(there and there.data == placement.table.data)
@@ -119,7 +123,7 @@ class TargetPlan(Draft, Settings):
     @property
     def logged_phrases(self) -> Collection[str]:
         """What a start with today's settings has logged of speed switches."""
-        start = self.judged_log.current_start if self.judged_log else None
+        start = self.judged_logs[0].current_start if self.judged_logs else None
         return start.phrases if start and not self.lapsed else ()
 
     @property
@@ -321,16 +325,15 @@ def _plan_card(
         dies=after.kernels[ROCBLAS, arch].surely_lacks,
         by_env_file=bool(draft.env_file),
     )
+    telling = [start for start in starts if tells_of(draft, start, arch)]
     if draft.is_elsewhere:
         signs = signs._replace(is_elsewhere=True)
     elif may_be_working:
-        is_refused = (
-            start and tells_of(draft, start, arch) and all(line.arch != arch for line in start.enabled)
-        )
+        is_refused = any(all(line.arch != arch for line in start.enabled) for start in telling)
         signs = signs._replace(cause=None, runs_today="this", log="contradicts" if is_refused else "silent")
     elif match.is_set_elsewhere:
         signs = signs._replace(log="shows-another")
-    elif telling := [start for start in starts if tells_of(draft, start, arch)]:
+    elif telling:
         is_confirmed = all(confirms(draft, start, draft.before, arch) for start in telling)
         signs = signs._replace(log="confirms" if is_confirmed else "contradicts")
     if benchmark:

@@ -30,7 +30,7 @@ def review_winners(facts: TargetFacts) -> tuple[Winners | None, list[str]]:
 
     A switch that the user has changed or removed is theirs from then on.
     """
-    winners, env = facts.record.winners, facts.config.env if facts.config else {}
+    winners, env = facts.record.winners, facts.config.own_env if facts.config else {}
     ours = {name: value for name, value in winners.env.items() if env.get(name) == value} if winners else {}
     if not (winners and ours):
         return None, []

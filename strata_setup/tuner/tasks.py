@@ -155,15 +155,10 @@ def _select_cases(
     elif not named:
         is_unmeasured = card.state == "matched" and table and table.is_unmeasured
         is_unproven = is_unmeasured or card.doubt is Doubt.INDEX
-        if (
-            request.force
-            or card.wants_a_table
-            or is_unproven
-            or _was_interrupted(plan, card, request, whole)
-        ):
+        if request.force or card.wants_a_table or is_unproven or _was_interrupted(plan, card, request, whole):
             return whole, False
         cases = table.record.cases("skipped") if table and table.record else []
-        gaps = target.gaps(card)
+        gaps = frozenset() if target.has_chosen(card) else target.gaps(card)
         cases += [case for case in whole if case.shape in gaps]
     # With no rows to add to, a few new ones would make a table that is worse than a whole one.
     has_no_base = not card.rows and (table or card.logged or log) and not shapes

@@ -121,7 +121,7 @@ def _config(plan: Plan, target: TargetPlan, planned: RunConfig) -> Change:
     path, variables, lib_dirs = planned.path, target.variables, tuple(target.after.lib_dirs)
     text = path.read_text()
     now = parse_config(plan.host, path, parse_json(text, path))
-    is_same_engine = now and (now.exe, now.gpus) == (planned.exe, planned.gpus)
+    is_same_engine = now and now.exe == planned.exe and (planned.launch or now.gpus == planned.gpus)
     if not (now and is_same_engine and now.lib_dirs in (planned.lib_dirs, lib_dirs)):
         raise SetupError(f"{path} changed while we were planning; it is left as it is now", "run again")
     # What someone has set since, and we never meant to change, stays. What has been lost since comes back.

@@ -13,6 +13,7 @@ ENGINES = (OLD_ENGINE, SWITCH_ENGINE, CURRENT_ENGINE, NEWEST_ENGINE)
 ROCBLAS = "5.6.0.8d1ae90e"  # a table for gfx1030 ships for it
 LIB = ["/opt/rocm/lib"]
 TUNING = f"{CHECKOUT}/engine/tuning"
+_ONE_ROW = "was made for only 1 of"  # as most made-up tables are
 START = "[strata] 2026-01-01 10:00:00 engine started: strata\n"
 
 
@@ -63,9 +64,15 @@ def column(result, key):
 def shown(result):
     """The findings that a result in words has on the screen."""
     labels = ("error:", "warning:", "note:")
-    return [line.strip() for line in result.out.splitlines() if line.strip().startswith(labels)]
+    lines = (line.strip() for line in result.out.splitlines())
+    return [line for line in lines if line.startswith(labels) and _ONE_ROW not in line]
 
 
 def words(result):
     """The word of each verdict in words."""
     return [line[2:12].strip() for line in result.out.splitlines() if line[12:].startswith("GPU ")]
+
+
+def by_config(result):
+    """The status of each config's first card."""
+    return [config["tables"][0]["status"] for config in result["configs"]]

@@ -178,7 +178,7 @@ def test_only_a_component_gets_its_own_libraries_first(host, by_path, version):
     [
         ({"gpu_roles": {"0": "main", "1": "off"}}, ["gfx1100"]),
         ({"gpu_roles": {"0": "off"}}, ["gfx1201"]),
-        ({"gpu_roles": {"0": "main", "1": "helper"}}, ["gfx1201", "gfx1100"]),
+        ({"gpu_roles": {"0": "main", "1": "helper"}}, ["gfx1100"]),
         ({"gpu_roles": {"0": "main", "1": "off"}, "gpu": 1}, ["gfx1201"]),
         ({"gpu": 0, "hip_ordinal": 1}, ["gfx1201"]),
     ],

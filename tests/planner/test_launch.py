@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.journeys.test_report import replay
-from tests.planner.support import CURRENT_ENGINE, ROCBLAS, START, column, enabled, gemm
+from tests.planner.support import CURRENT_ENGINE, ROCBLAS, START, by_config, column, enabled, gemm
 from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE, SECRET, STORE
 
 LAUNCH = "/home/me/.local/state/strata/launch"
@@ -242,7 +242,7 @@ def test_inkling_reads_no_table_and_gets_no_rocm(xtx, is_installed):
         folder = f"{STORE}/components/shapes/inkling2/engine/0.1.66-linux-x64-hip"
         xtx.put(f"{folder}/engine-component.json", '{"backend": "hip", "entrypoint": "strata-inkling"}')
     result = xtx.write("--strict")
-    assert (column(result, "status"), result.code) == (["tuned", "no-table"], 0)
+    assert (by_config(result), result.code) == (["tuned", "no-table"], 0)
     assert ("package-missing" in result.codes) != is_installed
     assert xtx.json(config) == before
 

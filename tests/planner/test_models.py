@@ -6,7 +6,17 @@ import pytest
 
 from strata_setup import resources
 from tests.journeys.test_report import replay
-from tests.planner.support import CURRENT_ENGINE, START, as_chip, column, enabled, gemm, kernels, with_log
+from tests.planner.support import (
+    CURRENT_ENGINE,
+    START,
+    as_chip,
+    by_config,
+    column,
+    enabled,
+    gemm,
+    kernels,
+    with_log,
+)
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, RB
 from tests.support.terminal import converse
 
@@ -54,7 +64,7 @@ def two_models(untuned):
 
 def test_two_models_each_get_their_own_table(two_models):
     result = two_models.run("tune-missing", "--write-env", env=two_models.knobs())
-    assert column(result, "status") == ["tuned", "tuned"]
+    assert by_config(result) == ["tuned", "tuned"]
     usual, qwen = ((two_models / two_models.json(path)["env"][LT]).read_text() for path in (CONFIG, QWEN))
     assert ("f16 8192 2048 8192" in usual, "f16 8192 2048 8192" in qwen) == (False, True)
     assert to_tune(two_models) == []
@@ -66,7 +76,7 @@ def test_two_models_each_get_their_own_table(two_models):
 def test_finding_nothing_for_one_model_says_nothing_of_the_other(two_models):
     knobs = two_models.knobs(slow=[8192, 4096, 2048, 512])
     two_models.run("tune-missing", "--config", two_models / QWEN, env=knobs)
-    assert column(two_models.run("detect"), "status") == ["untuned", "fine"]
+    assert by_config(two_models.run("detect")) == ["untuned", "fine"]
 
 
 @pytest.mark.parametrize(("arch", "count"), [(None, 56), ("qwen35moe", 25)])

@@ -248,4 +248,5 @@ def _gaps(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterator[Findi
             f"{card.arch}'s table was made for only {len(wanted & card.settled_shapes)} of the engine's "
         )
         message += f"{len(wanted)} matrix shapes, so {len(gaps)} run on the default kernels."
-        yield warning("table-incomplete", message, how_to_tune(target))
+        fix = TUNE._replace(remark="for the gaps; with --force, for the whole table")
+        yield warning("table-incomplete", message, RETUNE if target.has_chosen(card) else fix)
