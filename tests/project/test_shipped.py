@@ -69,5 +69,7 @@ def test_all_that_is_published_and_gains_something_is_shipped():
     unpublished = [stem for stem, table in shipped.items() if table not in published.values()]
     assert set(unpublished) == {"gfx1100-hipblaslt-100202", NEWER_THAN_THE_CORPUS}
     _, other_revision = published["tables/gfx1100-hipblaslt-100202"]
-    differences = {f"{row.case} {row.solution}" for row in shipped["gfx1100-hipblaslt-100202"][1] - other_revision}
+    differences = {
+        f"{row.case} {row.solution}" for row in shipped["gfx1100-hipblaslt-100202"][1] - other_revision
+    }
     assert differences == {"bf16 1 2560 1 4096 540", "bf16 4 10240 4 8192 541"}
