@@ -36,7 +36,14 @@ class Drawing:
             label = TextColumn("{task.description}", markup=False)
             bar = (label, BarColumn(), TimeRemainingColumn(), "left")
             columns = (SpinnerColumn(), label) if done is None else bar
-            self._bar = Progress(*columns, console=self._console, transient=True, speed_estimate_period=120)
+            self._bar = Progress(
+                *columns,
+                console=self._console,
+                transient=True,
+                speed_estimate_period=120,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
             self._bar.add_task(text, total=1)
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], description=text, completed=done)
