@@ -16,8 +16,7 @@ from typing import NamedTuple
 from strata_setup.catalog.table import Case, Table
 
 MIN_CASES = 8  # that a table shares with the named ones
-MIN_AGREEMENT = 1 / 2
-MIN_LEAD = 1 / 3  # over the next offset
+MIN_LEAD = 1 / 2  # in agreement, over the next offset. With a third, the blind test finds wrong answers
 
 Kernels = Mapping[str, Sequence[int]]  # the ids that a known build has of each type, in order
 
@@ -40,7 +39,7 @@ class Evidence(NamedTuple):
     def offset(self) -> int | None:
         """The one offset that the evidence leaves."""
         best, second = [*sorted(self.agreements.values(), reverse=True), 0, 0][:2]
-        if self.cases < MIN_CASES or best < MIN_AGREEMENT or best - second < MIN_LEAD:
+        if self.cases < MIN_CASES or best - second < MIN_LEAD:
             return None
         return max(self.agreements, key=self.agreements.__getitem__)
 

@@ -50,10 +50,10 @@ def test_another_builds_table_shares_a_name_and_no_id():
         assert not ids(path) & ids(TABLES / path.name)
 
 
-def test_each_gfx11_table_has_a_sound_names_file():
+def test_all_but_three_hipblaslt_tables_have_a_sound_names_file():
     files = [file for file in shipped_tables(Host()) if file.parsed.blas is HIPBLASLT]
     unnamed = [file.name for file in files if not file.names]
-    assert unnamed == ["gfx1200-hipblaslt-100500.txt", "gfx1201-hipblaslt-100500.txt"]
+    assert unnamed == [f"{arch}-hipblaslt-100500.txt" for arch in ("gfx1101", "gfx1200", "gfx1201")]
     assert len(list(TABLES.rglob("*.json"))) == len(files) - len(unnamed)
 
 

@@ -44,7 +44,9 @@ def test_the_shipped_names_are_what_the_script_records():
 def test_no_kernel_is_lost_between_the_two_builds(builds, arch, unique, twins):
     source, target = (script.index_of(rocm, arch) for rocm in builds)
     rows = [
-        Row(Case(dtype, 1, 1, 1, 1), number) for dtype in ("bf16", "f16") for number in source.names(dtype)
+        Row(Case(dtype, 1, 1, 1, number), number)
+        for dtype in ("bf16", "f16")
+        for number in source.names(dtype)
     ]
     everything = shipped(f"{arch}-hipblaslt-100202")[0]._replace(rows=rows)
     uses = Counter(row.solution for row in carry(everything, names_in(source, everything), target, "1").rows)
