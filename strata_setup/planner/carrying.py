@@ -25,7 +25,9 @@ def tables_to_carry(draft: Draft, match: Match) -> list[TableFile]:
     Where a table fits, only an export in a `--tables` folder is.
     """
     now = by_the_config(draft, match.arch)
-    if match.logged or match.library.blas is not HIPBLASLT or now.cause in (*NO_TABLE_HELPS, Cause.OPTED_OUT):
+    if match.logged or match.is_unsafe:
+        return []
+    if match.library.blas is not HIPBLASLT or now.cause in (*NO_TABLE_HELPS, Cause.OPTED_OUT):
         return []
     is_settled = match.best or match.found_nothing
     sources = exports_to_carry(draft, match) if is_settled else [*draft.tables, *filter(None, [now.file])]

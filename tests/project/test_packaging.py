@@ -9,6 +9,9 @@ import sys
 
 import pytest
 
+from strata_setup.catalog.table import parse
+from tests.conftest import TestHost
+from tests.support import builds
 from tests.support.hosts import LT, NEW_ENGINE
 from tests.support.shared import REPOSITORY
 
@@ -102,13 +105,31 @@ def test_systemd_takes_the_unit_and_the_drop_in(xtx, machine):
 
 
 def test_a_distro_package_holds_only_the_table_and_the_variables(host, machine):
-    before, builds = host.rocm("/usr").snapshot(), []
+    before, packages = host.rocm("/usr").snapshot(), []
     for _ in range(2):
         machine.shell(*blocks("A distro package", "sh"))
-        builds.append({path: data for path, data in host.snapshot().items() if path not in before})
-    assert sorted(map(os.path.basename, builds[0])) == ["engine.env", "gfx1100-hipblaslt-100202.txt"]
-    assert builds[0] == builds[1]
-    assert not any(str(host.root).encode() in data for data in builds[0].values())
+        packages.append({path: data for path, data in host.snapshot().items() if path not in before})
+    assert sorted(map(os.path.basename, packages[0])) == ["engine.env", "gfx1100-hipblaslt-100202.txt"]
+    assert packages[0] == packages[1]
+    assert not any(str(host.root).encode() in data for data in packages[0].values())
+
+
+def test_a_table_that_one_machine_tuned_serves_another_build(untuned, cli, tmp_path):
+    def follow(host, recipe):
+        for line in Machine(host).moved(recipe).splitlines():
+            env = {"STRATA_SETUP_ROOT": str(host.root), **host.knobs(version="100600", f16=100, bf16=150)}
+            assert cli(*shlex.split(line)[1:], env=env).code == 0
+
+    first, second = blocks("A few machines", "sh")
+    builds.install(untuned.checkout(home=ENGINE), "1.6.0", 100)
+    untuned.tuner(f"{ENGINE}/build-hip/tune_hipblaslt")
+    follow(untuned, first)
+    other = TestHost(tmp_path / "other").cards("7900xtx").checkout(home=ENGINE)
+    builds.install(other, "1.7.0", 300)
+    shutil.copytree(untuned / "srv/tables", other / "srv/tables")
+    follow(other, second)
+    table = parse((other / other.json(f"{ENGINE}/strata-model.json")["env"][LT]).read_bytes())
+    assert {row.solution for row in table.rows} == {300, 350}
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """A stand-in with the command line and output of tune_hipblaslt and tune_rocblas. FAKE_TUNER steers it.
 
 It is a JSON object: arch, version, file_version, slow (values of N), empty (values of N, or "all"),
-die_after, stall_after, flood, mute, calls (a file that gets one line for each run).
+die_after, stall_after, flood, mute, bf16 and f16 (the id to find), calls (a file with a line for each run).
 """
 
 import argparse
@@ -60,12 +60,16 @@ for done, (*dtype, t, n, k, ldy) in enumerate(cases):
     if empty:
         say(f"lt_reject {shape} heuristic_index=1 reason=accuracy_gate")
         continue
-    names = "solution_id=77 solution=Cijk_solution kernel=Cijk_test"
+    solution = knobs.get(dtype[0], 77)
+    names = f"solution_id={solution} solution=Cijk_solution kernel=Cijk_test"
     say(f"lt {shape} heuristic_index=1 {names} mean_ms={best}")
     say(f"lt_best {shape} {names} mean_ms={best} speedup_vs_blas={2 / best}x")
     fields = {"dtype": dtype[0], "T": int(t), "N": int(n), "K": int(k), "ldy": int(ldy)}
-    say("best_json=" + json.dumps({**fields, "solution_id": 77, "mean_ms": best, "kernel_name": "Cijk_test"}))
-    rows.append(f"{dtype[0]} {n} {k} {ldy} {t} 77")
+    say(
+        "best_json="
+        + json.dumps({**fields, "solution_id": solution, "mean_ms": best, "kernel_name": "Cijk_test"})
+    )
+    rows.append(f"{dtype[0]} {n} {k} {ldy} {t} {solution}")
 
 header = f"STRATA_{library.upper()}_TUNING_V1 {arch} {knobs.get('file_version', version)}"
 with open(arguments.tuning_out, "w") as output:

@@ -94,8 +94,8 @@ def _changes(entry: Contribution) -> Iterator[str]:
     yield f"- `{folder}/{name}`, sha256 `{digest(entry.data)}`"
     if entry.published == "other-build":
         yield (
-            "  The published table of that name is for another build of this version, and must stay: neither "
-            "gains anything on the other's build."
+            "  The published table of that name is for another build of this version, and must stay: the two "
+            "builds give their kernels different ids."
         )
     elif entry.published:
         yield "  It replaces the published table of that name."
