@@ -9,8 +9,10 @@ from strata_setup.actions import configure
 from strata_setup.actions import optimize as optimize_job
 from strata_setup.actions import report as report_job
 from strata_setup.actions import tune as tune_job
+from strata_setup.actions import undo as undo_job
 from strata_setup.actions.document import Document as Document
 from strata_setup.actions.document import document
+from strata_setup.actions.remember import forget_gone
 from strata_setup.actions.tables import check as table_checks
 from strata_setup.actions.tables import export, keep, remove, review
 from strata_setup.benchmark.request import BenchRequest
@@ -52,6 +54,7 @@ def apply(plan: Plan) -> Document:
     if not plan._plan.cards:
         raise NoGpu("there is no usable AMD GPU to write for", "see the plan's findings, or give `arch`")
     result = configure.write(plan._plan, Listener())
+    forget_gone(result)
     plan._result = replace(result, written=())
     return document(result)
 
@@ -61,9 +64,9 @@ def check(options: Options | None = None, *, log: StrPath | None = None) -> Docu
     return document(check_job.check(options or Options(), _text(log)))
 
 
-def undo(options: Options | None = None) -> Document:
-    """Take back the last write, or the last to the engine, config or output that `options` name."""
-    return document(configure.undo(options or Options(), Listener()))
+def undo(options: Options | None = None, *, all: bool = False) -> Document:
+    """Take back the last write or `all` of them; only to an engine, config or output that is named."""
+    return document(undo_job.undo(options or Options(), Listener(), everything=all))
 
 
 def tune(

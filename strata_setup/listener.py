@@ -11,6 +11,11 @@ class Listener:
     def __init__(self) -> None:
         self.written: list[HostPath] = []  # so far: a job that fails may have written some files
 
+    @property
+    def verbose(self) -> bool:
+        """Whether the user wants the details too."""
+        return False
+
     def heading(self, text: str) -> None:
         """Begin a new part of the job."""
 

@@ -68,6 +68,10 @@ def completed(fix: Fix, options: Options, *, has_card: bool) -> Fix:
         return fix
     if fix.needs_card and not has_card:
         return f"on the machine with the card, and without --root or --arch, run `{fix._replace(remark='')}`"
+    return with_flags(fix, options)
+
+
+def with_flags(fix: Command, options: Options) -> Command:
     values = {name: value for name, value in vars(options).items() if name not in ("off", "on")}
     if fix.words == WRITE.words and (options.off or options.on):
         fix = fix.plus("--off" if options.off else "--on")

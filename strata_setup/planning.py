@@ -8,6 +8,7 @@ from strata_setup.catalog.carry import NotCarried
 from strata_setup.catalog.files import TableFile, known_names
 from strata_setup.catalog.ids import Build
 from strata_setup.engine.discovery import Target
+from strata_setup.engine.running import find_running
 from strata_setup.errors import Exit
 from strata_setup.facts.carrying import carry_to
 from strata_setup.facts.gather import gather_setup, gather_target
@@ -28,6 +29,8 @@ from strata_setup.planner.libraries import wanted_lib_dirs
 from strata_setup.planner.log import review_log
 from strata_setup.planner.plan import CardPlan, TargetPlan, plan_target, with_claims
 from strata_setup.planner.tables import CarryAttempt, Match, match_table
+
+_START_SLACK = 1  # seconds: Linux gives the time of boot in whole ones, and a start is counted from that
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,8 @@ def plan_from(
         targets[at] = plan_target(draft, _matches(host, draft), given)
     findings = list(messages.on_host(facts, [target.file for target in passed_over]))
     for planned in targets:
-        findings += messages.about(planned, [*messages.on_target(planned), *_barriers(host, planned)])
+        seen = [*messages.on_target(planned), *_barriers(host, planned), *_restarts(host, planned)]
+        findings += messages.about(planned, seen)
     return Plan(**vars(facts), host=host, targets=targets, findings=merged(findings))
 
 
@@ -155,6 +159,23 @@ def _owner_of(log: Log, targets: Sequence[TargetPlan]) -> int:
         return not is_own, review_log(targets[at], log.start).faults if log.start else 0
 
     return min(range(len(targets)), key=distance)
+
+
+def _restarts(host: Host, target: TargetPlan) -> Iterator[Finding]:
+    """Find a Strata that was started before its settings or its table last changed."""
+
+    def look() -> str | None:
+        tables = (card.today.file.path for card in target.cards if card.today.file)
+        changed = max(file.modified() for file in (target.file, *tables))
+        names = (None, target.config.path.name) if target.config else None
+        ours = (found for found in find_running(target) if not names or found.config in names)
+        return next((str(found) for found in ours if found.started < changed - _START_SLACK), None)
+
+    is_seen = all(card.evidence == "loaded" for card in target.cards)  # by a log that is newer than those
+    if not is_seen and (
+        strata := host.observe("running", target.file, look=look if host.live else lambda: None)
+    ):
+        yield messages.needs_restart(strata, target.file)
 
 
 def _barriers(host: Host, target: TargetPlan) -> Iterator[Finding]:

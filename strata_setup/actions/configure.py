@@ -1,25 +1,21 @@
-"""Showing what a host needs, writing it, and taking a write back."""
+"""Showing what a host needs, and writing it."""
 
-import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from strata_setup.actions.result import Result, for_user
-from strata_setup.errors import SetupError
 from strata_setup.facts.host import gather_host, open_host
 from strata_setup.facts.settings import open_env_file
-from strata_setup.findings import Finding, warning
+from strata_setup.findings import Finding
 from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner import messages
-from strata_setup.planner.messages.settings import on_dead_paths, on_set_aside
+from strata_setup.planner.messages.settings import on_set_aside
 from strata_setup.planner.messages.switches import on_withdrawn
 from strata_setup.planner.messages.tables import on_replaced
-from strata_setup.planner.plan import TargetPlan
-from strata_setup.planning import Plan, plan_again, plan_for, plan_from
+from strata_setup.planning import Plan, plan_again, plan_for
 from strata_setup.writer.apply import apply
-from strata_setup.writer.changes import Change, changes
+from strata_setup.writer.changes import changes
 from strata_setup.writer.transaction import transaction
-from strata_setup.writer.undo import take_back
 
 
 def preview(plan: Plan, *, strict: bool = False, more: Iterable[Finding] = ()) -> Result[None]:
@@ -58,30 +54,6 @@ def write(
     exit_code = after.exit_code(strict=strict)
     return Result(
         after, for_user(after, findings), exit_code, done=done, written=listener.written, before=plan.targets
-    )
-
-
-def undo(options: Options, listener: Listener) -> Result[None]:
-    """Take the last write back, and say what the engine then gets."""
-    host = open_host(options)
-    # A config that cannot be read stands in the way only if the write was to it, or it is the one meant.
-    facts = gather_host(host, options, tolerant=not options.config)
-    plan = Plan(**vars(facts), host=host)
-    if plan.broken and options.engine and not plan.discovered[0].config:
-        raise plan.broken[0]
-    before: Sequence[TargetPlan] = ()
-    with contextlib.suppress(SetupError):
-        before = plan_from(host, facts).targets
-    done, findings = take_back(plan, listener)
-    findings += [warning("undo-skipped", f"{error}. It stays as it is.", error.cure) for error in plan.broken]
-    pending: list[Change] = []
-    with contextlib.suppress(SetupError):  # the undo has worked, whatever else is wrong with the host
-        plan = plan_again(plan)
-        pending = changes(plan)
-    for target in plan.targets if done else ():
-        findings += messages.about(target, on_dead_paths(target))
-    return Result(
-        plan, for_user(plan, findings), pending=pending, done=done, written=listener.written, before=before
     )
 
 

@@ -9,6 +9,7 @@ from strata_setup.actions import configure
 from strata_setup.actions.check import read_given_log
 from strata_setup.actions.document import CaseInfo, TuningInfo
 from strata_setup.actions.result import Result, for_user
+from strata_setup.actions.waiting import require_stopped, wait_until_stopped
 from strata_setup.engine.model import Cause
 from strata_setup.errors import WRITE, BadInput, Exit, Interrupted, SetupError
 from strata_setup.findings import Finding, note
@@ -82,7 +83,9 @@ def tune_before_write(
         )
         listener.say(f"Tuning makes one, while Strata is stopped. {messages.outlook(task)}")
     is_worth_it = any(task.card.state == "missing" and not task.card.may_run_another_model for task in tasks)
-    if ask and not listener.confirm("Tune now?", default=is_worth_it):
+    if ask and not (
+        listener.confirm("Tune now?", default=is_worth_it) and wait_until_stopped(plan, listener)
+    ):
         return plan, []
     tunings = [_run(plan, task, listener, with_outlook=not ask) for task in tasks]
     return plan_again(plan), [finding for tuning in tunings for finding in messages.on_tuning(tuning)]
@@ -107,6 +110,7 @@ def _explain_no_tasks(plan: Plan, tasks: Sequence[Task]) -> None:
 
 
 def _run(plan: Plan, task: Task, listener: Listener, *, with_outlook: bool) -> Tuning:
+    require_stopped(plan)
     messages.announce(listener, task, "Verifying" if task.job.verify else "Tuning")
     if with_outlook and not task.job.verify:
         listener.say(messages.outlook(task), label="  ")

@@ -12,6 +12,7 @@ from strata_setup.benchmark.errors import BenchRefused, ServerFailed
 from strata_setup.engine.config import RunConfig
 from strata_setup.engine.install import components_folder
 from strata_setup.engine.running import find_running
+from strata_setup.engine.start_line import start_scripts
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.host.process import Child, ChildFailed, Patience
@@ -136,8 +137,7 @@ def running_strata(target: TargetPlan) -> str | None:
 def _named_in_scripts(host: Host, config: RunConfig) -> Iterator[tuple[HostPath, HostPath]]:
     """Yield the interpreter and the server of each script that Strata's setup wrote beside the config."""
     folder = config.path.parent
-    texts = [file.peek() for file in folder.glob("run-*.bat" if host.windows else "run-*.sh")]
-    for text in sorted(texts, key=lambda text: config.path.name not in text):
+    for text in map(HostPath.peek, start_scripts(host, config)):
         if found := re.search(r'^\s*(?:exec )?"([^"\n]+)" "([^"\n]+server\.py)"', text, re.MULTILINE):
             yield host.path(found[1], folder), host.path(found[2], folder)
 

@@ -23,7 +23,12 @@ def show_changes(screen: Screen, changes: Sequence[Change], title: str) -> None:
         for change in group:
             screen.say(str(change.file.path), label=f"  {_verb(change)} ")
         for sign, text in _lines(group[0]):
-            screen.say(text, label=f"    {sign} ", colour="green" if sign == "+" else "red", wrap=False)
+            name, equals, value = text.partition(" = ")
+            is_wide = equals and not screen.fits(f"    {sign} {text}")
+            colour = "green" if sign == "+" else "red"
+            screen.say(f"{name} =" if is_wide else text, label=f"    {sign} ", colour=colour, wrap=False)
+            if is_wide:
+                screen.say(value, label=" " * 8, wrap=False)
     if any(sign == "+" and FP16_ROUTE in text for change in changes for sign, text in _lines(change)):
         screen.say(_FP16, label="  ")
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from strata_setup.actions import configure as job
 from strata_setup.actions import preview
+from strata_setup.actions import undo as undo_job
 from strata_setup.actions.result import Result, command_for
 from strata_setup.actions.tune import tune, tune_before_write
 from strata_setup.cli.changes_view import show_changes
@@ -27,14 +28,17 @@ def configure(
     write_env: WriteEnv = False,
     tune: Annotated[bool, flag("--tune", "With --write-env: first tune what is missing.")] = False,
     undo: Annotated[bool, flag("--undo", "Take back the last write.")] = False,
+    everything: Annotated[bool, flag("--all", "With --undo: take back all that we wrote.")] = False,
     off: Annotated[bool, flag("--off", "Run the engine with no table, until --on.")] = False,
     on: Annotated[bool, flag("--on", "Run it with its table again.")] = False,
 ) -> Exit:
     """Show what should change; with --write-env, change it."""
     if undo and (tune or off or on):
         raise BadInput("--undo does not go together with --tune, --off or --on")
+    if everything and not undo:
+        raise BadInput("--all goes with --undo", "for all cards, give --gpu all")
     if undo:
-        return _undo(screen)
+        return _undo(screen, everything=everything)
     screen.values |= {"off": off, "on": on}
     options = screen.options
     if tune and not write_env:
@@ -139,8 +143,8 @@ def show_next_step(screen: Screen, plan: Plan) -> None:
     screen.advise(command_for(plan, UNDO), "To take it back: ")
 
 
-def _undo(screen: Screen) -> Exit:
-    result = job.undo(screen.options, screen)
+def _undo(screen: Screen, *, everything: bool) -> Exit:
+    result = undo_job.undo(screen.options, screen, everything=everything)
     if screen.json:
         return screen.emit(result)
     if result.done:

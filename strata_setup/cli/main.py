@@ -15,6 +15,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from strata_setup.actions.document import bare_document
+from strata_setup.actions.remember import forget_gone
 from strata_setup.cli import answers, bench, check, configure, optimize, tables, wizard, wrapper
 from strata_setup.cli.host_view import show_briefly
 from strata_setup.cli.options import (
@@ -116,6 +117,8 @@ def _add(
             raise Interrupted("interrupted") from None
         if screen.result and screen.quiet and not screen.json:
             show_briefly(screen, screen.result)
+        elif screen.result:
+            forget_gone(screen.result)
         return code
 
     answers_file = Setting("path", "FILE", "A YAML file of options, by their names.")

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 import typer
@@ -83,7 +83,11 @@ class Screen(Listener):
             room = max(self._width - len(label), 20)
             lines = textwrap.wrap(lines[0], room, break_long_words=False, break_on_hyphens=False) or [""]
         shown = typer.style(label, fg=colour, bold=True) if label.strip() and self._colourful else label
-        typer.echo(shown + ("\n" + " " * len(label)).join(lines), file=self.stream)
+        typer.echo("\n".join(self._laid_out(lines, shown, len(label), wrap)), file=self.stream)
+
+    def fits(self, line: str) -> bool:
+        """Tell whether a line is shown unbroken."""
+        return not self.stream.isatty() or len(line) <= self._width
 
     def heading(self, text: str) -> None:
         self.say()
@@ -151,6 +155,18 @@ class Screen(Listener):
     def print_json(self, shown: Document) -> None:
         self._stop_bar()
         print(json.dumps(shown, indent=2), flush=True)
+
+    def _laid_out(self, lines: Sequence[str], label: str, indent: int, wrap: bool) -> Iterator[str]:
+        """Indent lines under their label. A long path moves left, or down, so as to stay in one piece."""
+        for at, line in enumerate(lines):
+            spare = self._width - len(line) if wrap and self.stream.isatty() else indent
+            margin = " " * (spare if 0 <= spare < indent else indent)
+            if at or not label.strip():
+                yield margin + line
+            elif len(margin) < indent:
+                yield from (label, margin + line)
+            else:
+                yield label + line
 
     def _show_fix(self, fix: Fix, label: str, colour: str | None) -> None:
         """Print a fix. A command stays on one line, to be copied."""

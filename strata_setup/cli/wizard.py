@@ -8,7 +8,9 @@ import typer
 from strata_setup.actions import configure as job
 from strata_setup.actions.bench import can_bench
 from strata_setup.actions.optimize import OptimizeRequest, can_optimize, optimize
+from strata_setup.actions.remember import remember
 from strata_setup.actions.result import Result, command_for
+from strata_setup.actions.waiting import wait_until_stopped
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.cli import answers, bench
 from strata_setup.cli.configure import configure, show_next_step, show_preview, tune_first
@@ -17,10 +19,22 @@ from strata_setup.cli.optimize import show_outcome
 from strata_setup.cli.options import Version, options_of, value
 from strata_setup.cli.screen import Screen
 from strata_setup.engine.model import Cause
-from strata_setup.errors import BENCH, OPTIMIZE, WRITE, BadInput, Exit, Interrupted, SetupError, shell_line
+from strata_setup.engine.start_line import start_command
+from strata_setup.errors import (
+    BENCH,
+    OPTIMIZE,
+    RUN,
+    WRITE,
+    BadInput,
+    Exit,
+    Interrupted,
+    SetupError,
+)
 from strata_setup.findings import of_failure
-from strata_setup.options import completed
+from strata_setup.options import with_flags
 from strata_setup.planner.messages.engine import on_benchmark
+from strata_setup.planner.messages.wording import reported_gain
+from strata_setup.planner.status import Reason
 from strata_setup.planning import Plan, plan_again, plan_for
 from strata_setup.writer.transaction import new_files_owner
 
@@ -57,6 +71,7 @@ def _converse(screen: Screen) -> Exit:
         return result.exit_code
     if result.pending:
         new_files_owner(plan)  # better to refuse now than after a yes
+        _explain(screen, plan)
         if not screen.confirm("Write it?"):
             screen.say("Nothing was written.")
             screen.advise(command_for(plan, WRITE), "To do it later: ")
@@ -64,6 +79,7 @@ def _converse(screen: Screen) -> Exit:
         result = _write(screen, result)
     elif screen.options.table_mode:  # it changes no file today, but is to be remembered
         result = job.write(plan, screen, strict=screen.strict)
+    remember(result.plan)
     _end(screen, result)
     return result.exit_code
 
@@ -121,6 +137,19 @@ def _require_strata(plan: Plan, folder: str) -> None:
         raise BadInput(f"{folder} holds neither Strata nor one of its run configs (strata-*.json)")
 
 
+def _explain(screen: Screen, plan: Plan) -> None:
+    """Say what a card's first table is, and what to expect of it."""
+    gains = dict.fromkeys(reported_gain(card) for card in plan.cards if card.reason is Reason.NOT_WRITTEN)
+    if not gains:
+        return
+    screen.say(
+        "A tuning table tells Strata which of ROCm's routines multiplies each size of matrix fastest on "
+        f"your card. {' '.join(gains)} These routines round differently, so answers can "
+        "differ slightly."
+    )
+    screen.say()
+
+
 def _write(screen: Screen, previewed: Result[None]) -> Result[None]:
     result = job.write(previewed.plan, screen, strict=screen.strict)
     show_statuses(screen, result.plan, devices_shown=True)
@@ -143,18 +172,22 @@ def _end(screen: Screen, result: Result[None]) -> None:
         screen.advise(command_for(plan, OPTIMIZE), "To try the speed switches: ")
     if _is_unmeasured(plan) and plan.has_card and plan.discovered[0].config:
         screen.advise(command_for(plan, BENCH), "To measure the gain: ")
-    screen.say(
-        "A ROCm upgrade or Strata's own setup can undo this. "
-        "This line repairs it; put it before the command that starts Strata:"
-    )
+    _show_start_line(screen, plan)
+
+
+def _show_start_line(screen: Screen, plan: Plan) -> None:
+    """Show the user's own way of starting Strata, wrapped in `run`."""
     engine = plan.targets[0].engine
-    found_here = (
-        {"engine": engine.checkout.local} if engine and engine.checkout and not plan.options.config else {}
-    )
+    checkouts = {target.engine.checkout for target in plan.targets if target.engine}
+    is_one_checkout = len(checkouts) == 1 and not plan.options.config
+    found_here = {"engine": engine.checkout.local} if engine and engine.checkout and is_one_checkout else {}
     options = options_of(answers.with_whole_paths(found_here | screen.values))
-    screen.advise(completed(WRITE.plus("--yes"), options, has_card=True), "  ")
-    if plan.env_file and plan.targets[0].choices.format == "sh":
-        screen.say(shell_line([".", str(plan.env_file)]), label="  ", wrap=False)
+    wrapper = with_flags(RUN, options)
+    commands = dict.fromkeys(filter(None, (start_command(plan.host, target) for target in plan.targets)))
+    how = "like this" if commands else "like this, with your own command after the --"
+    screen.say(f"A ROCm upgrade or Strata's own setup can undo this. To stay tuned, start Strata {how}:")
+    for command in commands or [("COMMAND",)]:
+        screen.advise(wrapper.plus("--", *command), "  ")
 
 
 def _is_unmeasured(plan: Plan) -> bool:
@@ -168,18 +201,19 @@ def _offer_optimize(screen: Screen, plan: Plan) -> tuple[Plan, bool]:
     Return the plan with any new evidence, and whether switches were written. If this fails, the setup is
     still done.
     """
-    was_written = False
+    has_switches, was_written = can_optimize(plan), False
+    if not (has_switches or (_is_unmeasured(plan) and can_bench(plan))):
+        return plan, False
+    screen.heading("Can it be faster?" if has_switches else "Is it faster?")
+    if not wait_until_stopped(plan, screen):
+        return plan, False
     try:
-        if can_optimize(plan):
-            screen.heading("Can it be faster?")
+        if has_switches:
             result = optimize(screen.options, OptimizeRequest(), screen)
             show_outcome(screen, result)
             was_written = bool(result.done)
-        elif _is_unmeasured(plan) and can_bench(plan):
-            screen.heading("Is it faster?")
-            bench.measure(screen, BenchRequest())
         else:
-            return plan, False
+            bench.measure(screen, BenchRequest())
     except Interrupted:
         return plan, False
     except SetupError as failure:

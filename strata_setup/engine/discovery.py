@@ -57,8 +57,9 @@ def find_targets(
     named_config: HostPath | None,
     cwd: HostPath | None,
     gpus: Sequence[Gpu],
+    remembered: Sequence[HostPath] = (),
 ) -> Discovery:
-    """Find the run configs and their engines.
+    """Find the run configs and their engines. `remembered` configs take the place of a search.
 
     The server chooses among packages by the `gpus`.
     """
@@ -82,9 +83,8 @@ def find_targets(
         named = package if config.exe == install.MAIN_COMPONENT else None
         return engine_in(named or _picked(host, [beside, *stores], _cards(host, gpus, config), config.exe))
 
-    configs, broken = _read_configs(
-        host, [named_config] if named_config else _config_files(host, home, package, store), named_config
-    )
+    files = [named_config] if named_config else remembered or _config_files(host, home, package, store)
+    configs, broken = _read_configs(host, files, named_config)
     found, skipped = [], []
     for config in configs:
         engine = engine_of(config)
@@ -100,6 +100,10 @@ def find_targets(
         folder = home / "engine" if home and not store else _picked(host, stores, _cards(host, gpus, None))
         found = [Target(None, engine_in(package or folder))]
     return Discovery(found, skipped, broken)
+
+
+def is_engine_here(cwd: HostPath | None) -> bool:
+    return bool(_home(None, cwd))
 
 
 def checkouts_nearby(host: Host, cwd: HostPath | None) -> list[HostPath]:

@@ -1,11 +1,12 @@
 """The facts that all targets share: the options' places, the run configs and the state folder."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from strata_setup.catalog.files import TableFile, require_sound_names, shipped_tables, tables_in
-from strata_setup.engine.discovery import Target, checkouts_nearby, find_targets
+from strata_setup.engine.discovery import Target, checkouts_nearby, find_targets, is_engine_here
 from strata_setup.errors import BadInput
 from strata_setup.host import gpus, users
 from strata_setup.host.hardware import Gpu
@@ -33,6 +34,7 @@ class HostFacts:
     discovered: Sequence[Target]  # at least one
     skipped: Sequence[str]  # why other configs were passed over
     broken: Sequence[BadInput]  # configs that cannot be read
+    gone: Sequence[HostPath]  # configs that we have set up, and have not yet said that we miss
     nearby: Sequence[HostPath]  # checkouts to offer, where no config was found
     given_tables: Sequence[TableFile]  # in the folders of --tables
     kept_tables: Sequence[TableFile]  # in the user's library, the newest first
@@ -53,10 +55,13 @@ def open_host(options: Options) -> Host:
     return host
 
 
-def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> HostFacts:
+def gather_host(
+    host: Host, options: Options, *, tolerant: bool = False, undone: Sequence[HostPath] = ()
+) -> HostFacts:
     """Gather the facts that all targets share.
 
     A config that cannot be read may be the one that the user means, and is an error unless `tolerant`.
+    Configs that have just been `undone` count as set up, one last time.
     """
     options, paths, table_folders = _locate_options(host, options)
     for folder in table_folders:
@@ -70,12 +75,9 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
         targets, skipped, broken = find_targets(
             host, paths.get("engine"), paths.get("config"), paths.get("cwd"), cards
         )
-    if broken and not tolerant:
-        raise broken[0]
     config = targets[0].config
     state = StateFolder(paths.get("state_dir") or users.state_dir(host, config.path if config else None))
-    variables_file = paths.get("output") or (None if config else state.env_file)
-    is_lost = not (config or options.arch or "engine" in paths or "output" in paths)
+    is_lost = not (config or broken or options.arch or "engine" in paths or "output" in paths)
     with host.noting(unread):
         kept_tables, bad_state = load.read_library(state)
 
@@ -87,6 +89,15 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
             return None
 
     ledger = unless_damaged(lambda: load.read_ledger(host, state)) or load.ledger_from_journal(host, state)
+    gone: list[HostPath] = []
+    if is_lost and not is_engine_here(paths.get("cwd")):
+        remembered, gone = _set_up_earlier(host, ledger)
+        if remembered := list(dict.fromkeys([*undone, *remembered])):
+            with host.noting(unread):
+                targets, skipped, broken = find_targets(host, None, None, None, cards, remembered)
+    if broken and not tolerant:
+        raise broken[0]
+    variables_file = paths.get("output") or (None if targets[0].config else state.env_file)
     return HostFacts(
         options=options,
         has_card=host.live and not options.arch,
@@ -96,7 +107,8 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
         discovered=targets,
         skipped=skipped,
         broken=broken,
-        nearby=checkouts_nearby(host, paths.get("cwd")) if is_lost else [],
+        gone=gone,
+        nearby=checkouts_nearby(host, paths.get("cwd")) if is_lost and not targets[0].config else [],
         given_tables=given_tables,
         kept_tables=kept_tables,
         shipped_tables=shipped_tables(host),
@@ -107,6 +119,30 @@ def gather_host(host: Host, options: Options, *, tolerant: bool = False) -> Host
         bad_state=bad_state,
         unread=unread,
     )
+
+
+def _set_up_earlier(host: Host, ledger: Ledger) -> tuple[list[HostPath], list[HostPath]]:
+    """Return the configs that we have set up: those that may be there, and those that have newly gone."""
+    remembered, gone = [], []
+    for name, record in ledger.files.items():
+        if not record.is_set_up:
+            continue
+        link = host.path(record.link or name)
+        file = link if link.same(host.path(name)) else host.path(name)
+        if not _is_gone(file):
+            remembered.append(file)
+        elif not record.is_forgotten:
+            gone.append(file)
+    return remembered, gone
+
+
+def _is_gone(file: HostPath) -> bool:
+    """Tell whether a file is surely absent, and not just out of our reach."""
+    try:
+        os.stat(file.local)
+    except OSError as error:
+        return isinstance(error, (FileNotFoundError, NotADirectoryError))
+    return False
 
 
 def is_ours(host: Host, ledger: Ledger, file: HostPath) -> bool:

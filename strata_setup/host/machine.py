@@ -44,6 +44,7 @@ Observation = Literal[
     "presets",  # run config: the active presets that may be for it
     "python",  # the prefix of the Python that ran us
     "unread",  # run config or env file: what bears on its plan, and could not be read
+    "running",  # run config or env file: a Strata that was started before it changed
     "unreadable",  # KFD node: why
     "writable",  # folder: whether it is
 ]

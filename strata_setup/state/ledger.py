@@ -45,6 +45,13 @@ class FileRecord(Stored, frozen=True):
     overridden: dict[str, str] = {}  # those of our variables that a launch set for itself, when we last wrote
     provenance: Provenance | None = None  # of the table in a copy
     winners: Winners | None = None
+    link: str | None = None  # by which a config was reached, and from where its relative paths start
+    is_forgotten: bool = False  # we have said that the config is gone. Its disk may yet come back
+
+    @property
+    def is_set_up(self) -> bool:
+        """Whether a write to this config stands. A choice alone, or an undo, leaves a record too."""
+        return self.kind == "config" and (self.lib_dirs is not None or bool(self.variables))
 
 
 class Ledger(Stored, frozen=True):
@@ -69,6 +76,11 @@ class Ledger(Stored, frozen=True):
 def key(file: HostPath) -> str:
     """Name a file in the ledger. One file has one record, through whichever link it is reached."""
     return str(file.resolve())
+
+
+def link_to(file: HostPath) -> str | None:
+    """Name a file if it is itself a link."""
+    return None if file.parent.resolve() / file.name == file.resolve() else str(file)
 
 
 WRITES_KEPT = 100

@@ -8,8 +8,8 @@ from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.catalog.table import Case, Measurement, Shape
 from strata_setup.errors import RETUNE, TUNE
 from strata_setup.findings import Finding, counted, error, note, some_of, warning
-from strata_setup.host import chips
 from strata_setup.listener import Listener
+from strata_setup.planner.messages.wording import reported_gain
 from strata_setup.planner.plan import CardPlan
 from strata_setup.tuner.publish import Tuning
 from strata_setup.tuner.tasks import Task, TuneRequest
@@ -41,11 +41,7 @@ def outlook(task: Task) -> str:
         time = f"It may take a few minutes, and up to {task.job.budget:g} s more to look for faster kernels."
     else:
         time = "It may take a few minutes."
-    if task.card.model is not USUAL_MODEL:
-        return f"{time} No gain has been reported for {task.card.model.name} yet."
-    if gain := chips.reported_gain(task.job.arch, task.job.version):
-        return f"{time} Owners of {task.job.arch} cards report {gain}."
-    return f"{time} No owner of such a card has reported a gain yet."
+    return f"{time} {reported_gain(task.card)}"
 
 
 def show_cases(listener: Listener, cases: Sequence[Case]) -> None:
@@ -99,8 +95,12 @@ def show_measurements(listener: Listener, tuning: Tuning) -> None:
     for result in tuning.measurements:
         by_shape[result.case.shape].append(result)
     listener.heading("Gain over the default kernel")
-    gains = [(shape, _gain(results), _winners(results)) for shape, results in by_shape.items()]
-    listener.grid((_SHAPE, "Gain", "Token counts that gain"), gains)
+    won = [result for result in tuning.measurements if result.verdict == "won"]
+    winners = f"{len({result.case.shape for result in won})} of {counted(len(by_shape), 'shape')} got faster"
+    listener.say(f"{winners}, by {gain}." if (gain := _gain(won)) else f"{winners}.", label="  ")
+    if listener.verbose:
+        gains = [(shape, _gain(results), _winners(results)) for shape, results in by_shape.items()]
+        listener.grid((_SHAPE, "Gain", "Token counts that gain"), gains)
     if tuning.table:
         listener.say(f"{counted(len(tuning.table.rows), 'row')}, kept as {tuning.table.path}", label="  ")
     if kernel_time := _kernel_time(tuning):

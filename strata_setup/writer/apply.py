@@ -16,11 +16,12 @@ from strata_setup.listener import Listener
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planning import Plan
 from strata_setup.state.folder import BadState
-from strata_setup.state.ledger import WRITES_KEPT, FileRecord, Journal, JournalEntry, Ledger, key
+from strata_setup.state.ledger import FileRecord, Journal, JournalEntry, Ledger, key, link_to
 from strata_setup.state.load import read_journal, read_ledger
 from strata_setup.writer import files
 from strata_setup.writer.changes import Change, changes, paths_of
 from strata_setup.writer.files import Replacement, stored
+from strata_setup.writer.journal import capped
 from strata_setup.writer.library import library_writes, with_kernel_names
 from strata_setup.writer.transaction import transaction
 
@@ -39,7 +40,7 @@ def apply(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
             records = [stored(plan.state.ledger, _ledger_after(plan, ledger, entries))] if entries else []
             try:
                 if entries and _is_worth_undoing(plan, pending, ledger):
-                    writes = [*read_journal(plan.host, plan.state), entries][-WRITES_KEPT:]
+                    writes = capped(plan.host, [*read_journal(plan.host, plan.state), entries])
                     records.append(stored(plan.state.journal, Journal(writes=writes)))
             except BadState as trouble:
                 findings.append(
@@ -170,6 +171,7 @@ def _config_record(target: TargetPlan, before: FileRecord) -> FileRecord:
     return FileRecord(
         kind="config",
         variables=before.variables if target.choices.off else _our_variables(target, before),
+        link=link_to(target.file),
         lib_dirs=[entry for entry in target.after.lib_dirs if entry not in users_own],
         winners=target.winners,
     )

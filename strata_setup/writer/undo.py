@@ -1,4 +1,4 @@
-"""Taking the last write back."""
+"""Taking back the last write, or all of them."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from strata_setup.engine.log_reader import read_log
 from strata_setup.errors import UNDO, BadInput
 from strata_setup.facts.settings import open_env_file
 from strata_setup.facts.sharing import users_of
-from strata_setup.findings import Finding, note
+from strata_setup.findings import Finding, counted, note
 from strata_setup.host.paths import HostPath, digest, parse_json
 from strata_setup.listener import Listener
 from strata_setup.planning import Plan
@@ -20,10 +20,10 @@ from strata_setup.state.ledger import Edit, FileRecord, Journal, JournalEntry, L
 from strata_setup.state.load import read_journal, read_ledger
 from strata_setup.writer.changes import Change, paths_of
 from strata_setup.writer.files import Replacement, replacement, stored
+from strata_setup.writer.journal import Writes, entry_for, folded
 from strata_setup.writer.jsonedit import revert
 from strata_setup.writer.transaction import new_files_owner, transaction
 
-Writes = list[list[JournalEntry]]
 _WITHOUT_IT = "repair that, or take back only another config with --config"
 
 
@@ -52,7 +52,52 @@ def take_back(plan: Plan, listener: Listener) -> tuple[list[Change], list[Findin
         findings.append(
             note("choice-undone", "That write changed only a remembered choice, which is taken back.")
         )
+    if earlier := sum(_is_meant(plan, write) for write in writes[:at]):
+        message = f"{counted(earlier, 'earlier write')} can still be taken back."
+        findings.append(note("writes-remain", message, UNDO.plus("--all")))
     return undone, findings
+
+
+def take_all_back(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
+    """Take back all that we wrote to the files that the options mean: by the journal, then by the ledger."""
+    new_files_owner(plan)
+    known = [entry.file(plan.host) for write in read_journal(plan.host, plan.state) for entry in write]
+    known += map(plan.host.path, read_ledger(plan.host, plan.state).files)
+    outcomes: list[Change | Finding] = []
+    if known or plan.unfinished:
+        with transaction(plan, known) as opened:
+            listener.wrote(opened.finished)
+            for with_all_last in (_with_journal_folded, _with_ledger_as_a_write):
+                found, records = _undo_of(plan, writes := with_all_last(plan), len(writes) - 1)
+                undone = [outcome for outcome in found if isinstance(outcome, Change)]
+                opened.replace_all([*(change.file for change in undone), *records], is_undo=True)
+                listener.wrote(paths_of(undone))
+                outcomes += found
+    if not outcomes and not listener.written:
+        outcomes.append(note("nothing-to-undo", f"{plan.state.path} has no record of such a write."))
+    return (
+        [outcome for outcome in outcomes if isinstance(outcome, Change)],
+        [outcome for outcome in outcomes if isinstance(outcome, Finding)],
+    )
+
+
+def _with_journal_folded(plan: Plan) -> Writes:
+    """Return the journal with all that is meant moved into one last write."""
+    meant, others = [], []
+    for write in read_journal(plan.host, plan.state):
+        staying = [entry for entry in write if entry.kind == "copy" or not _is_named(plan, entry)]
+        if _is_meant(plan, write) and all(entry.kind == "copy" for entry in staying):
+            staying = []
+        meant.append([entry for entry in write if entry not in staying])
+        others.append(staying)
+    return [*others, folded(plan.host, meant)]
+
+
+def _with_ledger_as_a_write(plan: Plan) -> Writes:
+    """Return the journal, and as a last write what is ours beyond it. Earlier releases dropped old writes."""
+    records = read_ledger(plan.host, plan.state).files.items()
+    entries = (entry_for(plan.host, name, record) for name, record in records if record.kind != "copy")
+    return [*read_journal(plan.host, plan.state), [entry for entry in entries if _is_named(plan, entry)]]
 
 
 def _named_files(plan: Plan) -> list[HostPath] | None:

@@ -29,6 +29,7 @@ def on_host(facts: HostFacts, on_other_cards: Sequence[HostPath]) -> Iterator[Fi
     if facts.unfinished:
         job, again = ("An undo", UNDO) if facts.unfinished.is_undo else ("A write", WRITE)
         yield warning("write-unfinished", f"{job} was killed midway. Running it again finishes it.", again)
+    yield from map(gone, facts.gone)
     for folder in facts.nearby:
         message = f"Strata seems to be in {folder}. Unless you name it, we write a file that nothing loads."
         yield warning("engine-nearby", message, WRITE.plus("--engine", folder.argument))
@@ -63,6 +64,16 @@ def on_rounding(targets: Iterable[TargetPlan]) -> Iterator[Finding]:
     for target in targets:
         if any(card.state == "matched" for card in target.cards):
             yield from about(target, [note("rounding", message, minor=True)])
+
+
+def gone(config: HostPath) -> Finding:
+    message = f"{config}, which we had set up, is gone. We now forget it."
+    return note("config-gone", message, "if it has moved, name its new folder with --engine")
+
+
+def needs_restart(strata: str, file: HostPath) -> Finding:
+    message = f"The settings in {file} are newer than {strata}, which runs on with the old ones."
+    return warning("restart-needed", message, "restart Strata")
 
 
 def unreadable_for(user: int, table: HostPath, barrier: HostPath) -> Finding:

@@ -27,10 +27,9 @@ def on_settings(target: TargetPlan) -> Iterator[Finding]:
             f"Cannot read {what} ({why}), so {effect}.",
             "repair it, or run as a user who can read it",
         )
-    yield from on_dead_paths(target)
+    yield from on_dead_tables(target)
     yield from on_set_aside(target, just_now=False)
     for card in target.cards:
-        yield from _stale(target, card)
         yield from _displaced(target, card)
         if card.reason is Reason.NOT_WRITTEN and not is_dropped:
             yield from _idle(target, card)
@@ -69,7 +68,14 @@ def on_set_aside(target: TargetPlan, *, just_now: bool) -> Iterator[Finding]:
             yield note("table-set-aside", message, minor=True)
 
 
-def on_dead_paths(target: TargetPlan) -> Iterator[Finding]:
+def on_dead_tables(target: TargetPlan) -> Iterator[Finding]:
+    """Word each table in the settings that is gone, or no longer fits."""
+    yield from _dead_paths(target)
+    for card in target.cards:
+        yield from _stale(target, card)
+
+
+def _dead_paths(target: TargetPlan) -> Iterator[Finding]:
     """Word each path in the variables that leads to no file."""
     for blas in dict.fromkeys(card.library.blas for card in target.cards):
         for entry in model.entries(target.before, blas):

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from strata_setup.blas import HIPBLASLT, Blas
 from strata_setup.catalog.files import TableFile
+from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.engine.model import Cause
 from strata_setup.engine.variables import OURS
 from strata_setup.errors import TUNE, WRITE, Command, Fix
@@ -12,6 +13,7 @@ from strata_setup.facts.target import Setup
 from strata_setup.host import chips
 from strata_setup.host.versions import Library
 from strata_setup.planner.draft import Draft
+from strata_setup.planner.plan import CardPlan
 
 _SHELL = "the shell"
 _WHOSE = {
@@ -64,6 +66,14 @@ def _made_on(file: TableFile) -> str:
     if named and file.table and named[2] != file.table.version:
         return f"a build of {HIPBLASLT.label(named[2])}"
     return "another build"
+
+
+def reported_gain(card: CardPlan) -> str:
+    if card.model is not USUAL_MODEL:
+        return f"No gain has been reported for {card.model.name} yet."
+    if gain := chips.reported_gain(card.arch, card.library.version):
+        return f"Owners of {card.arch} cards report {gain}."
+    return "No owner of such a card has reported a gain yet."
 
 
 def day(timestamp: float) -> str:
