@@ -1,8 +1,9 @@
-"""Runs the real wizard on a made-up host, in a terminal of 80 columns, and saves the screen as wizard.svg.
+"""Runs the real wizard on the example host, in a terminal of 80 columns, and saves the screen as wizard.svg.
 
 python -m docs.make_picture
 """
 
+import html
 import io
 import re
 import shutil
@@ -10,40 +11,40 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pexpect
 from rich.console import Console
 from rich.text import Text
 
-from tests.support.hosts import CHECKOUT, NEW_ENGINE, STATE, FakeHost
+from tests.support.terminal import converse
 
-here = Path(__file__).parent
-with tempfile.TemporaryDirectory() as folder:
-    shutil.copytree(
-        here.parent / "examples/example-host", root := Path(folder, "host"), ignore=lambda *_: ["var"]
-    )
-    host = FakeHost(root).checkout(NEW_ENGINE)
-    host.put("bin/strata-setup").chmod(0o755)
-    env = {"TERM": "xterm", "STRATA_SETUP_ROOT": str(root), "STRATA_SETUP_STATE_DIR": str(host / STATE)}
-    env |= {"PATH": str(host / "bin")}
-    wizard = pexpect.spawn(
-        sys.executable,
-        ["-m", "strata_setup"],
-        cwd=host / CHECKOUT,
-        env=env,
-        dimensions=(60, 80),
-        encoding="utf-8",
-    )
-    wizard.logfile_read = screen = io.StringIO()
-    wizard.expect_exact("Write it? [Y/n]: ")
-    wizard.sendline("y")
-    wizard.expect(pexpect.EOF)
+PICTURE = Path(__file__).with_name("wizard.svg")
 
-# The options that stand in for a real host would only be noise in the command that it prints.
-shown = screen.getvalue().replace(f" --root {root} --state-dir {host / STATE}", "").replace("\r\n", "\n")
-shown = shown.replace(str(root), "")
-console = Console(record=True, width=80, file=io.StringIO())
-console.print(Text.from_ansi(shown))
-picture = console.export_svg(title="strata-setup, on an example host", unique_id="wizard")
-(here / "wizard.svg").write_text(
-    re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
-)  # fetch no font
+
+def wizards_screen() -> str:
+    """Return what the wizard prints, without the folder that stands in for the host's root."""
+    with tempfile.TemporaryDirectory() as folder:
+        root, program = Path(folder, "host"), Path(folder, "strata-setup")
+        shutil.copytree(PICTURE.parents[1] / "examples/example-host", root, ignore=lambda *_: ["var"])
+        program.touch(0o755)
+        state = root / "home/me/.local/share/strata-setup"
+        env = {"STRATA_SETUP_ROOT": str(root), "STRATA_SETUP_STATE_DIR": str(state)}
+        env |= {"HOME": str(root / "home/me"), "PATH": folder, "LD_LIBRARY_PATH": "", "NO_COLOR": ""}
+        answers = ("Set that one up? [Y/n]: ", "y"), ("Write it? [Y/n]: ", "y")
+        _, screen = converse([sys.executable, "-m", "strata_setup"], *answers, env=env)
+    for stand_in in (f" --root {root}", f" --state-dir {state}", str(root), "\r"):
+        screen = screen.replace(stand_in, "")
+    return "$ strata-setup\n" + screen
+
+
+def drawn(screen: str) -> str:
+    console = Console(record=True, width=80, file=io.StringIO())
+    console.print(Text.from_ansi(screen))
+    picture = console.export_svg(title="strata-setup, on the example host", unique_id="wizard")
+    return re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # fetch no font
+
+
+def words_in(picture: str) -> list[str]:
+    return html.unescape(" ".join(re.findall(r"<text[^>]*>([^<]*)", picture))).split()
+
+
+if __name__ == "__main__":
+    PICTURE.write_text(drawn(wizards_screen()))

@@ -159,7 +159,9 @@ class Screen(Listener):
     def _laid_out(self, lines: Sequence[str], label: str, indent: int, wrap: bool) -> Iterator[str]:
         """Indent lines under their label. A long path moves left, or down, so as to stay in one piece."""
         for at, line in enumerate(lines):
-            spare = self._width - len(line) if wrap and self.stream.isatty() else indent
+            spare = (
+                self._width - len(line) if self.stream.isatty() and (wrap or not label.strip()) else indent
+            )
             margin = " " * (spare if 0 <= spare < indent else indent)
             if at or not label.strip():
                 yield margin + line

@@ -165,14 +165,14 @@ def test_undo_all_leads_back_to_the_first_byte(xtx, monkeypatch, kept, keys):
     assert xtx.write().states == ["matched"]
 
 
-@pytest.mark.parametrize("last", ["--on", "--off"])
-def test_undo_all_goes_by_the_ledger_where_the_journal_has_lost_the_first_writes(xtx, last):
+@pytest.mark.parametrize(("last", "lost"), [("--on", 1), ("--off", 2), ("--off", 5)])
+def test_undo_all_goes_by_the_ledger_where_the_journal_has_lost_the_first_writes(xtx, last, lost):
     before = (xtx.checkout(NEW_ENGINE, lib_dirs=["/mine"]) / CONFIG).read_bytes()
     upgrade_twice(xtx)
     xtx.write(last)
     xtx.write("--output", xtx / "my.env")
     stored = xtx.json(f"{STATE}/undo.json")
-    xtx.put(f"{STATE}/undo.json", json.dumps(stored | {"writes": stored["writes"][1:2]}))
+    xtx.put(f"{STATE}/undo.json", json.dumps(stored | {"writes": stored["writes"][lost:]}))
     from_home(xtx, "configure --undo --all")
     assert xtx.json() == json.loads(before)
     assert not (xtx / "my.env").exists()

@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+from docs import make_picture
 from tests.support import kernels
 from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE, STATE
 from tests.support.shared import REPOSITORY
@@ -61,6 +62,13 @@ def as_on_a_real_host(screen, host):
 def test_first_run(xtx, show):
     xtx.checkout(NEW_ENGINE)
     show("", ("Set that one up?", "y"), ("Write it?", "y"), flags=xtx.flags[:4])
+
+
+def test_the_readmes_picture_shows_what_the_wizard_prints():
+    picture = make_picture.drawn(make_picture.wizards_screen())
+    if os.environ.get("REDRAW"):
+        make_picture.PICTURE.write_text(picture)
+    assert make_picture.words_in(picture) == make_picture.words_in(make_picture.PICTURE.read_text())
 
 
 def test_tuning(host, show):

@@ -29,11 +29,12 @@ def test_links(page):
 
 
 def test_the_readmes_example(cli, tmp_path):
-    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("var"))
+    shutil.copytree(REPOSITORY / "examples", tmp_path / ".venv", ignore=shutil.ignore_patterns("var"))
     (arguments,) = filter(None, commands("README.md"))
     result = cli(*arguments)
     assert result.code == 0
-    assert "  ready     GPU 0 gets gfx1100" in result.out
+    assert "  tuned     GPU 0 uses gfx1100" in result.out
+    assert "warning" not in result.out
 
 
 def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
@@ -46,6 +47,8 @@ def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
     env = {"STRATA_SETUP_ROOT": str(xtx.root), "STRATA_SETUP_STATE_DIR": str(xtx / STATE)}
     env |= {"STRATA_SETUP_ENGINE": str(xtx / CHECKOUT), **xtx.knobs(version="100202")}
     for arguments in commands("docs/AMD_HIP.md"):
+        if arguments[:1] == ["run"]:  # it would replace this process
+            continue
         # This host's libraries are empty files, which only --verify would load.
         assert cli(*arguments, env=env).code == ("--verify" in arguments), arguments
 

@@ -1,5 +1,6 @@
 """The recipes of docs/packaging.md, followed to the letter on a made-up host."""
 
+import json
 import os
 import re
 import shlex
@@ -43,9 +44,9 @@ class Machine:
     def moved(self, text):
         return re.sub(r"(?<=[ =-])/(?=srv|data|var|etc|usr)", f"{self.host.root}/", text)
 
-    def run(self, *argv):
+    def run(self, *argv, code=0):
         result = subprocess.run(argv, env=self.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
+        assert result.returncode == code, result.stdout + result.stderr
         return result.stdout
 
     def shell(self, script, *arguments):
@@ -61,18 +62,16 @@ def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
-def test_the_dockerfile_checks_the_image_and_copies_what_it_runs(machine):
-    (dockerfile,) = blocks("Docker", "dockerfile")
-    machine.shell(re.search(r"RUN (strata-setup .*)", dockerfile)[1])
-    entrypoint = re.search(r'ENTRYPOINT .*"(/.*)"', dockerfile)[1]
-    assert re.search(rf"(?m)^COPY \S+ {entrypoint}$", dockerfile)
+def test_the_dockerfile_checks_the_image(machine):
+    machine.shell(re.search(r"RUN (strata-setup .*)", blocks("Docker", "dockerfile")[0])[1])
 
 
 @pytest.mark.parametrize("has_config", [True, False])
 def test_the_entrypoint_gets_the_table_to_the_engine(xtx, machine, has_config):
     if has_config:
         xtx.checkout(NEW_ENGINE, home=ENGINE)
-    started = machine.shell(*blocks("Docker", "sh"), xtx / f"{ENGINE}/start.sh").splitlines()[-1]
+    lists = re.findall(r"(?m)^(?:ENTRYPOINT|CMD) (.*)", blocks("Docker", "dockerfile")[0])
+    started = machine.shell(shlex.join(word for words in lists for word in json.loads(words))).strip()
     table = (
         xtx.json(f"{ENGINE}/strata-model.json")["env"][LT] if has_config else started.removeprefix("table: ")
     )
@@ -85,9 +84,10 @@ def pre_start(unit):
 
 
 def test_the_unit_repairs_the_config_before_each_start(xtx, machine):
+    line = re.search(r"ExecStart=(.*)", machine.moved(blocks("systemd", "ini")[0]))[1]
     for _ in range(2):
         xtx.checkout(NEW_ENGINE, home=ENGINE)
-        machine.run(*shlex.split(machine.moved(" " + pre_start(blocks("systemd", "ini")[0]))))
+        assert machine.run(*shlex.split(line)).startswith("table:")
         assert LT in xtx.json(f"{ENGINE}/strata-model.json")["env"]
 
 
@@ -134,13 +134,17 @@ def test_a_table_that_one_machine_tuned_serves_another_build(untuned, cli, tmp_p
 
 @pytest.mark.slow
 @needs("ansible-playbook")
-def test_the_play_changes_the_host_once_and_not_in_check_mode(xtx, machine):
+def test_the_play_changes_the_host_once_and_fails_when_it_has_lost_its_table(xtx, machine):
     play = xtx.checkout(NEW_ENGINE, home=ENGINE).put("play.yaml", machine.moved(*blocks("Ansible", "yaml")))
     machine.env |= {"LC_ALL": "C.UTF-8", "ANSIBLE_REMOTE_TMP": str(xtx / "tmp"), "ANSIBLE_NOCOLOR": "1"}
+    local = ["-i", "localhost,", "-c", "local", "-e", f"ansible_python_interpreter={sys.executable}"]
+    playbook = ["ansible-playbook", *local, "--skip-tags", "install", play]
 
     def changed(*flags):
-        local = ["-i", "localhost,", "-c", "local", "-e", f"ansible_python_interpreter={sys.executable}"]
-        recap = machine.run("ansible-playbook", *local, play, *flags)
+        recap = machine.run(*playbook, *flags)
         return int(re.search(r"changed=(\d+)", recap)[1]), "env" in xtx.json(f"{ENGINE}/strata-model.json")
 
-    assert [changed("--check"), changed(), changed()] == [(1, False), (1, True), (0, True)]
+    assert [changed("--check"), changed(), changed()] == [(1, False), (2, True), (0, True)]
+    assert (xtx / "systemctl.log").read_text() == "try-restart strata\n"
+    xtx.rocm(hipblaslt="1.3.1")
+    assert "No table fits" in machine.run(*playbook, code=2)

@@ -9,6 +9,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from strata_setup.host import probes
@@ -147,3 +148,33 @@ def test_a_report_gives_the_same_plan(package, cli):
     assert replayed["gpus"] == original["gpus"]
     assert replayed["env"] == {SWITCH: "on"}
     assert replayed.states == ["matched"]
+
+
+def run(*words, **keywords):
+    argv = [sys.executable, "-m", "strata_setup", "run", *map(str, words)]
+    return subprocess.run(argv, capture_output=True, text=True, input="typed", timeout=120, **keywords)
+
+
+def test_run_repairs_and_then_the_streams_and_the_code_are_the_commands(package):
+    script = "import sys; print(sys.stdin.read(), *sys.argv[1:]); sys.exit(7)"
+    ended = run("--", sys.executable, "-c", script, 'a "b" & c')
+    assert (ended.returncode, ended.stdout) == (7, 'typed a "b" & c\n')
+    assert "gfx1200-hipblaslt-100500.txt" in ended.stderr
+    assert LT in json.loads(package.config_file.read_bytes())["env"]
+
+
+def test_run_starts_a_batch_file_with_the_env_files_variables(package, tmp_path):
+    script = FakeHost(tmp_path / "R&D one").put("run-model.bat", f"@echo %1 %{LT}%\r\n@exit /b 3\r\n")
+    ended = run("--output", tmp_path / "my.ps1", "--state-dir", tmp_path / "state", "--", script, "--port")
+    assert ended.returncode == 3
+    assert ended.stdout.startswith(f"--port {tmp_path / 'state'}")
+    assert run("--", tmp_path / "gone.exe").returncode == 127
+
+
+def test_the_command_ends_when_run_is_killed(package):
+    script = "import os, time; print(os.getpid(), flush=True); time.sleep(100)"
+    argv = [sys.executable, "-m", "strata_setup", "run", "--", sys.executable, "-c", script]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as wrapper:
+        command = psutil.Process(int(wrapper.stdout.readline()))
+        wrapper.kill()
+        command.wait(30)
