@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from strata_setup.actions.result import Result, for_user
 from strata_setup.facts.host import gather_host, open_host
-from strata_setup.facts.settings import open_env_file
+from strata_setup.facts.settings import loaded
 from strata_setup.findings import Finding
 from strata_setup.listener import Listener
 from strata_setup.options import Options
@@ -57,14 +57,8 @@ def write(
     )
 
 
-def env_file_variables(options: Options) -> dict[str, str]:
-    """Return what loading our env file would set in this environment; nothing, where run configs serve."""
+def env_file_variables(options: Options) -> dict[str, str | None]:
+    """Return what loading the env file would set; nothing, where run configs serve."""
     host = open_host(options)
     facts = gather_host(host, options, tolerant=True)
-    record = facts.ledger.record(facts.env_file) if facts.env_file else None
-    if not (record and facts.env_file and facts.env_file.is_file()):
-        return {}
-    found = open_env_file(host, facts.env_file.read(), record).ours
-    if found.lib_dirs and (earlier := host.env.get(found.loader_variable)):
-        found = found._replace(lib_dirs=[*found.lib_dirs, earlier])
-    return found.flat
+    return loaded(host, facts.env_file, facts.ledger.record(facts.env_file)) if facts.env_file else {}

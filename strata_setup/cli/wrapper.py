@@ -18,6 +18,7 @@ from strata_setup.cli.host_view import show_briefly
 from strata_setup.cli.options import value
 from strata_setup.cli.screen import Screen
 from strata_setup.errors import BadInput, SetupError
+from strata_setup.findings import some_of
 from strata_setup.host.handover import become
 from strata_setup.host.process import Child, ChildTimeout, Patience
 
@@ -41,14 +42,18 @@ def run(
         raise BadInput(f"--timeout is {timeout:g}, expected a number of seconds above 0")
     values = json.dumps(screen.values, default=str)
     screen.stdout_taken, screen.values = True, {}
-    variables: dict[str, str] = {}
+    variables: dict[str, str | None] = {}
     try:
         _watch_repair(screen, values, timeout, variables)
     except ChildTimeout:
         _warn(screen, SetupError(f"it took more than {timeout:g} seconds", "give --timeout more"))
     except (SetupError, OSError) as failure:
         _warn(screen, failure)
-    return _start(screen, command, variables)
+    if left_out := [name for name, value in variables.items() if value is None and name not in os.environ]:
+        message = f"Only a shell can work out {some_of(left_out)} in the env file. Load it before `run`."
+        with contextlib.suppress(OSError):
+            screen.show(message, label="warning: ", colour="yellow")
+    return _start(screen, command, {name: value for name, value in variables.items() if value is not None})
 
 
 def command_in(arguments: Sequence[str]) -> Sequence[str]:
@@ -94,7 +99,7 @@ def _send(kind: str, content: object) -> None:
     print(kind + json.dumps(content), flush=True)
 
 
-def _watch_repair(screen: Screen, values: str, seconds: float, variables: dict[str, str]) -> None:
+def _watch_repair(screen: Screen, values: str, seconds: float, variables: dict[str, str | None]) -> None:
     """Run the repair, print its lines, and keep `variables` as it last sent them."""
     argv = [sys.executable, "-c", _CHILD, values, *sys.path]
     with Child(argv, os.environ, cwd=os.curdir, patience=Patience(terminated=2, killed=2)) as child:

@@ -66,6 +66,19 @@ def open_env_file(host: Host, data: bytes, record: FileRecord | None, asked: str
     return EnvFile(data, form, folders, windows=host.windows) if form else found
 
 
+def loaded(host: Host, file: HostPath, record: FileRecord | None) -> dict[str, str | None]:
+    """Return what an env file sets in this environment. None is a value that only a shell can work out."""
+    found, loader = read_env_file(host, file, record), host.loader_variable
+    theirs, ours = found.theirs, found.ours
+    env: dict[str, str | None] = {
+        name: None if re.search(r"[$`]|^~", value) else value for name, value in theirs.items()
+    }
+    if ours.lib_dirs or loader in theirs:
+        below = _below_our_lines(host, theirs).get(loader, "").split(host.separator)
+        env[loader] = host.separator.join(dict.fromkeys(filter(None, [*ours.lib_dirs, *below])))
+    return {**env, **ours.env}
+
+
 def set_aside_by_off(facts: HostFacts) -> dict[str, str]:
     """Return the paths that `--off` has set aside and we did not set, each with its file."""
     return {

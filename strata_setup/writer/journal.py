@@ -34,7 +34,7 @@ def entry_for(host: Host, name: str, record: FileRecord) -> JournalEntry:
     entry = JournalEntry(
         path=name, kind=record.kind, outside_root=file.tree is not host.tree, record_after=record
     )
-    if not (record.variables or record.lib_dirs or record.choices.off):
+    if not (record.variables or record.lib_dirs or record.choices.off or record.winners):
         return entry
     if record.kind == "config":
         return replace(entry, edits=_our_edits(file.peek_json(), record))
@@ -75,7 +75,11 @@ def _our_edits(config: dict[str, object], record: FileRecord) -> list[Edit]:
         edits.append(
             Edit(keys=["lib_dirs"], before=Member(json.dumps(rest), 0) if rest else None, after=lib_dirs)
         )
-    ours = record.variables | (OFF if record.choices.off else {})
+    ours = (
+        record.variables
+        | (OFF if record.choices.off else {})
+        | (record.winners.env if record.winners else {})
+    )
     for name, value in ours.items():
         aside = record.choices.set_aside.get(name)
         before = None if aside in (None, record.variables.get(name)) else Member(json.dumps(aside), 0)

@@ -48,6 +48,13 @@ def test_without_a_config_the_command_gets_the_env_files_variables_and_no_others
     assert seen == given | {LT: TABLE, "LD_LIBRARY_PATH": "/opt/rocm/lib:/mine"}
 
 
+def test_the_users_own_lines_of_the_env_file_count_unless_they_need_a_shell(xtx):
+    file = xtx.put("my.env", "export MINE='a b'\nexport LATE=$HOME/x\n")
+    ended = run(xtx, "--output", file, "--", "printenv", "MINE", LT, "LATE")
+    assert ended.stdout == f"a b\n{TABLE}\n"
+    assert "LATE" in ended.stderr
+
+
 def test_the_env_file_counts_though_the_repair_fails(xtx):
     xtx.write()
     (xtx.rocm(hipblaslt="1.4.1") / f"{STATE}/engine.env").chmod(0o444)

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE, STATE
+from tests.support.hosts import CHECKOUT, LT, NEW_ENGINE
 from tests.support.terminal import converse
 
 
@@ -96,7 +96,7 @@ def test_an_env_file_that_nothing_loads_is_never_called_tuned(xtx):
     assert "  tuned " not in screen
     assert "Nothing loads" in screen
     assert "env" not in xtx.json()
-    assert f". {STATE}/engine.env" in screen.splitlines()[-1]
+    assert screen.splitlines()[-1].endswith(" -- COMMAND")
 
 
 def test_with_yes_a_strata_nearby_is_named_but_not_touched(xtx):

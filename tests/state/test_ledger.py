@@ -109,7 +109,7 @@ def test_a_choice_holds_though_no_file_changed_for_it(host):
     assert host.cards("7900xtx", "r9700").run("detect").states == ["matched", "unserved"]
     assert host.cards("7900xtx", "7900xtx").write("--table-mode", "auto")["written"] == []
     assert host.cards("7900xtx", "r9700").run("detect").states == ["matched", "matched"]
-    assert undo(host).codes == {"choice-undone"}
+    assert undo(host).codes == {"choice-undone", "writes-remain"}
     assert host.run("detect").states == ["matched", "unserved"]
 
 

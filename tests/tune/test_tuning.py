@@ -48,7 +48,9 @@ def is_gone(pid):
 
 
 def test_it_runs_on_the_right_card_and_libraries_heaviest_first(untuned):
-    result = untuned.text("tune-missing", env=untuned.knobs() | {"LD_LIBRARY_PATH": ":.:relative"})
+    result = untuned.text(
+        "tune-missing", "--verbose", env=untuned.knobs() | {"LD_LIBRARY_PATH": ":.:relative"}
+    )
     (call,) = untuned.calls()
     assert call["HIP_VISIBLE_DEVICES"] == "1"
     assert call["LD_LIBRARY_PATH"] == str(untuned / "opt/rocm/lib")
@@ -57,6 +59,7 @@ def test_it_runs_on_the_right_card_and_libraries_heaviest_first(untuned):
     assert {"bf16,512,10240,2560,10240", "f16,16,1280,2560,1280"} <= set(call["cases"])
     assert result.code == 0
     assert len(rows(untuned)) == 56
+    assert "17 of 17 shapes got faster, by 2.00x." in result.out
     assert any(line.split()[:5] == ["bf16", "48", "2560", "96", "2.00x"] for line in result.out.splitlines())
     record = untuned.json(Path(newest(untuned)).with_name("record.json"))
     assert record["version"] == 1

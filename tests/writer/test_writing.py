@@ -285,8 +285,9 @@ def test_undo_leaves_an_env_file_and_a_copy_that_the_user_edited(host):
     assert all(file.name in result.said("undo-skipped") for file in edited)
 
 
-def test_the_newest_writes_are_the_ones_kept_for_undo(xtx):
+def test_the_journal_is_capped_and_still_reaches_the_first_write(xtx):
     for number in range(102):
         xtx.write("--output", xtx / f"{number}.env")
     assert xtx.run("configure", "--undo")["written"] == ["/101.env"]
-    assert xtx.run("configure", "--undo", "--output", xtx / "0.env").codes == {"nothing-to-undo"}
+    assert xtx.run("configure", "--undo", "--output", xtx / "0.env")["written"] == ["/0.env"]
+    assert len(xtx.json(f"{STATE}/undo.json")["writes"]) < 100
