@@ -28,6 +28,7 @@ from strata_setup.benchmark.config import Secrets
 from strata_setup.benchmark.errors import BenchFailed, BenchRefused
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.benchmark.search import TABLE, NextStart, Trial
+from strata_setup.engine.launch import started_document
 from strata_setup.engine.switches import Bundle
 from strata_setup.errors import WRITE, BadInput, Exit, Interrupted, SetupError
 from strata_setup.facts.host import gather_host, open_host
@@ -164,7 +165,7 @@ def _open(options: Options, request: OptimizeRequest, listener: Listener) -> _Jo
     if len(plan.targets) > 1:  # planned alone, it leaves the tables of the others as they are
         listener.say("One run optimizes one run config. To choose it, give --config.")
         return _open(replace(options, config=target.file.argument), request, listener)
-    job = _Job(request, listener, plan, target, target.config.path.read_json() if target.config else {})
+    job = _Job(request, listener, plan, target, started_document(target.config) if target.config else {})
     earlier = target.last_search
     return replace(job, starts=list(earlier.starts)) if earlier and earlier.terms == job.terms else job
 

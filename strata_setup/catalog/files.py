@@ -52,7 +52,7 @@ class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
     identity: str | None = None  # of the library's build
     replaces: list[str] = []  # the digests of the tables that were in use when it was tuned
     own_shapes: bool = False  # it is for another model, and serves only the configs that have chosen it
-    model: str = shapes.USUAL_MODEL.arch  # that it was tuned for
+    model: str = ""  # that it was tuned for, where that is recorded
     borrowed: Provenance | None = None  # of the table from which it has rows that were not tuned here
     measurements: list[Measurement] = []
     kernels: dict[str, str] = {}  # the name of each id's kernel
@@ -171,7 +171,10 @@ class TableFile:
 
     def was_tuned_for_another(self, model: shapes.Model) -> bool:
         """Tell whether it is the result of tuning another model, which says nothing of this one."""
-        return bool(self.record and self._first_provenance == "tuned" and self.record.model != model.arch)
+        if not (self.record and self._first_provenance == "tuned"):
+            return False
+        is_left_to_its_shapes = not self.record.model and not self.found_nothing
+        return not is_left_to_its_shapes and shapes.model_named(self.record.model).arch != model.arch
 
     def is_named_for(self, arch: str, library: Library) -> bool:
         return bool(library.version) and self.name in file_names(arch, library.blas, library.version or "")

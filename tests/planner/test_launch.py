@@ -6,9 +6,13 @@ import time
 
 import pytest
 
+from strata_setup.actions.bench import bench
+from strata_setup.benchmark.request import BenchRequest
+from strata_setup.listener import Listener
+from strata_setup.options import Options
 from tests.journeys.test_report import replay
 from tests.planner.support import CURRENT_ENGINE, ROCBLAS, START, by_config, column, enabled, gemm
-from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE, SECRET, STORE
+from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE, SECRET, STATE, STORE
 
 LAUNCH = "/home/me/.local/state/strata/launch"
 SETTINGS = "/home/me/.config/strata"
@@ -319,3 +323,14 @@ def test_a_report_replays_it_without_a_secret(host, cli, kind):
     original, replayed = replay(host, cli)
     assert column(original, "status") != ["tuned"]
     assert replayed == original
+
+
+def test_bench_starts_the_engine_as_the_last_launch_did(tuned):
+    tuned.script(f"{CHECKOUT}/.venv/bin/python", "")
+    tuned.put(f"{CHECKOUT}/serve/server.py")
+    launch(tuned, env={"STRATA_PF_GEMM": "1"}, gpu=0, args=[*ARGS, "--prefill", "16384"])
+    options = Options(root=tuned.root, state_dir=tuned / STATE, engine=tuned / CHECKOUT)
+    plain, table = bench(options, BenchRequest(dry_run=True), Listener()).items
+    assert (table.config["gpu"], table.config["args"][-1]) == (0, "16384")
+    assert [arm.config["env"]["STRATA_PF_GEMM"] for arm in (plain, table)] == ["1", "1"]
+    assert SECRET not in json.dumps(table.config)

@@ -17,7 +17,7 @@ from tests.planner.support import (
     kernels,
     with_log,
 )
-from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, RB
+from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, RB, STATE
 from tests.support.terminal import converse
 
 QWEN = f"{CHECKOUT}/strata-qwen.json"
@@ -71,6 +71,22 @@ def test_two_models_each_get_their_own_table(two_models):
     two_models.run("tables export", "out", "--config", two_models / QWEN)
     with open("out/PR.md", encoding="utf-8") as text:
         assert "5 of the engine's 5 shapes for Qwen3.6" in text.read()
+
+
+def test_a_table_from_before_models_were_recorded_serves_by_its_shapes(two_models):
+    two_models.run("tune-missing", "--config", two_models / QWEN, env=two_models.knobs())
+    (record,) = (two_models / STATE).glob("tables/*/record.json")
+    record.write_text(record.read_text().replace('"model"', '"was_model"'))
+    assert by_config(two_models.write()) == ["untuned", "tuned"]
+
+
+def test_tuning_one_model_takes_no_table_from_the_other(two_models):
+    two_models.run("tune-missing", "--config", two_models / CONFIG, "--write-env", env=two_models.knobs())
+    before = two_models.json()
+    own = own_table(two_models, "f16 640 2560 640", version="100301")
+    two_models.put(QWEN, json.dumps(two_models.json(QWEN) | {"env": own}))
+    assert by_config(two_models.run("tune-missing", "--write-env", env=two_models.knobs())) == 2 * ["tuned"]
+    assert two_models.json() == before
 
 
 def test_finding_nothing_for_one_model_says_nothing_of_the_other(two_models):

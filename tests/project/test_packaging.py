@@ -12,8 +12,9 @@ import pytest
 
 from strata_setup.catalog.table import parse
 from tests.conftest import TestHost
+from tests.planner.test_launch import IMAGE, IMAGE_CONFIG, official_image
 from tests.support import builds
-from tests.support.hosts import LT, NEW_ENGINE
+from tests.support.hosts import LT, NEW_ENGINE, SWITCH
 from tests.support.shared import REPOSITORY
 
 PAGE = (REPOSITORY / "docs/packaging.md").read_text()
@@ -77,6 +78,36 @@ def test_the_entrypoint_gets_the_table_to_the_engine(xtx, machine, has_config):
     )
     assert table.startswith("/data/strata-setup/")
     assert (xtx / table).is_file()
+
+
+@pytest.fixture
+def container(host):
+    """The official image with our recipe on top, as far as a made-up host can be one."""
+    machine, (dockerfile,) = Machine(official_image(host)), blocks("The official image", "dockerfile")
+    machine.env |= IMAGE | dict(re.findall(r"(?m)^ENV (\w+)=(.*)", machine.moved(dockerfile)))
+    host.script("opt/strata/entrypoint.sh", f'echo "$1 with ${SWITCH}"')
+    return machine
+
+
+@pytest.mark.parametrize("is_first_start", [True, False])
+def test_the_official_images_entrypoint_gets_the_table_to_the_engine(host, container, is_first_start):
+    if is_first_start:
+        (host / IMAGE_CONFIG).unlink()
+    lines = re.findall(r"(?m)^(?:ENTRYPOINT|CMD) (.*)", *blocks("The official image", "dockerfile"))
+    _tini, _dashes, *words = (word for line in lines for word in json.loads(line))
+    started = container.run(*(host / word if word.startswith("/") else word for word in words))
+    assert started.splitlines()[-1] == ("run with on" if is_first_start else "run with ")
+    assert is_first_start or host.json(IMAGE_CONFIG)["env"] == {SWITCH: "on"}
+
+
+def test_a_volume_is_set_up_from_inside_and_nothing_else_changes(host, container):
+    host.script(
+        "usr/local/bin/docker", 'until [ "$1" = --entrypoint ]; do shift; done; p=$2; shift 3; $p "$@"'
+    )
+    before = host.snapshot()
+    assert "  tuned " in container.shell(*blocks("The official image", "sh"))
+    changed = [path for path, data in host.snapshot().items() if before.get(path) != data]
+    assert all(path.startswith(str(host / "data")) for path in changed)
 
 
 def pre_start(unit):
