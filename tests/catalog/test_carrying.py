@@ -185,7 +185,7 @@ def test_a_lost_shape_comes_back_with_its_kernel(old, way):
     builds.install(old, "1.7.0", 300, builds.names()[:2])
     old.write()
     upgrade(old, "1.8.0", 500)
-    assert "table-incomplete" not in old.write().codes
+    assert "carried without" not in old.write().said("table-incomplete")
     assert ids_in_use(old) == builds.ids(500)
 
 

@@ -6,12 +6,13 @@ import shutil
 import pytest
 
 from strata_setup import planning
-from strata_setup.catalog.files import TableFile, known_names, shipped_tables
-from strata_setup.catalog.table import parse, render
+from strata_setup.catalog.files import TableFile, TableRecord, known_names, shipped_tables
+from strata_setup.catalog.names import Names, render_names
+from strata_setup.catalog.table import Measurement, parse, render
 from strata_setup.host.machine import Host
 from tests.conftest import TestHost
 from tests.support import builds
-from tests.support.hosts import CHECKOUT, LT, STATE, table_text
+from tests.support.hosts import CHECKOUT, LT, STATE, STORE, table_text
 
 SHIPPED = {file.name.removesuffix(".txt"): file for file in reversed(shipped_tables(Host()))}
 XTX = SHIPPED["gfx1100-hipblaslt-100202"]
@@ -104,6 +105,24 @@ def test_names_that_were_read_at_first_use_follow_a_rebuild(card, is_library_new
     assert card.run("check").code == 0
 
 
+def test_so_do_those_of_a_table_that_the_engine_finds_by_itself(host):
+    folder = host.cards("7900xtx").package(hipblaslt=100600, archs=["gfx1100"], log="engine.log")
+    builds.install(host, "1.6.0", 7, prefix="/build")
+    shutil.copytree(host / "build/lib/hipblaslt", host / folder / "hipblaslt")
+    log = "prefill gemm: hipBLASLt tuning enabled (1 rows, gfx1100, version 100600)\n"
+    host.put(f"{STORE}/install/engine.log", log)
+    assert host.write()["tables"][0]["evidence"] == "loaded"
+    (host / STORE / "install/engine.log").unlink()
+    builds.install(host, "1.6.0", 6, prefix="/build")
+    shutil.copytree(host / "build/lib/hipblaslt", host / folder / "hipblaslt", dirs_exist_ok=True)
+    assert host.run("detect")["tables"][0]["provenance"] == "carried"
+
+
+def test_the_names_that_a_tuner_was_told_refute_nothing():
+    measured = Measurement(XTX.rows[0].case, "won", 7, kernel=builds.kernel("GSU0"))
+    assert TableRecord(rows=1, sha256=None, measurements=[measured]).names.inferred
+
+
 def test_so_do_those_of_a_shipped_table_that_has_none(host):
     published = SHIPPED["gfx1201-hipblaslt-100500"]
     lowest = {
@@ -138,6 +157,14 @@ def test_a_chip_without_a_table_gets_a_siblings_and_is_told_whose(host):
     shown = " ".join(host.text("detect", "--arch", "gfx1152").out.split())
     assert "carried from its sibling gfx115" in shown
     assert "unmeasured" in shown
+
+
+def test_of_two_siblings_that_of_the_same_family_comes_first(host):
+    for arch in ("gfx1151", "gfx1100"):
+        builds.install(host, "1.6.0", 100, arch=arch)
+        host.run("tables add", host.put("/mine.txt", builds.table(100600, 100, arch)), "--arch", arch)
+    builds.install(host, "1.6.0", 300, arch="gfx1152")
+    assert "from gfx1151-" in host.write("--arch", "gfx1152").said("table-carried")
 
 
 def test_no_table_goes_to_another_generation(host):
@@ -182,6 +209,28 @@ def test_an_export_serves_any_build_and_comes_before_a_published_table(other, wa
     assert ("table-carried" in take(other, way).codes) == (first != 100)
     assert [row.solution for row in in_use(other).rows] == builds.ids(first)
     assert other.run("check").code == 0
+
+
+def test_an_export_comes_before_the_table_in_use(other):
+    other.run("tables add", other.put("/own.txt", table_text(version="100700", solution=301)))
+    other.write()
+    builds.install(other, "1.8.0", 500)
+    take(other, "--tables")
+    assert [row.solution for row in in_use(other).rows] == builds.ids(500)
+
+
+def test_inferred_names_in_a_file_refute_nothing_when_it_is_added_or_later(other):
+    other.put(NAMES, edited(names="inferred")((other / NAMES).read_text()))
+    other.run("tables add", other / "share")
+    builds.install(other, "1.6.0", 100, builds.names()[::-1])
+    assert other.write()["tables"][0]["provenance"] == "added"
+    shutil.rmtree(other / STATE)
+    assert take(other, "tables add DIR")["files"][0]["provenance"] == "added"
+
+
+def test_a_names_file_must_name_each_id(other):
+    other.put(NAMES, render_names(parse(builds.table(100600, 100).encode()), Names({100: "a"}, ["A"])))
+    assert "does not name each" in take(other, "tables add DIR").said("bad-input")
 
 
 def test_it_is_carried_once(other, monkeypatch):
