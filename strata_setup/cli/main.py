@@ -5,6 +5,7 @@ import functools
 import inspect
 import io
 import os
+import pkgutil
 import signal
 import sys
 import traceback
@@ -16,7 +17,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from strata_setup.actions.document import bare_document
 from strata_setup.actions.remember import forget_gone
-from strata_setup.cli import answers, bench, check, configure, optimize, tables, wizard, wrapper
+from strata_setup.cli import answers, wrapper
 from strata_setup.cli.host_view import show_briefly
 from strata_setup.cli.options import (
     ELSEWHERE,
@@ -57,6 +58,26 @@ _EPILOG = (
     "The wizard takes --engine DIR, --yes, and the others that `configure` shares with it."
 )
 _USUAL = (*WHERE, "gpu", "yes", *PRINTING)
+# Each command: its module and function in this package, and the shared options that its help lists.
+_COMMANDS = {
+    _WIZARD: ("wizard:wizard", (*WHERE, *PLANNING, "tuner", "yes", "verbose", "answers")),
+    "detect": ("check:detect", (*WHERE, *PLANNING, *ELSEWHERE, "strict", *PRINTING)),
+    "configure": ("configure:configure", (*SETTINGS, "answers")),
+    "run": ("wrapper:run", (*WHERE, *PLANNING, "output", "answers")),
+    "tune-missing": ("configure:tune_missing", (*WHERE, "gpu", "rocm-path", "tuner", *PRINTING)),
+    "optimize": ("optimize:optimize", (*_USUAL, "tuner")),
+    "bench": ("bench:bench", _USUAL),
+    "check": ("check:check", (*WHERE, "gpu", "output", "strict", *PRINTING)),
+    "report": ("report:report", (*WHERE, "output", "json")),
+}
+_TABLES_COMMANDS = {
+    "list": ("tables:list_tables", (*WHERE, "tables", "arch", "verbose", "json")),
+    "check": ("tables:check_tables", ("engine", "rocm-path", "arch", "verbose", "json")),
+    "add": ("tables:add_table", (*WHERE, "json")),
+    "use": ("tables:use_table", (*WHERE, "json")),
+    "remove": ("tables:remove_table", ("state-dir", "json")),
+    "export": ("tables:export_table", (*WHERE, "gpu", "json")),
+}
 _MEANT = {  # what people type, and the command that does it
     "configure --undo": ("undo", "revert", "restore"),
     "configure --undo --all": ("uninstall", "reset", "clean"),
@@ -93,18 +114,12 @@ class _CommandsFirst(TyperGroup):
         return super().resolve_command(ctx, args)
 
 
-def _add(
-    group: typer.Typer,
-    name: str,
-    command: Callable[..., int],
-    listed: Collection[str] = _USUAL,
-    *,
-    output_flag: str | None = None,
-) -> None:
+def _add(group: typer.Typer, name: str, place: str, listed: Collection[str]) -> None:
     """Add a command, which gets a `Screen` that holds the shared options, in place of 20 parameters.
 
     Its help shows the `listed` ones.
     """
+    command: Callable[..., int] = pkgutil.resolve_name(f"{__package__}.{place}")
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
@@ -122,6 +137,7 @@ def _add(
         return code
 
     answers_file = Setting("path", "FILE", "A YAML file of options, by their names.")
+    output_flag = "--env-file" if name == "report" else None  # its own --output names the archive
     parameters = [
         inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context),
         *own,
@@ -144,34 +160,25 @@ def _load_answers(context: typer.Context, file: str | None) -> None:
         context.default_map = {name.replace("-", "_"): value for name, value in answers.load(file).items()}
 
 
-app = typer.Typer(name=PROGRAM, cls=_CommandsFirst, **_STYLE)
-_add(app, _WIZARD, wizard.wizard, (*WHERE, *PLANNING, "tuner", "yes", "verbose", "answers"))
-_add(app, "detect", check.detect, (*WHERE, *PLANNING, *ELSEWHERE, "strict", *PRINTING))
-_add(app, "configure", configure.configure, (*SETTINGS, "answers"))
-_add(app, "run", wrapper.run, (*WHERE, *PLANNING, "output", "answers"))
-_add(app, "tune-missing", configure.tune_missing, (*WHERE, "gpu", "rocm-path", "tuner", *PRINTING))
-_add(app, "optimize", optimize.optimize, (*_USUAL, "tuner"))
-_add(app, "bench", bench.bench)
-_add(app, "check", check.check, (*WHERE, "gpu", "output", "strict", *PRINTING))
-_add(
-    app, "report", check.report, (*WHERE, "output", "json"), output_flag="--env-file"
-)  # its --output names the archive
-_tables = typer.Typer(cls=_CommandsFirst, help="List, check, add, choose, remove or export tables.", **_STYLE)
-_add(_tables, "list", tables.list_tables, (*WHERE, "tables", "arch", "verbose", "json"))
-_add(_tables, "check", tables.check_tables, ("engine", "rocm-path", "arch", "verbose", "json"))
-_add(_tables, "add", tables.add_table, (*WHERE, "json"))
-_add(_tables, "use", tables.use_table, (*WHERE, "json"))
-_add(_tables, "remove", tables.remove_table, ("state-dir", "json"))
-_add(_tables, "export", tables.export_table, (*WHERE, "gpu", "json"))
-app.add_typer(_tables, name="tables")
+@functools.cache
+def command_tree(only: str | None = None) -> Any:
+    """Build all commands, or `only` one: `check` runs before each start, and the others cost it 4 MB."""
+    app = typer.Typer(name=PROGRAM, cls=_CommandsFirst, **_STYLE)
+    app.callback(help=_HELP, epilog=_EPILOG)(_top)
+    for name in [only] if only else _COMMANDS:
+        _add(app, name, *_COMMANDS[name])
+    if not only:
+        group = typer.Typer(
+            cls=_CommandsFirst, help="List, check, add, choose, remove or export tables.", **_STYLE
+        )
+        for name in _TABLES_COMMANDS:
+            _add(group, name, *_TABLES_COMMANDS[name])
+        app.add_typer(group, name="tables")
+    return typer.main.get_command(app)
 
 
-@app.callback(help=_HELP, epilog=_EPILOG)
 def _top(version: Version = False) -> None:
     pass
-
-
-_command = typer.main.get_command(app)
 
 
 def main() -> NoReturn:
@@ -199,8 +206,9 @@ def run(arguments: Sequence[str]) -> int:
     for name in (name for name in os.environ if name.startswith(PREFIX)):  # a blank one counts as unset
         os.environ[name] = os.environ[name].strip()
     screen = Screen()
+    tree = command_tree(arguments[0] if arguments and arguments[0] in _COMMANDS else None)
     try:
-        code = _command.main(_with_command([*arguments]), PROGRAM, standalone_mode=False, obj=screen)
+        code = tree.main(_with_command([*arguments]), PROGRAM, standalone_mode=False, obj=screen)
         return int(code or Exit.OK)
     except Exception as error:
         failure = _explain(error)
