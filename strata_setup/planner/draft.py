@@ -49,11 +49,14 @@ class Draft(TargetFacts):
         """Whether its settings must stay as they are: the one rule for what cannot be seen.
 
         While something that bears on a target is unknown, no table that may be working is replaced or
-        removed, and no library folder moves. With no table it may get one, unless its engine is elsewhere.
+        removed, and no library folder moves. With no table it may get one, if its engine is here and its
+        library is settled.
         """
         opened = (model.opened(model.at_best(self.base), blas, arch) for blas, arch in self.base.kernels)
         is_set = any(self.base.env.get(blas.variable) for blas in BOTH)
-        return not self.choices.off and (self.is_elsewhere or (bool(self.unread) and (is_set or any(opened))))
+        is_library_in_doubt = not self.rocm_path and self.reordered.libraries != self.before.libraries
+        is_at_risk = is_set or any(opened) or is_library_in_doubt
+        return not self.choices.off and (self.is_elsewhere or (bool(self.unread) and is_at_risk))
 
     @property
     def fp16_losers(self) -> list[str]:

@@ -252,7 +252,7 @@ def _harmless_settings(draft: Draft, matches: Sequence[Match]) -> tuple[Settings
 
 
 def _with_displaced_paths(draft: Draft, matches: Sequence[Match], settings: Settings) -> Choices:
-    """Remember each path of the user's whose table does not serve now: its fault may pass."""
+    """Remember what had to give way because its table does not serve now: the fault may pass."""
     if draft.choices.off:
         return draft.choices
     base = draft.base_settings
@@ -266,7 +266,11 @@ def _with_displaced_paths(draft: Draft, matches: Sequence[Match], settings: Sett
         is_users = base.get(name) and base[name] != draft.record.variables.get(name)
         if (is_rejected or is_absent) and is_users and settings.variables.get(name) != base[name]:
             waiting[name] = base[name]
-    return structs.replace(draft.choices, set_aside=waiting)
+    is_makeshift = draft.choices.is_makeshift
+    if settings.variables != base:
+        causes = {cause for match in matches for _, cause in match.rejected}
+        is_makeshift = bool(causes & {Cause.UNREADABLE, Cause.GRAMMAR})
+    return structs.replace(draft.choices, set_aside=waiting, is_makeshift=is_makeshift)
 
 
 def _is_loss_asked_for(draft: Draft) -> bool:

@@ -247,6 +247,8 @@ def _published(
     published = [file for file in files if file.origin in ("engine", "shipped")]
     if not given:
         return published
+    if draft.choices.is_makeshift and given.provenance in ("engine", "shipped"):
+        return [*published, given]
     for best in _fitting(draft, match, published)[:1]:
         is_fuller = given.provenance in ("engine", "shipped") and fullness(best, match.model) > fullness(
             given, match.model

@@ -30,6 +30,7 @@ class Choices(Stored, frozen=True):
     tables: dict[str, str] = {}  # from `tables use`: an id for each architecture
     off: bool = False
     set_aside: dict[str, str] = {}  # the user's variables, while `--off` or another table stands in for them
+    is_makeshift: bool = False  # our table took the place of one that was gone or garbled, and yields to it
 
 
 class FileRecord(Stored, frozen=True):

@@ -261,3 +261,14 @@ def test_a_kept_table_that_is_cut_in_half_is_said_to_be_damaged(xtx, has_other):
     assert kept.parent.name not in (xtx / CONFIG).read_text()
     xtx.run("tables add", xtx / "mine.txt")
     assert xtx / xtx.write()["tables"][0]["path"] == kept
+
+
+@pytest.mark.parametrize("fault", ["absent", "garbled"])
+def test_the_engines_table_comes_back_after_a_passing_fault(xtx, fault):
+    table = xtx.checkout().table(f"{CHECKOUT}/tools/hip")
+    assert xtx.write()["env"][LT] == table
+    with faulty(xtx / table, fault):
+        assert xtx.write()["env"][LT] != table
+        assert xtx.write()["written"] == []
+    assert xtx.write()["env"][LT] == table
+    assert xtx.write()["written"] == []
