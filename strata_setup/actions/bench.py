@@ -75,6 +75,8 @@ def bench(options: Options, request: BenchRequest, listener: Listener) -> Result
     # A server in a container may have cards and tables that we know nothing of.
     is_unknown_server = request.url and not (target.config and target.cards)
     if not arms.tuned_cards(target) and not is_unknown_server:
+        if risk := arms.risk_of_reset(target):  # which is why it gets none
+            raise risk
         return _nothing_to_compare(plan)
     original = started_document(target.config) if target.config else {}
     job = _Job(request, listener, plan, today, target, original)

@@ -73,7 +73,9 @@ def needs_switching_on(card: CardPlan) -> bool:
 def risk_of_reset(target: TargetPlan) -> BenchRefused | None:
     """Return the refusal to run a table, if it could reset the GPU."""
     tabled = (
-        card.arch for card in target.cards if (card.table or card.slower) and card.library.blas is HIPBLASLT
+        card.arch
+        for card in target.cards
+        if (card.table or card.slower or card.is_unsafe) and card.library.blas is HIPBLASLT
     )
     if not target.after.cwsr or not (archs := [arch for arch in tabled if arch in chips.CWSR_UNSAFE]):
         return None

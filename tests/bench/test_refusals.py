@@ -7,6 +7,7 @@ import os
 import pytest
 
 from strata_setup.actions.bench import can_bench
+from strata_setup.actions.tables import keep
 from strata_setup.benchmark.errors import BenchRefused
 from strata_setup.errors import BadInput, Exit
 from strata_setup.listener import Listener
@@ -38,12 +39,15 @@ def test_nor_does_it_go_on_if_strata_was_started_while_it_asked(rig):
 
 
 def test_it_does_not_risk_a_reset_of_the_gpu(bare):
-    bare.cards("780m").rocm().install().table(f"{CHECKOUT}/tools/hip", "gfx1103")
+    table = bare.cards("780m").rocm().install().table(f"{CHECKOUT}/tools/hip", "gfx1103")
     assert not can_bench(bare.plan())
     with pytest.raises(BenchRefused, match="CWSR"):
         bare.bench()
     with bare.serving() as url, pytest.raises(BenchRefused, match="CWSR"):
         bare.bench({"url": url, "arm": "table"})
+    keep.use_table(bare.options(), Listener(), bare / table)
+    with pytest.raises(BenchRefused, match="CWSR"):
+        bare.bench()
     assert "bench-refused" in said(bare.bench({"dry_run": True}))
     bare.put("sys/module/amdgpu/parameters/cwsr_enable", "0\n")
     assert can_bench(bare.plan())
