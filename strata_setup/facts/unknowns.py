@@ -23,11 +23,16 @@ _UNRESOLVED = "we cannot resolve it"
 
 
 def is_elsewhere(host: Host, target: Target) -> bool:
-    """Tell whether a config's paths are another machine's: neither its engine nor its home is here."""
+    """Tell whether a config's paths are another machine's: neither its engine nor its home is here.
+
+    A library folder in someone's home shows that they are this one's. A system folder shows nothing.
+    """
     config, engine = target.config, target.engine
     if not (config and engine) or config.is_component or engine.exe.exists():
         return False
-    return not (config.cwd.is_dir() and engine.folder.parent.is_dir())
+    folders = (host.path(entry, config.cwd) for entry in config.lib_dirs)
+    has_own_rocm = any(folder.is_within(host.path("/home")) and folder.is_dir() for folder in folders)
+    return not (has_own_rocm or (config.cwd.is_dir() and engine.folder.parent.is_dir()))
 
 
 def before_loading(
