@@ -127,7 +127,7 @@ def parse_config(host: Host, path: HostPath, document: Any) -> RunConfig | None:
         own_env=env,
         hipblaslt_table=switch if isinstance(switch, bool) else None,
         log=host.path(log, cwd) if log else None,
-        chunk=prefill_chunk(args),
+        chunk=_largest_chunk(args, document.get("replicas")),
         overlays=replicas,
     )
 
@@ -154,6 +154,13 @@ def prefill_chunk(args: list[Any]) -> int | None:
     """Read `--prefill 16384`, `--prefill auto:32768` or `--prefill=...`. The last one counts."""
     chunks = re.findall(r"\0--prefill[=\0](?:auto:)?([1-9][0-9]{1,6})?", "\0" + "\0".join(map(str, args)))
     return int(chunks[-1]) if chunks and chunks[-1] else None
+
+
+def _largest_chunk(args: list[str], replicas: object) -> int | None:
+    """Return the largest `--prefill` of any engine. A replica's own `args` come last."""
+    entries = replicas if isinstance(replicas, list) and replicas else [{}]
+    own = (public_args(entry) if isinstance(entry, dict) else [] for entry in entries)
+    return max(filter(None, (prefill_chunk([*args, *more]) for more in own)), default=None)
 
 
 def _expert_caches(args: list[str], gpus: tuple[int, ...]) -> list[int]:

@@ -122,7 +122,8 @@ def _number(value: object) -> object:
 
 def _of_replica(entry: object) -> object:
     keys = entry if isinstance(entry, dict) else {"gpus": entry}
-    return {"gpus": keys.get("gpus"), "env": _of_variables(keys.get("env") or {})}
+    env = _of_variables(keys.get("env") or {})
+    return {"gpus": keys.get("gpus"), "args": config.public_args(keys), "env": env}
 
 
 def _of_preset(name: object, settings: dict[str, Any]) -> dict[str, Any]:

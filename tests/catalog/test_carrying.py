@@ -422,3 +422,12 @@ def test_a_carried_table_remembers_that_it_is_for_another_model(old):
     other = f"{CHECKOUT}/strata-other.json"
     old.config(other, exe="engine/strata", cwd=CHECKOUT)
     assert old.run("detect", "--config", old / other).states == ["missing"]
+
+
+def test_the_table_tuned_for_an_unknown_model_is_carried_for_it(old):
+    old.put("mine.txt", (old / "mine.txt").read_text().replace(" 2560 ", " 17408 "))
+    table = old.checkout(arch="glm").run("tables add", old / "mine.txt")["files"][0]
+    record = (old / table["path"]).with_name("record.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"provenance": "tuned", "model": "glm"}))
+    upgrade(old)
+    assert old.write()["tables"][0]["provenance"] == "carried"

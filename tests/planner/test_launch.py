@@ -109,6 +109,23 @@ def test_a_later_start_without_launch_counts_instead(tuned):
     assert statuses(tuned) == ["tuned"]
 
 
+def test_a_launch_that_keeps_the_users_log_still_counts(tuned):
+    tuned.put(CONFIG, json.dumps(tuned.json() | {"log": "mine.log"}))
+    launch(tuned, env=stale(tuned))
+    tuned.put(f"{LAUNCH}/fast.json", json.dumps(tuned.json(f"{LAUNCH}/fast.json") | {"log": "mine.log"}))
+    age(tuned, CONFIG, 60)
+    age(tuned, f"{LAUNCH}/fast.json", 30)
+    tuned.put(f"{CHECKOUT}/mine.log", START + REFUSED)
+    assert "table-overridden" in tuned.run("check").codes
+
+
+def test_a_broken_copy_from_before_the_last_start_is_no_doubt(tuned):
+    tuned.put(f"{LAUNCH}/old.json", "{")
+    age(tuned, f"{LAUNCH}/old.json", 30)
+    tuned.put(f"{CHECKOUT}/strata-model.log", START + enabled(26))
+    assert statuses(tuned) == ["tuned"]
+
+
 def test_a_launch_chooses_the_cards_and_no_other_loses_its_table(host):
     host.cards("7900xtx", "r9700").rocm().checkout(NEW_ENGINE, gpu=0).write()
     launch(host, gpu=1)
@@ -152,6 +169,22 @@ def test_the_log_shows_that_a_preset_was_not_applied(tuned):
     assert statuses(tuned) == ["tuned"]
 
 
+def test_a_log_from_before_the_preset_shows_nothing_of_it(tuned):
+    tuned.put(f"{CHECKOUT}/strata-model.log", START + enabled(26))
+    for path in (
+        CONFIG,
+        tuned.json()["env"][LT],
+        f"{CHECKOUT}/engine/strata",
+        f"{CHECKOUT}/strata-model.log",
+    ):
+        age(tuned, path, 60)
+    for library in (tuned / "/opt/rocm/lib").iterdir():
+        age(tuned, library.relative_to(tuned.root), 60)
+    assert column(tuned.run("check"), "evidence") == ["loaded"]
+    preset(tuned, stale(tuned))
+    assert statuses(tuned) == ["untuned"]
+
+
 def test_a_presets_working_table_is_not_copied_into_the_config(tuned):
     preset(tuned, {LT: tuned.table("/mine")})
     result = tuned.write()
@@ -186,6 +219,13 @@ def test_prefill_counts_wherever_it_is_set(xtx):
     assert cases(xtx.checkout(args=ARGS, user_args=["--prefill", "auto"])) == 56
     preset(xtx)
     assert cases(xtx.checkout(args=["--prefill", "auto"], user_args=["--prefill", "auto:32768"])) == 88
+    assert cases(xtx.checkout(replicas=[{"gpus": 0}, {"gpus": 1, "args": ["--prefill", "32768"]}])) == 88
+
+
+def test_a_larger_prefill_since_the_last_launch_counts(tuned):
+    launch(tuned)
+    age(tuned, f"{LAUNCH}/fast.json", 30)
+    assert cases(tuned.checkout(args=ARGS, user_args=["--prefill", "32768"])) == 88
 
 
 @pytest.mark.parametrize(
@@ -196,6 +236,17 @@ def test_every_replicas_log_is_read(host, second, status):
     host.put(f"{CHECKOUT}/a.r0.log", START + enabled(26))
     host.put(f"{CHECKOUT}/a.r1.log", START + second)
     assert statuses(host) == [status]
+
+
+@pytest.mark.parametrize("logs", [(), (enabled(26), REFUSED)], ids=["predicted", "logged"])
+def test_one_of_two_like_replicas_is_enough_to_be_untuned(host, logs):
+    replicas = [{"gpus": [0]}, {"gpus": [1], "env": stale(host)}]
+    host.cards("7900xtx", "7900xtx").rocm().checkout(NEW_ENGINE, replicas=replicas, log="a.log").write()
+    for at, log in enumerate(logs):
+        host.put(f"{CHECKOUT}/a.r{at}.log", START + log)
+    result = host.run("check")
+    assert column(result, "status") == ["untuned"]
+    assert "Replica 1" in result.said("table-overridden")
 
 
 def test_each_replica_answers_for_its_own_card(host):
@@ -229,6 +280,12 @@ def test_a_helper_card_needs_no_table(host, keys):
     result = host.run("check", "--strict")
     assert (column(result, "arch"), result.code) == (["gfx1030"], 0)
     assert "log-refused" not in result.codes
+
+
+@pytest.mark.parametrize(("slots", "archs"), [("auto", ["gfx1201"]), ("0", ["gfx1201", "gfx1100"])])
+def test_a_helper_is_counted_among_the_configs_cards(host, slots, archs):
+    host.cards("7900xtx", "r9700").rocm().checkout(gpu=[1, 0], args=["--expert-cache-device1", slots])
+    assert column(host.run("detect"), "arch") == archs
 
 
 def test_a_helper_does_not_keep_the_main_card_from_the_fp16_route(host):

@@ -26,9 +26,9 @@ SUMMARY = gemm("hipBLASLt tuning summary launches=9000 fallbacks=0")
 DENSE = "f16 5120 17408 5120"
 
 
-def own_table(host, *shapes, version="100202"):
+def own_table(host, *shapes, version="100202", arch="gfx1100"):
     rows = "".join(f"{shape} 4096 7\n" for shape in shapes)
-    host.put("/mine/table.txt", f"STRATA_HIPBLASLT_TUNING_V1 gfx1100 {version}\n{rows}")
+    host.put("/mine/table.txt", f"STRATA_HIPBLASLT_TUNING_V1 {arch} {version}\n{rows}")
     return {LT: "/mine/table.txt"}
 
 
@@ -137,7 +137,10 @@ def test_the_log_settles_a_forks_own_table(xtx, shapes):
     assert not result.codes & {"table-incomplete", "table-fuller"}
 
 
-@pytest.mark.parametrize("log", ["", gemm("hipBLASLt tuning summary launches=3 fallbacks=9000")])
+@pytest.mark.parametrize(
+    "log",
+    ["", *(SUMMARY.replace("9000 fallbacks=0", counts) for counts in ("3 fallbacks=9000", "0 fallbacks=0"))],
+)
 def test_without_such_a_log_nothing_advises_replacing_it(xtx, log):
     xtx.checkout(NEW_ENGINE, env=own_table(xtx, DENSE), log="a.log").write()
     xtx.put(f"{CHECKOUT}/a.log", START + enabled(1) + log)
@@ -164,6 +167,12 @@ def test_a_card_with_little_to_gain_is_fine_and_can_still_be_tuned(host, as_live
     code, screen = converse(host.argv(""), ("Tune now? [y/N]", ""))
     assert (code, "1.2.2" in screen) == (0, False)
     assert column(host.checkout(arch="qwen35moe").run("detect"), "status") == ["untuned"]
+
+
+def test_a_table_that_is_left_in_place_does_not_make_such_a_card_fine(host):
+    env = own_table(host, DENSE, version="100401", arch="gfx1201")
+    host.cards("r9700").rocm(hipblaslt="1.4.1").checkout(NEW_ENGINE, env=env)
+    assert column(host.write(), "status") == ["untuned"]
 
 
 @pytest.fixture
