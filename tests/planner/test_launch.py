@@ -181,7 +181,7 @@ def test_a_log_from_before_the_preset_shows_nothing_of_it(tuned):
     for library in (tuned / "/opt/rocm/lib").iterdir():
         age(tuned, library.relative_to(tuned.root), 60)
     assert column(tuned.run("check"), "evidence") == ["loaded"]
-    preset(tuned, stale(tuned))
+    preset(tuned, {LT: "/gone.txt"})
     assert statuses(tuned) == ["untuned"]
 
 
