@@ -21,9 +21,16 @@ from tests.support.hosts import FakeHost
 VERSIONS = ("1.1.0", "1.2.0", "1.2.2", "1.3.0", "1.4.0", "1.4.1", "1.5.0")
 
 
-def served(program: Sequence[str], root: Path, arch: str) -> str:
-    argv = [*program, "detect", "--json", "--root", str(root), "--arch", arch]
-    [table] = json.loads(subprocess.run(argv, capture_output=True, check=False).stdout)["tables"]
+def served(program: Sequence[str], rocm: Path, version: str, shift: int, arch: str) -> str:
+    if arch not in rewritten.chips_of(rocm):
+        return ""
+    with tempfile.TemporaryDirectory() as folder:
+        host = FakeHost(folder).rocm(hipblaslt=version)
+        host.put(rewritten.CWSR, "0\n")
+        write = rewritten.write_as_amd if shift else rewritten.write_as_debian
+        write(rocm, arch, shift, host / "opt/rocm/lib/hipblaslt/library")
+        argv = [*program, "detect", "--json", "--root", folder, "--arch", arch]
+        [table] = json.loads(subprocess.run(argv, capture_output=True, check=False).stdout)["tables"]
     return (
         f"{table['rows']}{'c' * (table['provenance'] == 'carried')}" if table["state"] == "matched" else "-"
     )
@@ -44,20 +51,13 @@ def main() -> None:
     given = parser.parse_args()
     program = [given.program] if given.program else ours()
     show("", rewritten.GFX11)
-    for title, rocm in (("Debian's 1.1.0", given.older_rocm), ("Debian's 1.2.2", given.rocm)):
-        chips = rewritten.chips_of(rocm)
-        show(title, [served(program, rocm, arch) if arch in chips else "" for arch in rewritten.GFX11])
-    for version in VERSIONS:
-        with tempfile.TemporaryDirectory() as folder:
-            host = FakeHost(folder).rocm(hipblaslt=version)
-            for arch in rewritten.GFX11:
-                rewritten.write_as_amd(
-                    given.older_rocm, arch, given.shift, host / "opt/rocm/lib/hipblaslt/library"
-                )
-            show(
-                f"{version}, ids {given.shift:+}",
-                [served(program, host.root, arch) for arch in rewritten.GFX11],
-            )
+    builds = [("1.1.0", given.older_rocm, 0), ("1.2.2", given.rocm, 0)]
+    for version, rocm, shift in [
+        *builds,
+        *((version, given.older_rocm, given.shift) for version in VERSIONS),
+    ]:
+        cells = [served(program, rocm, version, shift, arch) for arch in rewritten.GFX11]
+        show(f"{version}, ids {shift:+}" if shift else f"Debian's {version}", cells)
 
 
 if __name__ == "__main__":

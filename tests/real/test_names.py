@@ -92,6 +92,7 @@ def test_each_gfx11_chip_gets_a_table_that_the_library_accepts(host, each_rocm, 
         pytest.skip("this build has no kernels for it")
     write = rewritten.write_as_amd if shift else rewritten.write_as_debian
     write(debian, arch, shift or 0, host.rocm(hipblaslt=version) / "opt/rocm/lib/hipblaslt/library")
+    host.put(rewritten.CWSR, "0\n")
     result = host.write("--arch", arch, "--strict")
     assert result.code == 0
     assert result["tables"][0]["ids"] == "fit"

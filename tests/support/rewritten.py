@@ -7,6 +7,7 @@ import msgpack
 
 from scripts.record_kernel_names import KERNELS
 
+CWSR = "/sys/module/amdgpu/parameters/cwsr_enable"  # gfx1103 gets no table unless it is 0
 GFX11 = ("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151")
 
 
