@@ -55,7 +55,7 @@ For example, in Strata's folder:
 """
 _EPILOG = (
     "`strata-setup COMMAND --help` lists a command's options. "
-    "The wizard takes --engine DIR, --yes, and the others that `configure` shares with it."
+    "The wizard's are in `strata-setup wizard --help`."
 )
 _USUAL = (*WHERE, "gpu", "yes", *PRINTING)
 # Each command: its module and function in this package, and the shared options that its help lists.

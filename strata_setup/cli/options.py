@@ -25,12 +25,12 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "engine": Setting("path", "DIR", "Strata's folder. Default: here, the app's, or those set up."),
+    "engine": Setting("path", "DIR", "Strata's folder, if it is not found by itself."),
     "config": Setting("path", "FILE", "One run config, instead of all of the engine's."),
     "gpu": Setting("text", "N[,N]|all", "The cards to plan and tune for, by HIP number."),
     "yes": Setting("flag", None, "Never ask."),
     "verbose": Setting("flag", None, "Also show the notes that need no action."),
-    "quiet": Setting("flag", None, "Only errors, and cards that are not fine or have changed."),
+    "quiet": Setting("flag", None, "Only errors, and untuned or changed cards."),
     "json": Setting("flag", None, "Print one JSON document, also on failure."),
     "strict": Setting("flag", None, "Exit 4 when a card stays untuned."),
     "rocm-path": Setting("path", "DIR", "Use this ROCm install."),

@@ -31,10 +31,12 @@ _LINE, _ENV, _FAILURE = "line ", "env ", "failure "  # what the child sends, eac
 
 def run(
     screen: Screen,
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="What starts Strata.")],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", hidden=True)],
     timeout: Annotated[float, value("SECONDS", "How long the repair may take.")] = _SECONDS,
 ) -> int:
     """Repair the config quietly, then start your command.
+
+    For example: strata-setup run -- ./run-model.sh --port 8080
 
     It never asks and never tunes. If the repair fails or hangs, the command starts all the same.
     """

@@ -65,11 +65,18 @@ def test_a_linked_config_is_read_through_its_link(xtx):
 
 def test_one_that_has_gone_is_said_once_and_counts_again_if_it_comes_back(set_up):
     (set_up / CHECKOUT).rename(set_up / "away")
-    assert "config-gone" not in invoke("check", "--quiet", *set_up.flags).out
+    for untold in ("check --quiet", "tables check /none --json"):
+        assert "is gone" not in invoke(*untold.split(), *set_up.flags).out
     assert CONFIG in from_home(set_up, "check").said("config-gone")
     assert "config-gone" not in from_home(set_up, "check").codes
     (set_up / "away").rename(set_up / CHECKOUT)
     assert configs(from_home(set_up, "check")) == [CONFIG]
+
+
+def test_one_that_is_out_of_reach_has_not_gone(set_up):
+    (set_up / CONFIG).unlink()
+    set_up.link(CONFIG, "strata-model.json")
+    assert "config-gone" not in from_home(set_up, "check").codes
 
 
 def test_one_that_is_damaged_is_an_error_and_not_gone(set_up):
@@ -187,6 +194,35 @@ def test_undo_all_after_stratas_own_setup_and_a_users_edit(xtx):
     assert xtx.json()["env"] == {"MINE": "1"}
     assert "lib_dirs" not in xtx.json()
     assert "undo-skipped" not in result.codes
+
+
+@pytest.mark.parametrize("file", [CONFIG, "/my.env"])
+def test_undo_all_goes_back_to_what_the_user_set_between_two_writes(xtx, file):
+    output = () if file == CONFIG else ("--output", xtx / file)
+    ours = xtx.checkout(NEW_ENGINE).write(*output)["env"][LT]
+    theirs = xtx.table("/mine", version="100000")
+    xtx.put(file, (xtx / file).read_text().replace(ours, theirs))
+    assert file in xtx.write(*output)["written"]
+    from_home(xtx, "configure --undo --all")
+    assert theirs in (xtx / file).read_text()
+
+
+def test_undo_all_leaves_an_env_file_that_only_looks_like_ours(host):
+    line = f"export {LT}={host.cards('7900xtx').rocm('/usr').table('/mine')}\n"
+    host.write("--output", file := host.put("my.env", line))
+    from_home(host, "configure --undo --all")
+    assert file.read_text() == line
+
+
+def test_undo_all_takes_out_the_speed_switches_without_a_journal(set_up):
+    won, config = {"STRATA_GDN_CHUNKED": "1"}, set_up.json()
+    set_up.put(CONFIG, json.dumps(config | {"env": config["env"] | won}))
+    ledger = set_up.json(f"{STATE}/ledger.json")
+    ledger["files"][CONFIG]["winners"] = {"platform": {"engine": "0", "cards": []}, "env": won}
+    set_up.put(f"{STATE}/ledger.json", json.dumps(ledger))
+    (set_up / f"{STATE}/undo.json").unlink()
+    assert from_home(set_up, "configure --undo --all").code == 0
+    assert "env" not in set_up.json()
 
 
 def test_undo_all_removes_env_files_and_copies_and_leaves_the_users_tables(host):
