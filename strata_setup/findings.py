@@ -1,4 +1,4 @@
-"""What we have to tell the user. Codes are stable, and each has a line in docs/findings.md."""
+"""What we have to tell the user. Codes are stable, and each has its meaning in docs/findings.yaml."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple

@@ -1,25 +1,30 @@
-"""Every finding code has its line in the docs. `tests/support/finding_codes.py` sees that each is tested."""
+"""The list of findings follows the code. `tests/support/finding_codes.py` sees that each is tested."""
 
-import ast
-from functools import cache
+import pytest
 
-from tests.support.finding_codes import documented
-from tests.support.shared import REPOSITORY
+from scripts import write_findings
 
 
-@cache
-def codes():
-    """The first argument of each call that makes a finding, and the `code` of each kind of failure."""
-    trees = (ast.parse(file.read_bytes()) for file in REPOSITORY.glob("strata_setup/**/*.py"))
-    found = []
-    for node in (node for tree in trees for node in ast.walk(tree)):
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("error", "warning", "note"):
-            found.append(node.args[0])
-        elif isinstance(node, ast.ClassDef):
-            fields = (line for line in node.body if isinstance(line, ast.Assign))
-            found += [line.value for line in fields if ast.unparse(line.targets[0]) == "code"]
-    return {code.value for code in found if isinstance(code, ast.Constant)}
+def test_the_page_is_up_to_date():
+    assert write_findings.PAGE.read_text("utf-8") == write_findings.page(), "run scripts/write_findings.py"
 
 
-def test_each_has_one_line_in_the_docs():
-    assert sorted(documented()) == sorted(codes())
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("  rounding:", "  # rounding:", "lacks the meaning of rounding"),
+        ("  rounding:", "  unheard-of: Nothing\n  rounding:", "unheard-of"),
+        (
+            "  no-rocm:\n    meaning: No ROCm was found\n    cure:",
+            "  no-rocm:",
+            "no-rocm depends on the host",
+        ),
+    ],
+)
+def test_a_finding_without_its_meaning_or_cure_is_named(tmp_path, monkeypatch, old, new, complaint):
+    (tmp_path / "findings.yaml").write_text(
+        write_findings.MEANINGS.read_text("utf-8").replace(old, new), "utf-8"
+    )
+    monkeypatch.setattr(write_findings, "MEANINGS", tmp_path / "findings.yaml")
+    with pytest.raises(SystemExit, match=complaint):
+        write_findings.page()
