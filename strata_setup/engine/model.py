@@ -87,7 +87,7 @@ class EngineInputs(NamedTuple):
     tuning: str | None = None  # the folder beside its executable
     finds_own_table: frozenset[str] = frozenset()  # for these its log shows that it looks there unasked
     windows: bool = False
-    cwsr: bool = False
+    cwsr: bool | None = False  # None: the plan is for another machine, whose driver we cannot ask
     integrated: frozenset[str] = frozenset()  # the architectures that integrated cards report
     lib_dirs: Sequence[str] = ()  # as the file that we write has them
     folders: Sequence[HostPath] = ()  # as the engine searches them
@@ -108,7 +108,7 @@ class EngineInputs(NamedTuple):
 
     def risks_reset(self, arch: str) -> bool:
         """Tell whether a hipBLASLt table can reset a card, as long as the driver may pause its work."""
-        return self.cwsr and arch in chips.CWSR_UNSAFE
+        return self.cwsr is not False and arch in chips.CWSR_UNSAFE
 
     @property
     def is_rocm5(self) -> bool:

@@ -79,7 +79,8 @@ def add_tables(
         shapes=known_shapes if setup.model.is_known else None,
         tuning=str(engine.tuning) if engine else None,
         windows=host.windows,
-        cwsr=any(arch in chips.CWSR_UNSAFE for arch in archs) and kfd.cwsr_is_on(host),
+        cwsr=any(arch in chips.CWSR_UNSAFE for arch in archs)
+        and kfd.cwsr_is_on(host, has_card=not setup.options.arch),
         integrated=frozenset(archs_of(device for device in devices.used if device.gpu.integrated)),
     )
 

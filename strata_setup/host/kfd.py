@@ -75,8 +75,13 @@ def default_gtt_limit(host: Host, gpu: Gpu) -> tuple[int, int] | None:
     return (limit, ram_bytes) if 0.45 < limit / ram_bytes < 0.55 else None
 
 
-def cwsr_is_on(host: Host) -> bool:
-    """Tell whether the driver may suspend a running kernel, which is its default."""
+def cwsr_is_on(host: Host, *, has_card: bool) -> bool | None:
+    """Tell whether the driver may suspend a running kernel, which is its default.
+
+    None: there is no driver.
+    """
+    if not (has_card or host.windows or host.path("/sys/module/amdgpu").exists()):
+        return None
     parameter = host.path("/sys/module/amdgpu/parameters/cwsr_enable").peek()
     return not host.windows and parameter != "0" and "amdgpu.cwsr_enable=0" not in _boot_line(host).split()
 

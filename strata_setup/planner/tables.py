@@ -102,7 +102,8 @@ def match_table(draft: Draft, arch: str, attempts: Sequence[CarryAttempt] = ()) 
         return replace(match, best=given if arch in draft.base.finds_own_table else None, logged=logged)
     if now.cause in NO_TABLE_HELPS:
         return replace(match, hands_off=True)
-    if now.blas is HIPBLASLT and draft.base.risks_reset(arch) and arch not in draft.choices.tables:
+    is_unsafe = now.blas is HIPBLASLT and draft.base.cwsr and draft.base.risks_reset(arch)
+    if is_unsafe and arch not in draft.choices.tables:
         is_users = now.tuned and not draft.we_set(now.blas.variable) and not draft.we_set(variables.SWITCH)
         return replace(match, hands_off=True) if is_users else replace(match, is_unsafe=True)
     rejected: list[Rejected] = []

@@ -229,6 +229,15 @@ def test_and_ours_is_withdrawn(radeon_780m, mode):
     assert radeon_780m.json()["env"] == {}
 
 
+def test_a_build_machine_gets_the_table_with_a_warning_but_the_cards_own_does_not(host):
+    flags = ("--arch", "gfx1103", "--hipblaslt-version", "1.4.1")
+    result = host.run("configure", *flags)
+    assert LT in result["env"]
+    assert "cwsr-enabled" in result.codes
+    host.put("/sys/module/amdgpu/parameters/cwsr_enable", "1\n")
+    assert LT not in host.run("configure", *flags)["env"]
+
+
 def test_only_tables_use_forces_it(radeon_780m):
     table = radeon_780m / radeon_780m.table("/mine", "gfx1103", "100401")
     radeon_780m.run("tables add", table)
