@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from msgspec import structs
 
@@ -20,7 +19,7 @@ from strata_setup.host.rocm import Install
 from strata_setup.planner.draft import Claim, Draft
 from strata_setup.planner.libraries import is_worse
 from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
-from strata_setup.planner.status import Reason, Signs, Verdict, decide_status
+from strata_setup.planner.status import BenchSign, LogSign, Reason, RunsToday, Signs, Verdict, decide_status
 from strata_setup.planner.switches import has_changed, suited_bundles
 from strata_setup.planner.tables import Match, with_todays_table, without_table
 from strata_setup.state.ledger import Choices
@@ -303,21 +302,15 @@ def _plan_card(
 ) -> CardPlan:
     arch = match.arch
     today, planned = predict(draft.before, arch), predict(after, arch)
-    table = None if match.is_set_elsewhere else _table_for(match, settings, today, planned)
     # What we hold against its table may come from what we cannot read.
-    may_be_working = draft.is_held and today.file and today.cause in _MAY_BE_OUR_BLINDNESS
-    if may_be_working:
-        table = today.file
-    measured = table or match.slower
-    if benchmark and not (arch in benchmark.archs and measured and _is_of(benchmark, arch, measured)):
+    may_be_working = bool(draft.is_held and today.file and today.cause in _MAY_BE_OUR_BLINDNESS)
+    table = today.file if may_be_working else _table_for(match, settings, today, planned)
+    if benchmark and not _is_of(benchmark, arch, table or match.slower):
         benchmark = None
-    runs_today: Literal["this", "another", "none"] = "none"
-    if today.tuned:
-        runs_today = "this" if today.file and table and today.file.data == table.data else "another"
     signs = Signs(
-        cause=planned.cause,
+        cause=None if may_be_working else planned.cause,
         doubt=_doubt(draft, match, after, planned),
-        runs_today=runs_today,
+        runs_today="this" if may_be_working else _runs_today(today, table),
         has_table=bool(match.best or match.is_unsafe),
         switched_off=match.switched_off,
         found_nothing=bool(match.found_nothing),
@@ -328,22 +321,10 @@ def _plan_card(
         starts=after.starts or bool(match.logged),
         dies=after.kernels[ROCBLAS, arch].surely_lacks,
         by_env_file=bool(draft.env_file),
+        is_elsewhere=draft.is_elsewhere,
+        log=_log_sign(draft, match, starts, may_be_working=may_be_working),
+        bench=_bench_sign(match, benchmark),
     )
-    telling = [start for start in starts if tells_of(draft, start, arch)]
-    if draft.is_elsewhere:
-        signs = signs._replace(is_elsewhere=True)
-    elif may_be_working:
-        is_refused = any(all(line.arch != arch for line in start.enabled) for start in telling)
-        signs = signs._replace(cause=None, runs_today="this", log="contradicts" if is_refused else "silent")
-    elif match.is_set_elsewhere:
-        signs = signs._replace(log="shows-another")
-    elif telling:
-        is_confirmed = all(confirms(draft, start, draft.before, arch) for start in telling)
-        signs = signs._replace(log="confirms" if is_confirmed else "contradicts")
-    if benchmark:
-        signs = signs._replace(bench="slower" if benchmark.shows_a_loss else "measured")
-    elif match.slower:
-        signs = signs._replace(bench="slower")
     return CardPlan(
         **vars(match),
         **vars(decide_status(signs)),
@@ -355,13 +336,41 @@ def _plan_card(
     )
 
 
-def _is_of(benchmark: Benchmark, arch: str, table: TableFile) -> bool:
-    return benchmark.conditions.tables.get(arch) == table.sha256
+def _runs_today(today: Prediction, table: TableFile | None) -> RunsToday:
+    if not today.tuned:
+        return "none"
+    return "this" if today.file and table and today.file.data == table.data else "another"
+
+
+def _log_sign(draft: Draft, match: Match, starts: Sequence[Start], *, may_be_working: bool) -> LogSign:
+    """Say what the current starts show of a card's table."""
+    arch = match.arch
+    telling = [start for start in starts if tells_of(draft, start, arch)]
+    if may_be_working:  # we cannot say which line to expect, so only a start with none tells
+        ran_none = any(all(line.arch != arch for line in start.enabled) for start in telling)
+        return "contradicts" if ran_none else "silent"
+    if match.is_set_elsewhere:
+        return "shows-another"
+    if not telling:
+        return "silent"
+    return (
+        "confirms" if all(confirms(draft, start, draft.before, arch) for start in telling) else "contradicts"
+    )
+
+
+def _bench_sign(match: Match, benchmark: Benchmark | None) -> BenchSign:
+    if benchmark:
+        return "slower" if benchmark.shows_a_loss else "measured"
+    return "slower" if match.slower else "none"
+
+
+def _is_of(benchmark: Benchmark, arch: str, table: TableFile | None) -> bool:
+    return bool(table and arch in benchmark.archs and benchmark.conditions.tables.get(arch) == table.sha256)
 
 
 def _table_for(match: Match, settings: Settings, today: Prediction, planned: Prediction) -> TableFile | None:
     """Return the table that a card's status is about."""
-    if match.is_unsafe and not planned.tuned:
+    if match.is_set_elsewhere or (match.is_unsafe and not planned.tuned):
         return None
     if match.slower and today.tuned and today.file and today.file.data == match.slower.data:
         return today.file

@@ -13,6 +13,9 @@ GOOD: tuple[Status, ...] = ("tuned", "ready", "off", "fine", "no-table")  # noth
 State = Literal["matched", "missing", "off", "unserved", "unknown", "not-needed"]  # once the plan is written
 Evidence = Literal["predicted", "loaded", "measured"]
 Fails = Literal["never", "if-strict", "always"]  # "always" is for `check` and `tune-missing`
+RunsToday = Literal["this", "another", "none"]
+LogSign = Literal["silent", "confirms", "contradicts", "shows-another"]
+BenchSign = Literal["none", "measured", "slower"]
 
 # A build root lacks an executable and kernel files, and must pass `--strict` all the same.
 _BUILD_ROOT_DOUBTS = (None, Doubt.NO_EXECUTABLE, Doubt.NO_KERNEL_FILES)
@@ -41,7 +44,7 @@ class Signs(NamedTuple):
 
     cause: Cause | None = None  # of its running no table once the plan is written
     doubt: Doubt | None = None  # on that prediction
-    runs_today: Literal["this", "another", "none"] = "this"  # table, by the model
+    runs_today: RunsToday = "this"  # table, by the model
     has_table: bool = True  # one fits, whether the engine can be given it or not
     switched_off: bool = False
     found_nothing: bool = False
@@ -53,8 +56,8 @@ class Signs(NamedTuple):
     dies: bool = False  # on a long prompt
     by_env_file: bool = False
     is_elsewhere: bool = False  # the engine is not on this machine
-    log: Literal["silent", "confirms", "contradicts", "shows-another"] = "silent"  # of a current start
-    bench: Literal["none", "measured", "slower"] = "none"
+    log: LogSign = "silent"  # of a current start
+    bench: BenchSign = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
