@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import yaml
 
+from strata_setup.engine.variables import ours_in
 from strata_setup.errors import BadInput
 
 
@@ -17,6 +18,13 @@ class Variables(NamedTuple):
     env: Mapping[str, str]
     lib_dirs: Sequence[str]
     windows: bool
+
+    @classmethod
+    def among(cls, env: Mapping[str, str], *, windows: bool) -> "Variables":
+        """Pick our variables, and the loader's folders, from all that are set."""
+        found = cls(ours_in(env), (), windows)
+        folders = env.get(found.loader_variable, "").split(found.separator)
+        return found._replace(lib_dirs=list(filter(None, folders)))
 
     @property
     def loader_variable(self) -> str:

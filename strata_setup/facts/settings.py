@@ -11,6 +11,7 @@ from strata_setup.engine import variables
 from strata_setup.engine.discovery import Target
 from strata_setup.engine.env_file import EnvFile, format_of
 from strata_setup.facts.host import HostFacts
+from strata_setup.host import rocm
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.state.ledger import Choices, FileRecord
@@ -44,7 +45,9 @@ def read_settings(
     record = facts.ledger.record(file) or FileRecord(kind="env")
     if now["env"] or now["lib_dirs"]:
         record = structs.replace(record, choices=structs.replace(record.choices, format=now["format"]))
-    return record, now["env"], now["lib_dirs"], _below_our_lines(host, now["theirs"])
+    # A table on a line of the user's is theirs as one in a config is: it must come back after a fault.
+    tables = {blas.variable: path for blas in BOTH if (path := now["theirs"].get(blas.variable))}
+    return record, tables | now["env"], now["lib_dirs"], _below_our_lines(host, now["theirs"])
 
 
 def read_env_file(host: Host, file: HostPath, record: FileRecord | None, asked: str | None = None) -> EnvFile:
@@ -60,10 +63,20 @@ def read_env_file(host: Host, file: HostPath, record: FileRecord | None, asked: 
 
 def open_env_file(host: Host, data: bytes, record: FileRecord | None, asked: str | None = None) -> EnvFile:
     """Parse an env file in the format that we wrote it in, else in the one asked for."""
-    folders, usual = record.lib_dirs or () if record else (), record.choices.format if record else asked
-    found = EnvFile(data, usual or Choices().format, folders, windows=host.windows)
+    usual = record.choices.format if record else asked
+    found = _in_format(host, data, usual or Choices().format, record)
     form = None if found.our_text else format_of(data, windows=host.windows)
-    return EnvFile(data, form, folders, windows=host.windows) if form else found
+    return _in_format(host, data, form, record) if form else found
+
+
+def _in_format(host: Host, data: bytes, form: str, record: FileRecord | None) -> EnvFile:
+    """Parse an env file. With no record of them, our folders are ROCm's, in a file that sets nothing else."""
+    found = EnvFile(data, form, record.lib_dirs or () if record else (), windows=host.windows)
+    if (record and record.lib_dirs) or not found.ours.env or found.theirs.keys() != {host.loader_variable}:
+        return found
+    entries = found.theirs[host.loader_variable].partition("$")[0].split(host.separator)
+    folders = [entry for entry in entries if entry and rocm.has_library(host.path(entry))]
+    return EnvFile(data, form, folders, windows=host.windows)
 
 
 def loaded(host: Host, file: HostPath, record: FileRecord | None) -> dict[str, str | None]:

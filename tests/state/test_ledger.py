@@ -286,7 +286,7 @@ def test_a_copy_stays_for_a_config_that_the_user_made_from_ours(two, cli, how):
 
 @pytest.mark.parametrize("line", ["api={}", "./strata serve -k {}", "  {} \\", "x --a={} y", "$env:a = '{}'"])
 def test_the_preview_shows_no_line_of_the_users(xtx, line):
-    file = xtx.put("start.sh", f"cd somewhere\n{line.format(SECRET)}\n{line.format('a1b2c3d4e5f6')}\n")
+    file = xtx.put("start.sh", f"cd somewhere\n{line.format(SECRET)}\n{line.format('a1b2c3d4e5f6')}\ntrue\n")
     shown = xtx.text("configure", "--output", file).out
     assert f"+ export {LT}=" in shown
     assert "somewhere" not in shown

@@ -82,6 +82,35 @@ def test_the_users_library_folders_stay_on_the_loaders_path(xtx, line):
     assert dotenv.dotenv_values(xtx / ENV)[LOADER] == "/srv/new/lib:/mine/lib"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{LOADER}=/mine/lib:${LOADER}\n",
+        f"{LOADER}=/mine/lib:${{{LOADER}}}\n",
+        f"{LOADER}=/mine/lib\n{LT}=/gone.txt\n",
+    ],
+)
+def test_however_their_line_is_spelled(xtx, text):
+    xtx.write("--output", xtx.put(ENV, text), "--format", "dotenv")
+    assert dotenv.dotenv_values(xtx / ENV)[LOADER] == "/opt/rocm/lib:/mine/lib"
+
+
+@pytest.mark.parametrize("form", ["sh", "dotenv", "systemd", "powershell"])
+def test_a_file_of_ours_is_known_without_its_record(xtx, form):
+    flags = ("--output", xtx / ENV)
+    xtx.write(*flags, "--format", form)
+    for name in ("ledger.json", "undo.json"):
+        (xtx / STATE / name).unlink()
+    assert xtx.write(*flags)["changes"] == []
+
+
+@pytest.mark.parametrize(("form", "start"), [("dotenv", ""), ("sh", "export ")])
+def test_a_line_inside_a_quoted_value_is_not_ours(xtx, form, start):
+    text = f'{start}NOTE="was:\n{start}{LT}=/old.txt\n"\n'
+    xtx.write("--output", xtx.put(ENV, text), "--format", form)
+    assert (xtx / ENV).read_text().startswith(text)
+
+
 def test_and_so_does_one_that_they_add_to_our_line(xtx):
     flags = ("--output", xtx / ENV, "--format", "dotenv")
     xtx.write(*flags)
@@ -109,10 +138,13 @@ def test_a_table_and_a_rocm_that_the_users_lines_name_are_kept_in_use(xtx):
         ("sh", json.dumps({"STRATA_API_KEY": SECRET}, indent=1)),
         ("sh", "#!/bin/sh\nexec ./server\n"),
         ("dotenv", FOREIGN["systemd"]),
+        ("sh", "{}\n"),
+        ("sh", "export KEY=1 \\\n"),
+        ("systemd", "[Service]\nExecStart=/bin/strata \\"),
         ("systemd", FOREIGN["dotenv"]),
         ("powershell", FOREIGN["powershell"].encode("utf-16")),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_where_the_format_cannot_keep_them_nothing_is_written(xtx, form, text):
     file = xtx.put(ENV, text)
