@@ -207,7 +207,9 @@ def load(path: HostPath) -> TableFile:
     try:
         file = from_bytes(path, path.read())
     except OSError as error:
-        return TableFile(path, path.name, problem=error.strerror, is_unread=bool(why_unread(error)))
+        is_plain_folder = path.is_dir() and not path.name.endswith(".txt")  # and in no table's place
+        is_unread = bool(why_unread(error)) and not is_plain_folder
+        return TableFile(path, path.name, problem=error.strerror, is_unread=is_unread)
     return replace(file, listing=names_file(path).peek_json())
 
 

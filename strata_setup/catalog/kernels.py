@@ -53,6 +53,8 @@ def find_kernels(host: Host, library: Library, arch: str, env: Mapping[str, str]
         return Kernels()
 
     def look() -> tuple[Lack | None, list[str]]:
+        if folder and folder.why_unlisted():  # which proves no lack
+            return None, []
         if moved and folder and _is_the_other_librarys(folder, library.blas):
             return "variable", []
         targets = _targets(folder, folders_too=not moved) if folder else []
@@ -81,7 +83,7 @@ def _own_folder(library: HostPath, name: str) -> HostPath | None:
     for file in (library, library.resolve()):
         home = file.parent / name
         for folder in (home / "library", *home.glob(f"{number}*/library")[-1:]):
-            if folder.is_dir():
+            if folder.is_dir() or folder.why_unlisted():
                 return folder
     return None
 

@@ -1,6 +1,7 @@
 """The commands that set a host up: `configure` and `tune-missing`."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 from strata_setup.actions import configure as job
@@ -18,7 +19,7 @@ from strata_setup.planning import Plan, plan_for
 from strata_setup.tuner import messages
 from strata_setup.tuner.cases import given_case, given_tokens
 from strata_setup.tuner.tasks import BUDGET, MIN_GAIN, TuneRequest
-from strata_setup.writer.changes import render_env_file
+from strata_setup.writer.changes import Change, render_env_file
 
 WriteEnv = Annotated[bool, flag("--write-env", "Write the run configs, or else an env file.")]
 
@@ -125,10 +126,16 @@ def tune_first(screen: Screen, plan: Plan, *, agreed: bool) -> tuple[Plan, list[
 def show_preview(screen: Screen, result: Result[object], title: str) -> None:
     show_statuses(screen, result.plan, devices_shown=True)
     screen.show_findings(result, told_later=[command_for(result.plan, WRITE)] if result.pending else [])
-    if result.plan.cards:
-        show_changes(screen, result.pending, title)
+    _show_changes(screen, result.plan, result.pending, title)
     if result.pending:
         screen.say()
+
+
+def _show_changes(screen: Screen, plan: Plan, changes: Sequence[Change], title: str) -> None:
+    if plan.cards and not changes and any(target.is_held for target in plan.targets):
+        screen.heading("Nothing is changed, since not everything can be seen from here.")
+    elif plan.cards:
+        show_changes(screen, changes, title)
 
 
 def show_next_step(screen: Screen, plan: Plan) -> None:
@@ -159,8 +166,7 @@ def _undo(screen: Screen, *, everything: bool) -> Exit:
 
 
 def _show_written(screen: Screen, result: Result[object], *, devices_shown: bool = False) -> None:
-    if result.plan.cards:
-        show_changes(screen, result.done, "Written")
+    _show_changes(screen, result.plan, result.done, "Written")
     show_statuses(screen, result.plan, devices_shown=devices_shown)
     screen.show_findings(result)
     if result.done:

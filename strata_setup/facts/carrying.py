@@ -1,6 +1,6 @@
 """Tables of other builds, with the ids that their kernels have in the installed one."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from strata_setup.catalog.names import Names
 from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.catalog.table import Row, Table, render
 from strata_setup.state.folder import RECORD, StateFolder
+
+_MOVED = Fit("misfit", "its ids name other kernels than in the build that it was made for")
 
 
 def carry_to(build: Build, source: TableFile, names: Names, state: StateFolder) -> TableFile:
@@ -62,12 +64,14 @@ def carry_to(build: Build, source: TableFile, names: Names, state: StateFolder) 
     return replace(file, is_in_state=True, when=0, record=record, record_file=path.parent / RECORD)
 
 
-def check_table(build: Build, file: TableFile, others: Iterable[TableFile]) -> Fit:
+def check_table(build: Build, file: TableFile, others: Sequence[TableFile]) -> Fit:
     """Check a table's ids: by kind, and by name, as a rebuild can shift them onto others of that kind."""
     fit = build.check(file.parsed)
-    names = known_names(file, others) if fit.ids == "fit" else None
-    if not names or names.inferred:
+    if fit.ids != "fit":
         return fit
+    names = known_names(file, others)
+    if not names or names.inferred:  # or they cannot be read just now
+        return _MOVED if any(_shows_a_move(build, file, other) for other in others) else fit
 
     def look() -> bool:
         try:
@@ -75,9 +79,15 @@ def check_table(build: Build, file: TableFile, others: Iterable[TableFile]) -> F
         except IndexUnknown:  # a report of an earlier release has the first answer, and no index
             return False
 
-    if build.host.observe("moved", *build.subjects(file.parsed), look=look):
-        return Fit("misfit", "its ids name other kernels than in the build that it was made for")
-    return fit
+    return _MOVED if build.host.observe("moved", *build.subjects(file.parsed), look=look) else fit
+
+
+def _shows_a_move(build: Build, file: TableFile, other: TableFile) -> bool:
+    """Tell whether `other` is a table's copy for this very build, to which carrying gave other ids."""
+    record, identity = other.record, build.library.identity
+    is_its_copy = record and record.source_id == file.id and identity and record.identity == identity
+    is_alike = other.table and other.table.name == file.parsed.name
+    return bool(is_its_copy and is_alike and set(other.rows) - set(file.rows))
 
 
 def read_names(build: Build, file: TableFile) -> Names | None:

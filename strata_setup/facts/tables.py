@@ -187,8 +187,8 @@ def _files_in_folders(
         if target.engine and blas is HIPBLASLT:
             folders.append(str(target.engine.tuning))
         for folder in filter(None, folders):
-            if (path := _path(host, target, folder) / name).exists():
-                yield model.inside(folder, name), files.load(path)
+            if (file := files.load(_path(host, target, folder) / name)).is_unread or file.path.exists():
+                yield model.inside(folder, name), file
 
 
 def _path(host: Host, target: Target, text: str) -> HostPath:

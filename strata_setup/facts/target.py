@@ -24,6 +24,8 @@ from strata_setup.state.folder import StateFolder
 from strata_setup.state.ledger import FileRecord
 from strata_setup.state.results import Benchmark, Conditions, Search
 
+UNRESOLVED = "we cannot resolve it"  # in `Setup.unread`, of a path with a `$` in it
+
 
 class Folder(NamedTuple):
     """A folder that `lib_dirs` names, or may come to name."""
@@ -79,6 +81,11 @@ class Setup(Target):
     last_benchmark: Benchmark | None  # whether it still holds or not
     beaten: Conditions | None  # under which a plan's tables did worse than the settings of the day
     last_search: Search | None  # of `optimize`, whether it still holds or not
+
+    @property
+    def has_unknowns(self) -> bool:
+        """Whether something that bears on it could not be read, be it a preset or a launch file."""
+        return bool(self.unread or (self.config and self.config.unread))
 
     @property
     def separator(self) -> str:

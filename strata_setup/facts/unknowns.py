@@ -6,24 +6,22 @@ What was not looked at, such as the cards under `--arch`, is neither.
 
 from collections.abc import Mapping, Sequence
 
-from strata_setup.blas import BOTH
+from strata_setup.blas import BOTH, HIPBLASLT
 from strata_setup.engine import model
 from strata_setup.engine.discovery import Target
 from strata_setup.engine.model import EngineInputs
 from strata_setup.facts.devices import Devices
 from strata_setup.facts.host import HostFacts
 from strata_setup.facts.libraries import BUNDLE, CONFIG, GIVEN, loader_path, unresolved_entries
-from strata_setup.facts.target import Setup
+from strata_setup.facts.target import UNRESOLVED, Setup
 from strata_setup.host import kfd, rocm
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.host.rocm import Install
 
-_UNRESOLVED = "we cannot resolve it"
-
 
 def is_elsewhere(host: Host, target: Target) -> bool:
-    """Tell whether a config's paths are another machine's: neither its engine nor its home is here.
+    """Tell whether a config's paths are another machine's: its engine is not here, nor just unbuilt.
 
     A library folder in someone's home shows that they are this one's. A system folder shows nothing.
     """
@@ -32,7 +30,10 @@ def is_elsewhere(host: Host, target: Target) -> bool:
         return False
     folders = (host.path(entry, config.cwd) for entry in config.lib_dirs)
     has_own_rocm = any(folder.is_within(host.path("/home")) and folder.is_dir() for folder in folders)
-    return not (has_own_rocm or (config.cwd.is_dir() and engine.folder.parent.is_dir()))
+    table = config.env.get(HIPBLASLT.variable, "").split(host.separator)[0]
+    has_its_places = engine.folder.is_dir() and (not table or host.path(table, config.cwd).exists())
+    is_unbuilt = any(engine.exe.is_within(home) for home in (config.cwd, engine.checkout) if home)
+    return not (has_own_rocm or (config.cwd.is_dir() and (is_unbuilt or has_its_places)))
 
 
 def before_loading(
@@ -46,10 +47,12 @@ def before_loading(
     """Collect what is unknown of the engine, the user's library, and the installs that might come first."""
     engine, library = target.engine, facts.state.library
     home = engine and (engine.folder.parent if engine.packaged else engine.folder)  # with the other packages
+    if home and target.config and target.config.is_component:
+        home = home.parent  # and the file that pins one
     unread = {
         path: why
         for path, why in facts.unread.items()
-        if (home and path.is_within(home)) or library in (path, path.parent)
+        if target.lacks_package or (home and path.is_within(home)) or library in (path, path.parent)
     }
     if not installs or installs[0].origin not in (BUNDLE, GIVEN, CONFIG):
         unread |= {path: why for path, why in in_the_search.items() if not path.name.startswith("version")}
@@ -57,7 +60,7 @@ def before_loading(
         *unresolved_entries(host, target, env),
         *(env.get(blas.variable, "") for blas in BOTH if facts.env_file),
     ]
-    unresolved = {text: _UNRESOLVED for text in spelled if "$" in text and not host.path(text).exists()}
+    unresolved = {text: UNRESOLVED for text in spelled if "$" in text and not host.path(text).exists()}
     in_config = loader_path(host, target, target.config.env) if target.config else []
     with host.noting(unread):
         for folder in in_config:
@@ -79,6 +82,10 @@ def after_loading(
     }
     opened = (model.opened(model.at_best(inputs), blas, arch) for blas, arch in inputs.kernels)
     unread |= {str(file.path): file.problem or "" for file in opened if file and file.is_unread}
+    kernel_folders = {found.folder for found in inputs.kernels.values() if found.folder}
+    unread |= {
+        str(folder): why for folder in sorted(kernel_folders, key=str) if (why := folder.why_unlisted())
+    }
     nodes = [obstacle for obstacle in devices.inventory.obstacles if obstacle.kind == "node-unreadable"]
     return {
         **setup.unread,

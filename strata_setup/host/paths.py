@@ -173,6 +173,14 @@ class HostPath:
             self.tree.seen.setdefault(str(match), None)
         return matches
 
+    def why_unlisted(self) -> str | None:
+        """Say why a folder that may well be there cannot be listed."""
+        try:
+            os.scandir(self.local).close()
+        except (OSError, ValueError) as error:
+            return why_unread(error)
+        return None
+
     def require_folder(self, what: str) -> None:
         """Raise `BadInput` unless it can be listed: it must not pass for an empty folder."""
         try:
@@ -241,7 +249,7 @@ class HostPath:
 
 def why_unread(error: Exception) -> str | None:
     """Say why something that may well be there could not be read. None: it is absent."""
-    is_absent = isinstance(error, (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError))
+    is_absent = isinstance(error, (FileNotFoundError, NotADirectoryError, ValueError))
     if is_absent or not isinstance(error, OSError) or error.errno in (errno.ENAMETOOLONG, errno.EINVAL):
         return None  # the last two are for names that no file can have
     return error.strerror

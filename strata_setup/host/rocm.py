@@ -1,5 +1,6 @@
 """ROCm installs, in every layout: /opt trees, wheels, distro packages and the Windows HIP SDK."""
 
+import errno
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -61,8 +62,11 @@ def _libraries(folder: HostPath, kinds: Collection[str]) -> Iterator[HostPath]:
         return len(numbers) == 1, numbers[:1], -len(numbers)
 
     names = sorted(name for name in folder.names() if library_kind(name) in kinds)
-    files = (folder / name for name in sorted(names, key=rank, reverse=True))
-    return (file for file in files if file.is_file())
+    for file in (folder / name for name in sorted(names, key=rank, reverse=True)):
+        if file.is_file():
+            yield file
+        elif file.exists():  # as the folder that Docker makes for a mount whose source is missing
+            file.note_unread(OSError(errno.EISDIR, "not a regular file"))
 
 
 def is_system_dir(folder: HostPath) -> bool:

@@ -53,10 +53,10 @@ class Draft(TargetFacts):
         library is settled.
         """
         opened = (model.opened(model.at_best(self.base), blas, arch) for blas, arch in self.base.kernels)
-        is_set = any(self.base.env.get(blas.variable) for blas in BOTH)
+        is_set = variables.switch(self.base.env) or any(self.base.env.get(blas.variable) for blas in BOTH)
         is_library_in_doubt = not self.rocm_path and self.reordered.libraries != self.before.libraries
         is_at_risk = is_set or any(opened) or is_library_in_doubt
-        return not self.choices.off and (self.is_elsewhere or (bool(self.unread) and is_at_risk))
+        return not self.choices.off and (self.is_elsewhere or (self.has_unknowns and is_at_risk))
 
     @property
     def fp16_losers(self) -> list[str]:
@@ -77,7 +77,7 @@ def make_draft(facts: TargetFacts) -> Draft:
     at_stake = list(dict.fromkeys([*affected, *hidden])) if facts.config else affected
     choices = _choices(facts)
     settings = _switched_on(facts) if options.on else dict(facts.written)
-    if not choices.off:
+    if not choices.off and not facts.has_unknowns:
         settings |= _able_to_return(facts, selected, choices.set_aside)
     if options.on and variables.fp16_route(settings) is False and not _fp16_losers(at_stake):
         del settings[FP16_ROUTE]
@@ -129,7 +129,7 @@ def _is_worth_sparing(inputs: EngineInputs, line: Enabled) -> bool:
 
 
 def _may_reorder(draft: Draft, reordered: EngineInputs) -> bool:
-    if draft.choices.off or draft.is_held or (draft.unread and not draft.rocm_path):
+    if draft.choices.off or draft.is_held or (draft.has_unknowns and not draft.rocm_path):
         return False
     if draft.rocm_path or not draft.before.starts:
         return True
@@ -174,7 +174,8 @@ def _able_to_return(facts: TargetFacts, archs: Sequence[str], set_aside: Mapping
     def serves(name: str) -> bool:
         inputs = facts.before._replace(env=facts.env_with({**facts.written, name: set_aside[name]}))
         cards = [card for arch in archs if (card := model.predict(inputs, arch)).blas.variable == name]
-        return any(card.file and not card.has_bad_file for card in cards)
+        fits = [inputs.fit(card.file, card.arch) for card in cards if card.file and not card.has_bad_file]
+        return any(not fit.is_unread for fit in fits)  # it may have been set aside for its ids
 
     return {name: value for name, value in set_aside.items() if serves(name)}
 

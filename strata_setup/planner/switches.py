@@ -17,12 +17,14 @@ def platform_of(facts: TargetFacts) -> Platform:
 
 def has_changed(facts: TargetFacts, then: Platform) -> bool:
     """Tell whether the executable or a card is seen to be another. What cannot be seen has not changed."""
+    if facts.is_elsewhere or facts.has_unknowns:
+        return False
     now = platform_of(facts)
-    hidden = _names(
-        device for device in facts.devices.all if device.is_hidden
-    )  # perhaps only from this shell
-    has_other_cards = now.cards not in ([], then.cards) and not set(hidden) & set(then.cards)
-    return not facts.is_elsewhere and (now.engine not in (None, then.engine) or has_other_cards)
+    is_engine_seen = now.engine and facts.before.abilities.readable
+    hidden = [device for device in facts.devices.all if device.is_hidden]  # perhaps only from this shell
+    are_cards_seen = now.cards and all(device.gpu.vram_bytes for device in facts.devices.used)
+    has_other_cards = are_cards_seen and now.cards != then.cards and not {*_names(hidden)} & {*then.cards}
+    return bool((is_engine_seen and now.engine != then.engine) or has_other_cards)
 
 
 def review_winners(facts: TargetFacts) -> tuple[Winners | None, list[str]]:

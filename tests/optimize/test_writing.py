@@ -19,7 +19,8 @@ from tests.optimize.support import (
     names,
     trials,
 )
-from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE
+from tests.support.faults import faulty
+from tests.support.hosts import CHECKOUT, CONFIG, FP16, LT, NEW_ENGINE, NODES
 
 EXE = f"{CHECKOUT}/engine/strata"
 WINS = {"table": 1.5, "gdn-chunked": 1.5}
@@ -99,6 +100,22 @@ def test_what_cannot_be_seen_has_not_changed(xtx, optimize, run, cli):
     assert (
         "switches-lapsed" not in cli("check", "--json", *xtx.flags, env={"ROCR_VISIBLE_DEVICES": "1"}).codes
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "fault"),
+    [
+        (EXE, "folder"),
+        (f"{NODES}/2/properties", "unreadable"),
+        ("/sys/class/drm/renderD128/device/mem_info_vram_total", "garbled"),
+    ],
+)
+def test_no_switch_is_lost_to_a_passing_fault(xtx, optimize, run, path, fault):
+    xtx.cards("7900xtx", "7900xtx")
+    optimize(WINS)
+    with faulty(xtx / path, fault):
+        run("configure --write-env")
+    assert xtx.json()["env"][GDN] == "1"
 
 
 def test_a_switch_that_the_user_has_changed_is_theirs(xtx, optimize, run):

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from strata_setup.catalog.index import zstd
-from tests.planner.support import CURRENT_ENGINE, LIB, ODD_ENGINE, TUNING, column, kernels
+from tests.planner.support import CURRENT_ENGINE, LIB, ODD_ENGINE, ROCBLAS, TUNING, column, kernels
 from tests.support import builds
 from tests.support.faults import FAULTS, faulty
-from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, NODES, STATE, SWITCH, table_text
+from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, NODES, RB, STATE, STORE, SWITCH, table_text
 
 INDEX = f"/opt/rocm/{builds.LIBRARY}"
 MAPPING = f"{INDEX}/TensileLiteLibrary_lazy_Mapping.dat"
@@ -31,6 +31,20 @@ def test_a_containers_config_is_left_alone_on_the_host(xtx, keys, env, flags, mo
     assert status(result) == ["unknown"]
     assert result.codes == {"engine-elsewhere"}
     assert "where the engine runs" in result.said("engine-elsewhere")
+
+
+@pytest.mark.parametrize("exe", ["/strata", "/opt/strata/strata", "/usr/bin/strata"])
+def test_also_where_the_host_has_some_of_its_folders(xtx, exe):
+    xtx.config("/data/strata-model.json", exe=exe, env={LT: "/opt/strata/t.txt"}).put("/usr/bin/sh")
+    result = xtx.write("--engine", xtx / "data")
+    assert result["written"] == []
+    assert result.codes == {"engine-elsewhere"}
+    assert "needs to change" not in xtx.text("configure", "--engine", xtx / "data").out
+
+
+def test_but_a_checkout_that_is_not_built_yet_is_here(xtx):
+    xtx.checkout(env={LT: "/gone.txt"}).write()
+    assert xtx.json()["env"][LT] != "/gone.txt"
 
 
 @pytest.mark.parametrize("fault", ["absent", "garbled"])
@@ -87,6 +101,76 @@ def test_nothing_changes_while_something_that_counts_cannot_be_read(host, path):
     assert path.removesuffix("/properties") in result.said("unreadable")
 
 
+@pytest.mark.parametrize(
+    ("path", "fault"),
+    [
+        (TUNING, "unreadable"),
+        (f"{TUNING}/gfx1201-hipblaslt-100202.txt", "folder"),
+        ("/opt/rocm/lib", "unreadable"),
+        ("/opt/rocm/lib/libhipblaslt.so.1", "folder"),
+        (INDEX, "unreadable"),
+        (f"{CHECKOUT}/engine/strata", "folder"),
+        (f"{CHECKOUT}/engine/BUILD.json", "folder"),
+    ],
+)
+def test_nor_where_the_engine_finds_its_tables_by_name(host, path, fault):
+    host.cards("7900xtx", "r9700").rocm().rocm("/usr", "1.4.1").checkout(NEW_ENGINE)
+    kernels(host, INDEX, "gfx1100", "gfx1201")
+    host.put(f"{CHECKOUT}/engine/BUILD.json", "{}")
+    host.write()
+    with faulty(host / path, fault):
+        result = host.write()
+    assert result["written"] == []
+    assert "tuned" not in status(result)
+    assert path in result.said("unreadable")
+
+
+def test_nor_while_a_folder_of_rocblas_tables_cannot_be_read(host):
+    host.cards("6900xt").rocm(rocblas=ROCBLAS).table("/mine", "gfx1030", ROCBLAS)
+    host.checkout(CURRENT_ENGINE, lib_dirs=LIB, env={RB: "/mine"})
+    with faulty(host / "mine", "unreadable"):
+        assert host.write()["written"] == []
+
+
+@pytest.mark.parametrize("name", ["engine", ".updates/state.json"])
+def test_nor_while_it_is_unknown_which_package_starts(host, name):
+    host.cards("9060xt").rocm().package()
+    host.put(f"{STORE}/components/.updates/state.json", "{}")
+    host.write()
+    with faulty(host / f"{STORE}/components/{name}", "unreadable"):
+        result = host.write()
+    assert result["written"] == []
+    assert name in result.said("unreadable")
+
+
+def test_nor_while_a_preset_may_lead_to_another_rocm(xtx):
+    xtx.checkout(NEW_ENGINE, lib_dirs=LIB).write()
+    xtx.rocm(hipblaslt="1.4.1").put("/home/me/.config/strata/presets/active.json", '{"slot": ')
+    result = xtx.write()
+    assert result["written"] == []
+    assert status(result) == ["uncertain"]
+
+
+def test_a_folder_that_is_named_for_a_table_is_just_a_mistake(xtx):
+    xtx.checkout(NEW_ENGINE, lib_dirs=LIB, env={LT: "/mine"}).table("/mine")
+    assert status(xtx.write()) == ["tuned"]
+
+
+def test_what_lies_in_a_folder_that_cannot_be_read_is_not_named_too(carried):
+    with faulty(carried / f"{STATE}/tables", "unreadable"):
+        assert carried.write().said("unreadable").count("Cannot read") == 1
+
+
+@pytest.mark.parametrize(
+    "line", [f'export {LT}="{MINE}"  # mine', f"export A=1; export {LT}={MINE}", f"export {LT}={MINE}"]
+)
+def test_the_table_on_a_users_line_of_an_env_file_comes_back(xtx, line):
+    file = xtx.put("/etc/strata.env", f"{line}\nexport KEY=1\n")
+    assert MINE in xtx.write("--output", file).said("table-set-aside")
+    xtx.put(MINE, table_text())
+    assert column(xtx.write("--output", file), "path") == [MINE]
+
+
 def test_what_has_no_bearing_may_be_unreadable(xtx):
     xtx.checkout(NEW_ENGINE, lib_dirs=LIB).rocm("/opt/rocm-5.0").table(STATE, "gfx1201")
     paths = ["/opt/rocm-5.0/lib", f"{STATE}/gfx1201-hipblaslt-100202.txt", "/etc/os-release", "/root/lib"]
@@ -139,6 +223,42 @@ def test_and_while_the_library_of_tables_cannot_be_read(carried, fault):
     assert status(result) == ["uncertain"]
 
 
+@pytest.fixture
+def moved(host):
+    """The user's table and its names, on a rebuild whose ids have moved onto kernels of the same kind."""
+    five = [builds.kernel(f"AFEM1_GSUAMB_WG32_4_1_WGM{number}") for number in (1, 4, 8, 16, 32)]
+    builds.install(host.cards("7900xtx").checkout(NEW_ENGINE, lib_dirs=LIB), "1.6.0", 100, five, five)
+    host.run("tables add", host.put("/mine.txt", builds.table(100600, 100)))
+    host.write()
+    host.run("tables export", host / "mine")
+    builds.install(host, "1.6.0", 99, five, five)
+    return host
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("pattern", ["mine/*.kernels.json", MAPPING[1:]])
+def test_a_misfit_of_the_users_does_not_come_back_while_it_cannot_be_seen_as_one(moved, pattern, fault):
+    shutil.rmtree(moved / STATE)
+    moved.checkout(lib_dirs=LIB, env={LT: "/mine/gfx1100-hipblaslt-100600.txt"})
+    assert column(moved.write(), "provenance") == ["carried"]
+    with faulty(next(moved.root.glob(pattern)), fault):
+        assert moved.write()["written"] == []
+
+
+def test_nor_does_a_kept_one_whose_record_is_damaged(moved):
+    record = next((moved / STATE).glob("tables/*/record.json"))
+    assert column(moved.write(), "provenance") == ["carried"]
+    with faulty(record, "cut"):
+        assert moved.write()["written"] == []
+
+
+def test_a_table_that_was_set_aside_waits_while_the_library_cannot_be_read(xtx):
+    xtx.checkout(NEW_ENGINE, lib_dirs=LIB, env={LT: MINE}).write()
+    xtx.put(MINE, table_text())
+    with faulty(xtx / "opt/rocm/lib/librocblas.so.5", "unreadable"):
+        assert xtx.write()["written"] == []
+
+
 def test_an_index_compressed_with_zstd_is_read(carried):
     carried.run("configure --undo")
     for file in (carried / INDEX).glob("*.dat"):
@@ -188,6 +308,7 @@ def test_an_entry_that_cannot_be_resolved_changes_no_order(xtx, entry):
     result = xtx.checkout(NEW_ENGINE, env={"LD_LIBRARY_PATH": entry, LT: table}).write()
     assert result["written"] == []
     assert status(result) == ["uncertain"]
+    assert f"cannot tell where {entry} leads" in result.said("unreadable")
 
 
 @pytest.mark.parametrize("exe", [None, ODD_ENGINE], ids=["absent", "odd"])

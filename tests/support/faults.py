@@ -18,6 +18,8 @@ def faulty(path, fault):
     os.rename(path, aside)
     if fault == "unreadable":
         os.symlink(path.name, path)
+    elif fault == "folder":
+        path.mkdir()
     elif fault != "absent":
         path.write_bytes(data[: len(data) // 2] if fault == "cut" else b"\xc1 garbage\n")
     try:

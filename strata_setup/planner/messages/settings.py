@@ -7,6 +7,7 @@ from strata_setup.engine import model, variables
 from strata_setup.engine.model import WRONG_HEADER, Cause
 from strata_setup.engine.variables import FP16_ROUTE, OFF
 from strata_setup.errors import USE, WRITE, Fix
+from strata_setup.facts.target import UNRESOLVED
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.planner.messages.wording import how_to_remove, why_not
 from strata_setup.planner.plan import CardPlan, TargetPlan
@@ -20,13 +21,7 @@ def on_settings(target: TargetPlan) -> Iterator[Finding]:
     if is_dropped := bool(lost) and not target.env_file:
         message = f"The config has lost {' and '.join(lost)}; Strata's own setup discards table paths."
         yield warning("keys-dropped", message, WRITE)
-    for what, why in target.unread.items():
-        effect = "the settings stay as they are" if target.is_held else "no library folder is moved"
-        yield warning(
-            "unreadable",
-            f"Cannot read {what} ({why}), so {effect}.",
-            "repair it, or run as a user who can read it",
-        )
+    yield from _unread(target)
     yield from on_dead_tables(target)
     yield from on_set_aside(target, just_now=False)
     for card in target.cards:
@@ -44,9 +39,21 @@ def on_settings(target: TargetPlan) -> Iterator[Finding]:
     yield from _overridden(target)
 
 
+def _unread(target: TargetPlan) -> Iterator[Finding]:
+    effect = "the settings stay as they are" if target.is_held else "no library folder is moved"
+    for what, why in target.unread.items():
+        if why == UNRESOLVED:
+            yield warning(
+                "unreadable", f"We cannot tell where {what} leads, so {effect}.", "spell it in full"
+            )
+        elif not any(what.startswith((f"{folder}/", f"{folder}\\")) for folder in target.unread):
+            fix = "repair it, or run as a user who can read it"
+            yield warning("unreadable", f"Cannot read {what} ({why}), so {effect}.", fix)
+
+
 def on_elsewhere(target: TargetPlan) -> Finding:
     engine = target.engine.exe if target.engine else "The engine"
-    message = f"{engine} is not on this machine, nor is the folder that it runs in, so nothing is changed."
+    message = f"{engine} is not on this machine, so the config's paths are another's, and nothing is changed."
     return warning(
         "engine-elsewhere", message, "run strata-setup where the engine runs, as inside its container"
     )
