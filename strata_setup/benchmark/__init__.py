@@ -1,1 +1,1 @@
-"""Measuring the user's engine without and with the planned tables. docs/bench.md describes the method."""
+"""Measuring the user's engine without and with the planned tables. benchmarks/README.md has the method."""

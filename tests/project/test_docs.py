@@ -9,7 +9,8 @@ import pytest
 from tests.support.hosts import CHECKOUT, NEW_ENGINE, STATE, table_text
 from tests.support.shared import REPOSITORY
 
-PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), REPOSITORY / "tables/README.md"]
+FOLDERS = (".", "benchmarks", "docs", "examples", "tables")
+PAGES = [page for folder in FOLDERS for page in sorted((REPOSITORY / folder).glob("*.md"))]
 
 
 def code_of(page, language=r"\w+"):
@@ -21,11 +22,11 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(REPOSITORY).as_posix())
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / path if path else page).read_text()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower()
+        assert not anchor or f"# {anchor}\n".replace("-", " ") in text.lower().replace("-", " ")
 
 
 def test_the_readmes_example(cli, tmp_path):
@@ -37,7 +38,8 @@ def test_the_readmes_example(cli, tmp_path):
     assert "warning" not in result.out
 
 
-def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
+@pytest.mark.parametrize("page", ["docs/AMD_HIP.md", "docs/tables.md"])
+def test_a_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path, page):
     xtx.checkout(NEW_ENGINE).tuner()
     xtx.put(f"{CHECKOUT}/serve/server.py"), xtx.script(f"{CHECKOUT}/.venv/bin/python", "")
     (tmp_path / "mine.txt").write_text(table_text())
@@ -46,7 +48,7 @@ def test_the_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path):
     )
     env = {"STRATA_SETUP_ROOT": str(xtx.root), "STRATA_SETUP_STATE_DIR": str(xtx / STATE)}
     env |= {"STRATA_SETUP_ENGINE": str(xtx / CHECKOUT), **xtx.knobs(version="100202")}
-    for arguments in commands("docs/AMD_HIP.md"):
+    for arguments in commands(page):
         if arguments[:1] == ["run"]:  # it would replace this process
             continue
         # This host's libraries are empty files, which only --verify would load.
