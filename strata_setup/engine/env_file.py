@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Collection, Mapping, Sequence
 
+from strata_setup.blas import BOTH
 from strata_setup.engine.env_formats import Variables, render
 from strata_setup.engine.env_lines import DOCUMENTS, SERVICE, Line, can_stand_beside, read_lines
 from strata_setup.errors import BadInput
@@ -72,7 +73,12 @@ class EnvFile:
         if variables.lib_dirs and form in _REPLACE_THE_LOADERS_PATH:
             itself = rf"\$\{{?{variables.loader_variable}\b"
             behind = [entry for entry in self._folders_in(self.theirs) if not re.search(itself, entry)]
-        variables = variables._replace(lib_dirs=[*dict.fromkeys([*variables.lib_dirs, *behind])])
+        # A copy of their line would beat it once they change it.
+        their_tables = [(blas.variable, self.theirs.get(blas.variable)) for blas in BOTH]
+        variables = variables._replace(
+            env={name: value for name, value in variables.env.items() if (name, value) not in their_tables},
+            lib_dirs=[*dict.fromkeys([*variables.lib_dirs, *behind])],
+        )
         data = self.with_our_text(render(form, variables), form)
         found = [pair for line in self._lines_of(data, form) if line.is_ours for pair in line.sets.items()]
         if not all(pair in found for pair in variables.flat.items()):

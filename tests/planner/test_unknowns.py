@@ -5,7 +5,18 @@ import shutil
 import pytest
 
 from strata_setup.catalog.index import zstd
-from tests.planner.support import CURRENT_ENGINE, LIB, ODD_ENGINE, ROCBLAS, TUNING, column, kernels
+from tests.planner.support import (
+    CURRENT_ENGINE,
+    LIB,
+    ODD_ENGINE,
+    ROCBLAS,
+    START,
+    TUNING,
+    column,
+    enabled,
+    kernels,
+    with_log,
+)
 from tests.support import builds
 from tests.support.faults import FAULTS, faulty
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, NODES, RB, STATE, STORE, SWITCH, table_text
@@ -171,6 +182,19 @@ def test_the_table_on_a_users_line_of_an_env_file_comes_back(xtx, line):
     assert column(xtx.write("--output", file), "path") == [MINE]
 
 
+def test_off_is_no_guess_and_works_all_the_same(xtx):
+    xtx.checkout(NEW_ENGINE, lib_dirs=LIB).write()
+    with faulty(xtx / "opt/rocm/lib/librocblas.so.5", "unreadable"):
+        assert xtx.write("--off").states == ["off"]
+
+
+def test_a_start_that_loaded_no_table_settles_the_doubt(xtx):
+    xtx.checkout(NEW_ENGINE, lib_dirs=LIB, env={LT: MINE}).put(MINE, table_text())
+    with faulty(xtx / MINE, "unreadable"):
+        assert status(with_log(xtx, START + enabled(1))) == ["uncertain"]
+        assert status(with_log(xtx, START)) == ["untuned"]
+
+
 def test_what_has_no_bearing_may_be_unreadable(xtx):
     xtx.checkout(NEW_ENGINE, lib_dirs=LIB).rocm("/opt/rocm-5.0").table(STATE, "gfx1201")
     paths = ["/opt/rocm-5.0/lib", f"{STATE}/gfx1201-hipblaslt-100202.txt", "/etc/os-release", "/root/lib"]
@@ -245,7 +269,17 @@ def test_a_misfit_of_the_users_does_not_come_back_while_it_cannot_be_seen_as_one
         assert moved.write()["written"] == []
 
 
-def test_nor_does_a_kept_one_whose_record_is_damaged(moved):
+def test_but_it_serves_on_its_own_build_again(moved):
+    shutil.rmtree(moved / STATE)
+    moved.checkout(lib_dirs=LIB, env={LT: "/mine/gfx1100-hipblaslt-100600.txt"}).write()
+    next(moved.root.glob("mine/*.kernels.json")).unlink()
+    builds.install(moved, "1.6.0", 100)
+    moved.write()
+    assert moved.json()["env"][LT] == "/mine/gfx1100-hipblaslt-100600.txt"
+    assert status(moved.run("check")) == ["tuned"]
+
+
+def test_a_kept_misfit_does_not_come_back_while_its_record_is_damaged(moved):
     record = next((moved / STATE).glob("tables/*/record.json"))
     assert column(moved.write(), "provenance") == ["carried"]
     with faulty(record, "cut"):

@@ -10,6 +10,9 @@ import dotenv
 import pytest
 
 import strata_setup
+from strata_setup.host.machine import Host
+from strata_setup.host.paths import digest
+from strata_setup.state.ledger import IntentLog, Step
 from strata_setup.writer import files
 from tests.planner.support import LIB, TUNING, column
 from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, SECRET, STATE, SWITCH, table_text
@@ -101,7 +104,7 @@ def test_a_file_of_ours_is_known_without_its_record(xtx, form):
     xtx.write(*flags, "--format", form)
     for name in ("ledger.json", "undo.json"):
         (xtx / STATE / name).unlink()
-    assert xtx.write(*flags)["changes"] == []
+    assert xtx.write(*flags)["written"] == []
 
 
 @pytest.mark.parametrize(("form", "start"), [("dotenv", ""), ("sh", "export ")])
@@ -117,6 +120,30 @@ def test_and_so_does_one_that_they_add_to_our_line(xtx):
     xtx.put(ENV, (xtx / ENV).read_text().replace("/opt/rocm/lib", "/opt/rocm/lib:/mine/lib"))
     xtx.rocm(hipblaslt="1.4.1").write(*flags)
     assert dotenv.dotenv_values(xtx / ENV)[LOADER] == "/opt/rocm/lib:/mine/lib"
+
+
+def test_the_user_may_change_the_table_on_their_line(xtx):
+    first, second = xtx.table("/first"), xtx.table("/second", solution=8)
+    file = xtx.put(ENV, f'export {LT}="{first}"\n')
+    xtx.write("--output", file)
+    assert xtx.run("check", "--output", file).code == 0
+    file.write_text(file.read_text().replace(f'"{first}"', f'"{second}"'))
+    assert column(xtx.write("--output", file), "path") == [second]
+
+
+def test_our_line_moves_behind_a_later_one_of_theirs_whose_table_is_gone(xtx):
+    flags = ("--output", xtx / ENV, "--format", "dotenv")
+    table = xtx.write(*flags)["tables"][0]["path"]
+    xtx.put(ENV, (xtx / ENV).read_text() + f'{LT}="/gone.txt"\n')
+    xtx.write(*flags)
+    assert dotenv.dotenv_values(xtx / ENV)[LT] == table
+
+
+def test_an_editors_line_ends_on_our_lines_need_no_write(xtx):
+    file = xtx.put(ENV, "KEY=1\n")
+    xtx.write("--output", file, "--format", "dotenv")
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    assert xtx.write("--output", file)["written"] == []
 
 
 def test_a_table_and_a_rocm_that_the_users_lines_name_are_kept_in_use(xtx):
@@ -184,6 +211,18 @@ def test_nor_does_a_config_whose_engine_lies_below_it(host, tmp_path):
     assert machine.snapshot() == before
 
 
+def test_nor_does_finishing_a_killed_run(xtx, tmp_path):
+    outside = tmp_path / "outside.txt"
+    outside.write_text("mine")
+    step = Step(path=str(outside), outside_root=True, old_sha256=digest(b"mine"), remove=True)
+    log = files.stored(
+        Host().locate(xtx / STATE) / "unfinished.json", IntentLog(steps=[step], committed=True)
+    )
+    xtx.put(f"{STATE}/{log.path.name}", log.new)
+    assert "outside --root" in xtx.checkout().write().said("bad-input")
+    assert outside.read_text() == "mine"
+
+
 @pytest.fixture
 def shared(host):
     """Two kinds of card, and two configs that share the copies in `tuning/`."""
@@ -245,6 +284,14 @@ def test_the_users_table_outlives_a_renaming_while_it_is_off(xtx):
     assert xtx.write().states == ["off"]
     xtx.write("--on")
     assert xtx.json(OTHER)["env"] == {LT: table}
+
+
+def test_a_kept_table_that_waits_for_on_is_not_removed(xtx):
+    table_id = xtx.checkout(NEW_ENGINE).run("tables add", xtx / xtx.table("/mine"))["files"][0]["id"]
+    kept = xtx / xtx.write()["tables"][0]["path"]
+    xtx.write("--off")
+    xtx.run("tables remove", table_id)
+    assert kept.exists()
 
 
 def test_a_copy_of_such_a_config_is_told_of_it(xtx):
