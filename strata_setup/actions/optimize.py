@@ -232,7 +232,7 @@ def _search(job: _Job, deadline: float) -> Outcome:
             title = " + ".join(step.trials) or arms.TITLES["today"]
             job.listener.say(f"{title}: {speed}", label=f"  Start {len(job.starts)}, ")
     kept = [trial.name for trial in step if trial.kept]
-    before, after = (search.timed(settings, job.starts)[-1] for settings in ([], kept))
+    before, after = (side[-1] for side in search.comparable([], kept, job.starts))
     rows = statistics.compare_series(before, after) if kept else []
     return Outcome(step, round(search.level(after) / search.level(before), 3), rows)
 

@@ -20,6 +20,7 @@ TABLE = "table"  # the trial of all that a plain write would change. The others 
 # wins three against three once in 64 times. It cannot explain the largest ratios at all.
 _STARTS_BY_RATIO = ((statistics.START_NOISE * LEAST_GAIN, 1), (1.25, 2), (0, 3))
 MOST_STARTS = _STARTS_BY_RATIO[-1][1]
+_SPARE_STARTS = 1  # of each side, in place of one at which the server fell back to another drafter
 
 
 class Trial(NamedTuple):
@@ -83,6 +84,18 @@ def timed(trials: Sequence[str], starts: Sequence[TrialStart]) -> list[Series]:
     return [start.result.series for start in starts_of(trials, starts) if start.result]
 
 
+def comparable(
+    base: Sequence[str], tried: Sequence[str], starts: Sequence[TrialStart]
+) -> tuple[list[Series], list[Series]]:
+    """Return what `timed` does for two settings, less the starts that ended with an unusual drafter."""
+    before, after = timed(base, starts), timed(tried, starts)
+    usual = max(drafters := [series.drafter for series in (*before, *after)], key=drafters.count)
+    return (
+        [series for series in before if series.drafter == usual],
+        [series for series in after if series.drafter == usual],
+    )
+
+
 def level(series: Series) -> float:
     """Return a start's prompt speed: the geometric mean over the sizes."""
     kinds = zip(series.script.workloads, series.speeds, strict=True)
@@ -94,13 +107,15 @@ def _against(base: list[str], tried: list[str], starts: Sequence[TrialStart]) ->
     name, own = tried[-1], starts_of(tried, starts)
     if failure := next((start.failure for start in own if start.failure), None):
         return Trial(name, "failed", failure=failure)
-    before, after = timed(base, starts), timed(tried, starts)
-    trial, needed = _judge(name, before, after)
+    before, after = comparable(base, tried, starts)
+    trial, needed = _judge(name, before, after) if before and after else (Trial(name, "unclear"), 1)
     if starts[0].recalled and not all(start.recalled for start in own):
         return trial._replace(verdict="wrong")
-    if min(len(before), len(after)) < needed:
-        return NextStart(base if len(before) <= len(after) else tried)
-    return trial
+    settings, usable = (base, before) if len(before) <= len(after) else (tried, after)
+    if len(usable) >= needed:
+        return trial
+    may_try_again = len(timed(settings, starts)) - len(usable) <= _SPARE_STARTS
+    return NextStart(settings) if may_try_again else trial._replace(verdict="unclear")
 
 
 def _judge(name: str, before: Sequence[Series], after: Sequence[Series]) -> tuple[Trial, int]:
@@ -111,8 +126,6 @@ def _judge(name: str, before: Sequence[Series], after: Sequence[Series]) -> tupl
     losses = [row for row in rows if row.verdict == "slower" == slowest.get(row.tokens, "slower")]
     gain, least = (round(level(series) / level(before[-1]), 3) for series in (after[-1], after[0]))
     trial = Trial(name, "unclear", gain, losses)
-    if len({tuple(series.drafter or ()) for series in (*before, *after)}) > 1:
-        return trial, 0
     if losses:
         is_at_stake = least > LEAST_GAIN or name == TABLE  # a table that lost is kept from later writes too
         is_beyond_luck = _starts_for(1 / min(row.gain for row in losses)) == 1

@@ -2,7 +2,7 @@
 # machine. Strata is github.com/Niko1221/Strata; XeStrata is MistVVK's fork of it.
 #
 #   env           What the bundle sets. A switch is left out if the executable does not name it, if the user has set
-#                 it, or if the log shows its proof already
+#                 it, or if the log shows its proof already, or lists it as a default
 #   linux,        The chips that it suits on each system. Every card that the engine uses must be one
 #   windows
 #   engine_has,   A text that the executable must hold, or must not
@@ -18,6 +18,8 @@
 
 # The engine says this when it keeps prompt chunks small, to spare RAM.
 ram_guard: &ram_guard prompt chunks stay at
+# After these words it lists the switches that it has turned on by itself, without their STRATA_.
+defaults: switches on by default
 
 bundles:
   - name: igpu-prompt-set

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from strata_setup.blas import BY_NAME, HIPBLASLT, ROCBLAS, Blas
 from strata_setup.catalog.table import BadTable, Shape, parse_case
 from strata_setup.engine.model import Cause, Enabled
-from strata_setup.engine.switches import PHRASES
+from strata_setup.engine.switches import PHRASES, phrases_in
 
 T = TypeVar("T")
 STARTED = "engine started:"
@@ -62,10 +62,11 @@ _PCIE = r".*PCIe probe: ([0-9]{1,6}\.?[0-9]*) GB/s"
 SESSION_UP = r"strata generate: session is up(?: \(engine ([0-9][\w.]{0,30})\))?"
 # strata generate: expert cache 5282 slots, 4.34 GiB of VRAM
 EXPERT_SLOTS = rf"strata generate: expert cache {_NUMBER} slots"
-# engine started: strata --serve --spec 4 --mtp /models/mtp/rt
+# engine started: strata --serve --spec 4 --mtp /models/mtp/rt --draft dflash2
 DRAFTER_FLAG = r" --((?:mtp|dflash|spec|draft)[\w-]*(?:[ =]\w[\w.]{0,15}(?!\S))?)"
 # strata mtp: draft head over 106299 tokens (137.9 MiB)
-DRAFTER_PART = r"strata (mtp|dflash): draft"
+# strata generate: DFlash2 drafter on (dflash2.pack, graphs captured in 10 ms)
+DRAFTER_PART = r"strata (?:generate: |serve: )?(mtp: draft|DFlash2 drafter on)"
 # strata serve: prompt 4015 tokens = 3 reused + 4012 read in 2210 ms
 REQUEST = rf"strata serve: prompt {_NUMBER} tokens = "
 # rocBLAS error: Cannot read /opt/rocm/lib/rocblas/library/TensileLibrary.dat ... for GPU arch : gfx1031
@@ -182,7 +183,7 @@ class Start:
         """Take in one line, from the words that mark it as the engine's, the server's or a library's."""
         self.happened = self.happened or _shows_a_start(opening, message)
         self.cut = self.cut or message.endswith(CUT_MARKS)
-        phrases = {phrase for phrase in PHRASES if phrase in opening + message} - self.phrases
+        phrases = phrases_in(opening + message) - self.phrases
         self.phrases |= phrases
         if opening in PHRASES:
             news = False

@@ -1,5 +1,6 @@
 """The engine's speed switches, in the bundles of `data/switches.yaml`, which says what each key means."""
 
+import re
 from collections.abc import Collection
 
 import msgspec
@@ -43,14 +44,21 @@ def literal(name: str) -> str:
     return f"{name}\0"
 
 
+def phrases_in(line: str) -> set[str]:
+    """Return the `PHRASES` in a line of the log, and the `NAMES` that it lists as defaults."""
+    listed = {f"STRATA_{word}" for word in re.findall(r"\w+", line.partition(_DEFAULTS)[2])}
+    return {phrase for phrase in PHRASES if phrase in line} | listed.intersection(NAMES)
+
+
 _DATA = resources.load(resources.DATA, "switches.yaml")
 BUNDLES = msgspec.convert(_DATA["bundles"], list[Bundle], strict=False)
 RAM_GUARD: str = _DATA["ram_guard"]
+_DEFAULTS: str = _DATA["defaults"]
 # All the variables that bear on a bundle, and what to look for in an executable and in a log.
 NAMES = sorted({name for bundle in BUNDLES for name in (*bundle.env, *bundle.unless_set)})
 TEXTS = {literal(name) for bundle in BUNDLES for name in bundle.env} | {
     text for bundle in BUNDLES for text in (bundle.engine_has, bundle.engine_lacks) if text
 }
 PHRASES = sorted(
-    {phrase for bundle in BUNDLES for phrase in (*bundle.proofs.values(), bundle.cures) if phrase}
+    {phrase for bundle in BUNDLES for phrase in (*bundle.proofs.values(), bundle.cures, _DEFAULTS) if phrase}
 )

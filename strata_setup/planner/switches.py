@@ -58,7 +58,7 @@ def suited_bundles(facts: TargetFacts, taken: Collection[str]) -> list[Bundle]:
 def worth_a_trial(bundles: Iterable[Bundle], phrases: Collection[str]) -> list[Bundle]:
     """Narrow bundles by what a start without them has logged: what it shows at work is a default already."""
     narrowed = (
-        bundle.without([name for name, proof in bundle.proofs.items() if proof in phrases])
+        bundle.without([name for name in bundle.env if name in phrases or bundle.proofs.get(name) in phrases])
         for bundle in bundles
         if bundle.cures in (None, *phrases)
     )

@@ -45,6 +45,11 @@ def test_arms_with_different_drafters_do_not_compare(rig):
     assert not (rig / RESULTS).exists()
 
 
+def test_nor_do_those_where_only_the_engine_tells_of_its_drafter(rig):
+    line = "strata generate: DFlash2 drafter on (dflash2.pack, graphs captured in 10 ms)"
+    assert verdicts(rig.bench(plain={"log": [line]}, table=GAIN)) == ["unclear", "unclear"]
+
+
 def test_arms_that_both_fell_back_do(rig):
     rig.install(args=["--mtp", "/models/mtp"])
     assert verdicts(rig.bench(drafter_fails=True, table=GAIN)) == ["faster", "same"]

@@ -109,3 +109,10 @@ def test_a_report_replays_the_notes(host, cli, tmp_path):
 def test_no_bundle_holds_a_switch_that_is_not_ours_to_try():
     assert not {"STRATA_SH_STREAM", "STRATA_KVA", "STRATA_PF_HCDOWN", "STRATA_ADAPT_OVERLAP"} & set(NAMES)
     assert all(set(bundle.proofs) <= set(bundle.env) for bundle in BUNDLES)
+
+
+def test_a_switch_that_the_log_lists_as_a_default_is_skipped(bare, cli):
+    bare.cards("7900xtx").rocm().install(NEWEST_ENGINE)
+    listed = f"24 exact speed switches on by default ({RING} is yours to set): PREFILL_RING_2 GDN_CHUNKED"
+    bare.put(LOG, f"{STARTED}strata: gfx11 (RDNA3): {listed}\n")
+    assert bundles(bare, cli) == ["prefill-ring"]

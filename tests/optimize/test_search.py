@@ -83,6 +83,15 @@ def test_starts_with_different_drafters_do_not_compare():
     assert run_search(["a"], measure)[0][0].verdict == "unclear"
 
 
+@pytest.mark.parametrize("odd", [1, 2, 3, 4])
+def test_but_one_start_that_fell_back_costs_no_winner(odd):
+    engine = FakeEngine({"a": 1.5})
+    measure = changing(
+        engine, lambda _, series: replace(series, drafter=["mtp"] * (len(engine.started) == odd))
+    )
+    assert run_search(["a"], measure)[0][0].verdict == "faster"
+
+
 def test_fewer_runs_take_more_starts():
     engine = FakeEngine({"a": 1.5})
     run_search(
