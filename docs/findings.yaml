@@ -351,6 +351,3 @@ Speed switches:
     meaning: Why a trial was not kept, or no table could be tuned
     cure: Most need none. A failure names its own
   optimize-unchecked: The model did not repeat the planted code even with the first settings, so no answer was checked
-  optimize-budget:
-    meaning: '`--budget` left no time for some trials. The next run begins with them'
-    cure: '`optimize`'

@@ -121,7 +121,7 @@ def optimize(
     *,
     tokens: Sequence[int] = (),
     runs: int | None = None,
-    budget: float | None = None,
+    budget: float = BUDGET,
     dry_run: bool = False,
     tuner: StrPath | None = None,
 ) -> Document:

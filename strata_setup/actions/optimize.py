@@ -1,7 +1,5 @@
 """Finding the fastest table and switches on the user's own engine, and writing them."""
 
-import math
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -14,16 +12,7 @@ from strata_setup.actions.bench import require_startable, require_used_cards, se
 from strata_setup.actions.document import OptimizeInfo, TrialInfo
 from strata_setup.actions.result import Result, for_user
 from strata_setup.actions.tune import tune_before_write
-from strata_setup.benchmark import (
-    arms,
-    results,
-    run,
-    search,
-    server,
-    statistics,
-    trial_messages,
-    trials,
-)
+from strata_setup.benchmark import arms, results, run, search, statistics, trial_messages, trials
 from strata_setup.benchmark.config import Secrets
 from strata_setup.benchmark.errors import BenchFailed, BenchRefused
 from strata_setup.benchmark.request import BenchRequest
@@ -39,6 +28,7 @@ from strata_setup.planner.plan import TargetPlan, with_todays_settings
 from strata_setup.planner.switches import platform_of, worth_a_trial
 from strata_setup.planning import Plan, plan_again, plan_from
 from strata_setup.state.results import Comparison, Search, TrialStart, Winners
+from strata_setup.tuner.tasks import BUDGET, TuneRequest
 from strata_setup.writer import files
 
 _BY_HAND = "set the switches yourself, and compare with `strata-setup bench --url URL`"
@@ -50,15 +40,18 @@ class OptimizeRequest(NamedTuple):
 
     tokens: Sequence[int] = ()
     runs: int | None = None
-    budget: float | None = None  # seconds, after which no further trial begins
+    budget: float = BUDGET  # of the built-in tuner, if a table must be made
     dry_run: bool = False
     tuner: str | None = None
 
     def validate(self) -> None:
         """Raise `BadInput` unless the options make sense. A program may have passed anything."""
         BenchRequest(self.tokens, self.runs).validate()
-        if self.budget is not None and not (type(self.budget) in (int, float) and 0 < self.budget < math.inf):
-            raise BadInput(f"--budget is {self.budget!r}, expected a number of seconds above 0")
+        self.tuning.validate()
+
+    @property
+    def tuning(self) -> TuneRequest:
+        return TuneRequest(tuner=self.tuner, budget=self.budget)
 
 
 class Outcome(NamedTuple):
@@ -92,10 +85,9 @@ class _Job:
 
     @property
     def bundles(self) -> list[Bundle]:
-        """The bundles to try, those that were never tried first. The first start shows the defaults best."""
+        """The bundles to try. The first start shows the defaults best."""
         phrases = self.starts[0].phrases if self.starts else self.target.logged_phrases
-        worthy = worth_a_trial(self.target.bundles, phrases)
-        return sorted(worthy, key=lambda bundle: bundle.name in self.target.dropped_trials)
+        return worth_a_trial(self.target.bundles, phrases)
 
     @property
     def names(self) -> list[str]:
@@ -108,13 +100,9 @@ class _Job:
 
 def can_optimize(plan: Plan) -> bool:
     """Tell whether a switch is left to try, on a server that we know how to start, and may."""
-
-    def is_ready(target: TargetPlan) -> bool:
-        names = {bundle.name for bundle in worth_a_trial(target.bundles, target.logged_phrases)}
-        can_start = server.find_command(plan.host, target) and not arms.risk_of_reset(target)
-        return bool(can_start and names - set(target.dropped_trials))
-
-    return plan.has_card and any(map(is_ready, plan.targets))
+    return plan.has_card and any(
+        target.untried_bundles and not _refusal(plan, target) for target in plan.targets
+    )
 
 
 def optimize(options: Options, request: OptimizeRequest, listener: Listener) -> Result[Outcome]:
@@ -133,21 +121,21 @@ def optimize(options: Options, request: OptimizeRequest, listener: Listener) -> 
     names = list(dict.fromkeys([TABLE] * _needs_tuning(job.target) + job.names))
     if not (names and job.target.cards):
         return _nothing_to_try(job)
-    server_command(job.plan, job.target, _BY_HAND)
+    refusal = _refusal(job.plan, job.target)
     if not request.dry_run:
-        _require_ready(job)
+        _require_ready(job, refusal)
     listener.say(f"Optimizing {job.target.file}.")
     trial_messages.announce(listener, job.target, names, job.timing.tokens, len(job.starts))
     if request.dry_run or not listener.confirm("Optimize now?"):
         info = _info(job, None)
         info["trials"] = [TrialInfo(name=name, env=job.env_of(name)) for name in names]
-        return Result(plan_again(job.plan), keys={"optimize": info})
-    deadline = time.monotonic() + (request.budget or math.inf)
+        warnings = [of_failure(refusal)._replace(level="warning")] if refusal else []
+        return Result(plan_again(job.plan), for_user(job.plan, warnings), keys={"optimize": info})
     job, findings = _tune(job) if _needs_tuning(job.target) else (job, [])
     if not job.names:
         return _nothing_to_try(job, findings)
     try:
-        return _conclude(job, _search(job, deadline), findings)
+        return _conclude(job, _search(job), findings)
     except BenchFailed as failure:
         raise failure.for_user(Secrets(job.original, job.target.shell).hide) from None
     except KeyboardInterrupt:
@@ -175,10 +163,10 @@ def _reopen(job: _Job) -> _Job:
 
 
 def _rank(plan: Plan, target: TargetPlan) -> tuple[bool, bool, bool]:
-    """Put those targets first that have something to try, a server, and something that was never tried."""
+    """Put those targets first that have something to try, no obstacle, and something that was never tried."""
     names = {bundle.name for bundle in worth_a_trial(target.bundles, target.logged_phrases)}
     names |= {TABLE} if trials.has_table_to_try(target) or _needs_tuning(target) else set()
-    return not names, not server.find_command(plan.host, target), names <= set(target.dropped_trials)
+    return not names, bool(_refusal(plan, target)), names <= set(target.dropped_trials)
 
 
 def _needs_tuning(target: TargetPlan) -> bool:
@@ -195,18 +183,34 @@ def _nothing_to_try(job: _Job, more: Iterable[Finding] = ()) -> Result[Outcome]:
     )
 
 
-def _require_ready(job: _Job) -> None:
+def _refusal(plan: Plan, target: TargetPlan) -> BenchRefused | None:
+    """Return why we cannot or may not start the engine as it runs today."""
+    try:
+        server_command(plan, target, _BY_HAND)
+    except BenchRefused as refusal:
+        return refusal
+    if card := next((card for card in target.cards if card.logged), None):
+        return BenchRefused(
+            f"{card.arch}'s table is set outside the config, as in a unit, so our starts would lack it",
+            f"set {card.library.blas.variable} in this shell as it is set there, and run again",
+        )
+    if not target.before.starts:
+        return BenchRefused("with today's settings the engine lacks a library, and will not start", WRITE)
+    return arms.risk_of_reset(target)
+
+
+def _require_ready(job: _Job, refusal: BenchRefused | None) -> None:
     """Fail now, and not after an hour, if today's settings cannot be measured or the winners not written."""
+    if refusal:
+        raise refusal
     require_startable(job.plan, job.target)
-    if not job.target.before.starts:
-        raise BenchRefused("with today's settings the engine lacks a library, and will not start", WRITE)
     files.validate([files.replacement(job.target.file, b"")])
 
 
 def _tune(job: _Job) -> tuple[_Job, list[Finding]]:
     """Make the tables that are missing. If that fails, the switches can still be tried."""
     try:
-        _, findings = tune_before_write(job.plan, job.request.tuner, job.listener, ask=False)
+        _, findings = tune_before_write(job.plan, job.request.tuning, job.listener, ask=False)
     except (Interrupted, BadInput):
         raise
     except SetupError as failure:
@@ -214,7 +218,7 @@ def _tune(job: _Job) -> tuple[_Job, list[Finding]]:
     return _reopen(job), findings
 
 
-def _search(job: _Job, deadline: float) -> Outcome:
+def _search(job: _Job) -> Outcome:
     """Start the server until every trial has its verdict.
 
     Each start is stored, for a later run to go on from.
@@ -224,7 +228,7 @@ def _search(job: _Job, deadline: float) -> Outcome:
         launcher = run.Launcher(job.target, command, job.original, folder, job.listener)
         if TABLE in job.names:
             launcher.planned_settings()  # which may refuse
-        while isinstance(step := _review(job, deadline), NextStart):
+        while isinstance(step := search.review(job.names, job.starts), NextStart):
             start = trials.start_with(launcher, job.target, step, job.bundles, job.timing, job.starts)
             job.starts.append(start)
             _store_search(job, job.target.dropped_trials, job.starts)
@@ -237,24 +241,15 @@ def _search(job: _Job, deadline: float) -> Outcome:
     return Outcome(step, round(search.level(after) / search.level(before), 3), rows)
 
 
-def _review(job: _Job, deadline: float) -> list[Trial] | NextStart:
-    if not job.starts:
-        return NextStart([])
-    return search.review(job.names, job.starts, lambda: time.monotonic() < deadline)
-
-
 def _conclude(job: _Job, outcome: Outcome, more: Iterable[Finding]) -> Result[Outcome]:
     """Write the winners, and remember the losers. The figures are shown whatever has become of the files."""
-    untried = [name for name in job.names if name not in {trial.name for trial in outcome.trials}]
-    findings = [*more, *trial_messages.on_search(job.target, outcome.trials, job.starts, untried)]
+    findings = [*more, *trial_messages.on_search(job.target, outcome.trials, job.starts)]
     written, exit_code = Result[None](job.plan), Exit.OK
     try:
         written = _write(job, [trial.name for trial in outcome.trials if trial.kept])
         for table in (trial for trial in outcome.trials if trial.name == TABLE):
             job.listener.wrote(results.store_table(job.plan, job.target, table, job.starts))
-        dropped = [name for name in job.target.dropped_trials if name in untried]
-        dropped += [trial.name for trial in outcome.trials if not trial.kept]
-        _store_search(job, dropped, job.starts if untried and not written.done else [])
+        _store_search(job, [trial.name for trial in outcome.trials if not trial.kept], starts=[])
         plan = plan_again(job.plan)
     except SetupError as failure:
         plan, exit_code = written.plan, Exit.FAILED

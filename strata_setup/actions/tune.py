@@ -67,13 +67,13 @@ def tune(
 
 
 def tune_before_write(
-    plan: Plan, tuner: str | None, listener: Listener, *, ask: bool
+    plan: Plan, request: TuneRequest, listener: Listener, *, ask: bool
 ) -> tuple[Plan, list[Finding]]:
     """Tune the cards that have no table at all, and return the plan with their tables."""
     if not any(card.wants_a_table for card in plan.cards):
         return plan, []
     _require_card(plan)
-    tasks = [task for task in find_tasks(plan, TuneRequest(tuner=tuner)) if task.card.wants_a_table]
+    tasks = [task for task in find_tasks(plan, request) if task.card.wants_a_table]
     if not tasks:
         return plan, []
     for task in tasks if ask else ():

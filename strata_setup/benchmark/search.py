@@ -6,7 +6,7 @@ out anew from the list of starts, which is therefore all that a later run needs 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import geometric_mean, median
 from typing import Literal, NamedTuple
 
@@ -44,20 +44,13 @@ class NextStart(NamedTuple):
     is_recheck: bool = False
 
 
-def review(
-    names: Sequence[str], starts: Sequence[TrialStart], may_begin: Callable[[], bool] = lambda: True
-) -> list[Trial] | NextStart:
-    """Return the verdicts on these trials, or the start that they need first.
-
-    `starts` begin with one of the first settings. A trial without a start is left out unless it `may_begin`.
-    """
+def review(names: Sequence[str], starts: Sequence[TrialStart]) -> list[Trial] | NextStart:
+    """Return the verdicts on these trials, or the start that they need first."""
+    if not starts:
+        return NextStart([])
     best, trials = list[str](), list[Trial]()
     for name in names:
         tried = [*best, name]
-        if not starts_of(tried, starts):
-            if may_begin():
-                return NextStart(tried)
-            continue
         trial = _against(best, tried, starts)
         if isinstance(trial, Trial) and trial.kept and best:  # small losses must not add up to a clear one
             overall = _against([], tried, starts)

@@ -10,7 +10,6 @@ from strata_setup.engine.switches import Bundle
 from strata_setup.errors import BENCH, WRITE, SetupError
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.listener import Listener
-from strata_setup.planner.messages.switches import optimize_command
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.switches import suited_bundles
 from strata_setup.state.results import TrialStart
@@ -66,16 +65,11 @@ def not_tuned(failure: SetupError) -> Finding:
     return warning("optimize-dropped", f"No table could be tuned: {failure}.", failure.cure)
 
 
-def on_search(
-    target: TargetPlan, trials: Sequence[Trial], starts: Sequence[TrialStart], untried: Sequence[str]
-) -> Iterator[Finding]:
+def on_search(target: TargetPlan, trials: Sequence[Trial], starts: Sequence[TrialStart]) -> Iterator[Finding]:
     """Word why trials were dropped, and what the search had to leave out."""
     yield from on_sizes(search.timed([], starts)[0])
     for trial in trials:
         yield from _on_trial(trial, is_withheld=trial.name == TABLE and did_harm(target, trial, starts))
-    if untried:
-        message = f"The budget left no time for {some_of(untried)}."
-        yield note("optimize-budget", message, optimize_command(target))
     if not starts[0].recalled:
         cause = "Even with the first settings the model did not repeat a code from a long prompt"
         yield warning("optimize-unchecked", f"{cause}, so no answer was checked.", "try a few prompts")

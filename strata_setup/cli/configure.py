@@ -119,7 +119,7 @@ def tune_missing(
 def tune_first(screen: Screen, plan: Plan, *, agreed: bool) -> tuple[Plan, list[Finding]]:
     """Tune the cards without a table, if the user has said so, or says so now."""
     if agreed or (screen.may_ask and plan.has_card and not screen.quiet):
-        return tune_before_write(plan, screen.values.get("tuner"), screen, ask=not agreed)
+        return tune_before_write(plan, TuneRequest(screen.values.get("tuner")), screen, ask=not agreed)
     return plan, []
 
 

@@ -14,6 +14,7 @@ from strata_setup.cli.options import flag, value
 from strata_setup.cli.screen import Screen
 from strata_setup.errors import BadInput, Exit
 from strata_setup.state.results import Comparison
+from strata_setup.tuner.tasks import BUDGET
 
 _BAR_WIDTH = 40
 
@@ -23,7 +24,7 @@ def optimize(
     dry_run: Annotated[bool, flag("--dry-run", "Only show what would be tried.")] = False,
     tokens: Annotated[str | None, value("T,T", "The sizes of the prompts (2K,6K,16K).")] = None,
     runs: Annotated[int | None, value("N", "How many samples of each size to take (5).")] = None,
-    budget: Annotated[float | None, value("SECONDS", "Begin no further trial after this long.")] = None,
+    budget: Annotated[float, value("SECONDS", "How long the built-in tuner may search further.")] = BUDGET,
 ) -> Exit:
     """Measure the best table and speed switches; write what wins."""
     if not (dry_run or screen.on_terminal or screen.values.get("yes")):

@@ -20,7 +20,7 @@ from strata_setup.planner.draft import Claim, Draft
 from strata_setup.planner.libraries import is_worse
 from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
 from strata_setup.planner.status import BenchSign, LogSign, Reason, RunsToday, Signs, Verdict, decide_status
-from strata_setup.planner.switches import has_changed, suited_bundles
+from strata_setup.planner.switches import has_changed, suited_bundles, worth_a_trial
 from strata_setup.planner.tables import Match, with_todays_table, without_table
 from strata_setup.state.ledger import Choices
 from strata_setup.state.results import Benchmark, Conditions
@@ -130,6 +130,12 @@ class TargetPlan(Draft, Settings):
         """The trials of `optimize` that did not win on this executable and card."""
         search = self.last_search
         return search.dropped if search and not has_changed(self, search.platform) else ()
+
+    @property
+    def untried_bundles(self) -> list[Bundle]:
+        """The bundles that are worth a trial, and have had none on this executable and card."""
+        worthy = worth_a_trial(self.bundles, self.logged_phrases)
+        return [bundle for bundle in worthy if bundle.name not in self.dropped_trials]
 
     @property
     def keeps_other_rocm(self) -> bool:

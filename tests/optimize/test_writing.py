@@ -1,12 +1,14 @@
 """What `optimize` writes and remembers. A fake measures, so that no server starts."""
 
 import shutil
-from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
+from strata_setup.actions import tune
+from strata_setup.actions.optimize import can_optimize
 from strata_setup.benchmark import trials as real
-from tests.bench.rig import RESULTS
+from tests.bench.rig import LOG, RESULTS
 from tests.optimize.support import (
     CHUNK,
     GDN,
@@ -229,16 +231,30 @@ def test_a_config_that_changes_meanwhile_is_not_written_and_the_figures_are_show
     assert LT not in (xtx / CONFIG).read_text()
 
 
-def test_the_budget_ends_the_trials_and_the_next_run_takes_the_rest_first(xtx, optimize, monkeypatch):
-    xtx.write()
-    now = [0]
-    monkeypatch.setattr("strata_setup.actions.optimize.time", SimpleNamespace(monotonic=lambda: now[0]))
-    result = optimize({}, "--budget", "150", before_start=lambda number: now.__setitem__(0, 100 * number))
-    assert names(result) == ["prefill-ring"]
-    assert "gdn-chunked" in result.said("optimize-budget")
-    resumed = optimize({})
-    assert resumed.started == [["gdn-chunked"]]
-    assert names(resumed) == ["gdn-chunked", "prefill-ring"]
+def test_a_table_that_only_a_unit_sets_must_be_set_for_our_starts_too(xtx, optimize, run, monkeypatch):
+    enabled = "prefill gemm: hipBLASLt tuning enabled (1 rows, gfx1100, version 100202)"
+    xtx.put(LOG, f"engine started: strata\n{enabled}\n")
+    refused = optimize(WINS)
+    assert (refused.code, refused.started) == (1, [])
+    assert LT in str(run("optimize --dry-run")["findings"])
+    assert not can_optimize(xtx.plan())
+    monkeypatch.setenv(LT, xtx.table("/srv/tables"))
+    assert ("gdn-chunked", "faster") in trials(optimize(WINS))
+
+
+def test_a_dry_run_lists_the_trials_even_without_a_server(xtx, run):
+    (xtx / f"{CHECKOUT}/serve/server.py").unlink()
+    result = run("optimize --dry-run")
+    assert names(result) == ["table", "prefill-ring", "gdn-chunked"]
+    assert [finding["level"] for finding in result["findings"]] == ["warning"]
+
+
+def test_taking_everything_back_takes_the_switches_too(xtx, optimize, run):
+    before = (xtx / CONFIG).read_bytes()
+    optimize(WINS)
+    run("configure --write-env --off")
+    run("configure --undo --all")
+    assert (xtx / CONFIG).read_bytes() == before
 
 
 def test_only_one_of_several_configs_is_written_and_the_next_run_takes_another(xtx, optimize):
@@ -259,7 +275,9 @@ def test_where_the_defaults_are_right_nothing_starts(bare, optimize):
 def test_a_card_without_a_table_is_tuned_first(untuned, optimize, monkeypatch):
     untuned.put(f"{CHECKOUT}/serve/server.py"), untuned.script(f"{CHECKOUT}/.venv/bin/python", "")
     monkeypatch.setenv(*untuned.knobs().popitem())
-    assert trials(optimize(WINS)) == [("table", "faster")]
+    with mock.patch.object(tune, "find_tasks", wraps=tune.find_tasks) as find_tasks:
+        assert trials(optimize(WINS, "--budget", "0")) == [("table", "faster")]
+    assert find_tasks.call_args.args[1].budget == 0
     assert LT in untuned.json()["env"]
 
 
@@ -274,7 +292,7 @@ def test_where_that_fails_the_switches_are_still_tried(bare, optimize, exe, code
 
 @pytest.mark.parametrize(
     "arguments",
-    [["--budget", "0"], ["--budget", "nan"], ["--runs", "0"], ["--tokens", "9"], ["--output", "x"]],
+    [["--budget", "-1"], ["--budget", "nan"], ["--runs", "0"], ["--tokens", "9"], ["--output", "x"]],
 )
 def test_bad_input(xtx, optimize, arguments):
     result = optimize({}, *arguments)

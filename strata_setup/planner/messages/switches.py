@@ -6,7 +6,6 @@ from strata_setup.engine.switches import RAM_GUARD
 from strata_setup.errors import OPTIMIZE, WRITE, Command
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.planner.switches import worth_a_trial
 
 _LAPSED = "The engine or the card has changed since `optimize` set"
 
@@ -16,8 +15,7 @@ def on_switches(target: TargetPlan) -> Iterator[Finding]:
     if target.lapsed:
         message = f"{_LAPSED} {some_of(target.lapsed)}, which may now override better defaults."
         yield warning("switches-lapsed", message, WRITE._replace(remark="then run optimize again"))
-    bundles = worth_a_trial(target.bundles, target.logged_phrases)
-    untried = [bundle for bundle in bundles if bundle.name not in target.dropped_trials]
+    untried = target.untried_bundles
     for bundle in untried:
         message = f"Not tried yet: {bundle.what} ({bundle.name}). Owners report {bundle.gain}."
         yield note("optimize-untried", message, optimize_command(target))
