@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from statistics import mean
 
 from strata_setup.benchmark import statistics
+from strata_setup.planner.trust import RUNS
 from strata_setup.state.results import Comparison
 
 # Relative standard deviations. Three published requests span 1.7 of them on average, so the widest published
@@ -21,7 +22,7 @@ HOSTS = {
 }
 
 
-def trial(chance: random.Random, scatter: float, gain: float, runs: int = statistics.RUNS) -> Comparison:
+def trial(chance: random.Random, scatter: float, gain: float, runs: int = RUNS) -> Comparison:
     def arm(speed: float, other: Sequence[float] = ()) -> list[float]:
         speeds: list[float] = []
         while statistics.needs_more(speeds, runs, other):
@@ -32,14 +33,14 @@ def trial(chance: random.Random, scatter: float, gain: float, runs: int = statis
     return statistics.compare(plain, arm(1000 * gain, plain), runs)
 
 
-def false_alarms(host: dict[str, float], trials: int, runs: int = statistics.RUNS) -> float:
+def false_alarms(host: dict[str, float], trials: int, runs: int = RUNS) -> float:
     """Return the share of runs on identical arms in which any row says `faster` or `slower`."""
     chance = random.Random(1)
     rows = ([trial(chance, scatter, 1, runs) for scatter in host.values()] for _ in range(trials))
     return mean(any(row.verdict in ("faster", "slower") for row in run) for run in rows)
 
 
-def found(host: dict[str, float], gain: float, trials: int, runs: int = statistics.RUNS) -> float:
+def found(host: dict[str, float], gain: float, trials: int, runs: int = RUNS) -> float:
     """Return the share of runs in which both sizes of prompt get the true verdict."""
     chance, truth = random.Random(2), "faster" if gain > 1 else "slower"
     rows = ([trial(chance, host[size], gain, runs) for size in ("4K", "16K")] for _ in range(trials))
@@ -52,7 +53,7 @@ def main() -> None:
     trials = parser.parse_args().trials
     print("| Scatter | Runs | False alarms | +30% found | -23% found | +10% found | Requests at 4K |")
     print("|---|---:|---:|---:|---:|---:|---:|")
-    for name, runs in [*((name, statistics.RUNS) for name in HOSTS), ("As published", 3)]:
+    for name, runs in [*((name, RUNS) for name in HOSTS), ("As published", 3)]:
         host, chance = HOSTS[name], random.Random(3)
         rates = [
             false_alarms(host, trials, runs),

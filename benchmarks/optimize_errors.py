@@ -13,14 +13,13 @@ from msgspec.structs import replace
 
 from benchmarks.bench_errors import PUBLISHED
 from strata_setup.benchmark import search, statistics
+from strata_setup.planner.trust import RUNS
 from strata_setup.state.results import ArmResult, Conditions, Script, Series, TrialStart, Workload
 
 # Each request's relative standard deviation, by its tokens. The short and middle prompts get that of 4K.
 SCATTER = {2048: PUBLISHED["4K"], 6144: PUBLISHED["4K"], 16384: PUBLISHED["16K"], None: PUBLISHED["decode"]}
 SLOW_START = 0.85
-_SCRIPT = Script(
-    seed=0, runs=statistics.RUNS, asked=[], workloads=[Workload(tokens=size, words=1) for size in SCATTER]
-)
+_SCRIPT = Script(seed=0, runs=RUNS, asked=[], workloads=[Workload(tokens=size, words=1) for size in SCATTER])
 _CONDITIONS = Conditions(tables={}, libraries={}, engine=None, cards=[])
 
 
@@ -52,7 +51,7 @@ def simulate(gains: Mapping[str, float], runs: int, *, slow_share: float = 0.5) 
         timed = []
         for at, (tokens, scatter) in enumerate(SCATTER.items()):
             speeds: list[float] = []
-            while statistics.needs_more(speeds, statistics.RUNS, to_beat.speeds[at] if to_beat else ()):
+            while statistics.needs_more(speeds, RUNS, to_beat.speeds[at] if to_beat else ()):
                 speeds.append((prompt if tokens else decode) * chance.lognormvariate(0, scatter))
             timed.append(speeds)
         return start_of(trials, timed)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from strata_setup.benchmark.errors import BenchRefused, WrongArm
-from strata_setup.benchmark.statistics import RUNS, Doubt
+from strata_setup.benchmark.statistics import Doubt
 from strata_setup.blas import BOTH, HIPBLASLT
 from strata_setup.engine import model, variables
 from strata_setup.engine.log import Start
@@ -13,15 +13,14 @@ from strata_setup.engine.model import EngineInputs, Prediction
 from strata_setup.errors import WRITE
 from strata_setup.findings import some_of
 from strata_setup.host import chips
-from strata_setup.host.rocm import sortable
 from strata_setup.planner.plan import CardPlan, TargetPlan, confirms, tells_of
 from strata_setup.planner.settings import Placement
+from strata_setup.planner.trust import RUNS, starts_differ
 from strata_setup.state.results import Arm, Series
 
 ARMS: tuple[Arm, ...] = ("plain", "table")
 AnyArm = Literal["plain", "table", "today"]
 TITLES: dict[AnyArm, str] = {"plain": "no table", "table": "the table", "today": "today's settings"}
-_STEADY_ENGINE = "0.1.46"  # that of Strata 0.2.1
 _SLOTS_APART = 0.05
 
 
@@ -114,14 +113,12 @@ def planned_settings(target: TargetPlan, folder: str) -> tuple[ArmSettings, ArmS
 
 def doubts(target: TargetPlan, one: Series, other: Series) -> list[Doubt]:
     """List what can make two starts differ, other than their settings."""
-    version = other.engine_version or (target.engine.version if target.engine else None) or ""
-    is_unsteady = not target.windows and sortable(version) < sortable(_STEADY_ENGINE)
     slots = one.expert_slots or 0, other.expert_slots or 0
     holds = {
         Doubt.FEW_RUNS: other.script.runs < RUNS,
         Doubt.DRAFTERS: None not in (one.drafter, other.drafter) and one.drafter != other.drafter,
         Doubt.CACHES: all(slots) and max(slots) > (1 + _SLOTS_APART) * min(slots),
-        Doubt.STARTS: is_unsteady and any(card.arch in chips.STARTS_DIFFER for card in target.cards),
+        Doubt.STARTS: starts_differ(target, target.selected, other.engine_version),
     }
     return [doubt for doubt in Doubt if holds[doubt]]
 

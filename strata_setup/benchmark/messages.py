@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from strata_setup.benchmark import arms, statistics
+from strata_setup.benchmark import arms
 from strata_setup.benchmark.arms import TITLES
 from strata_setup.benchmark.statistics import Doubt
 from strata_setup.engine.log import Start
@@ -13,6 +13,7 @@ from strata_setup.planner.messages.engine import on_benchmark
 from strata_setup.planner.messages.logs import other_causes_of_slowness
 from strata_setup.planner.messages.wording import switch_off
 from strata_setup.planner.plan import TargetPlan
+from strata_setup.planner.trust import RUNS
 from strata_setup.state.results import Arm, Benchmark, Comparison, Series
 
 
@@ -68,7 +69,7 @@ def on_series(series: Series) -> Iterator[Finding]:
     """Word where an arm measured less than is usual, or than was asked for."""
     script = series.script
     yield from on_sizes(series)
-    if script.runs < statistics.RUNS:
+    if script.runs < RUNS:
         message = f"With {counted(script.runs, 'run')}, chance alone can make an arm look faster"
         yield note("bench-few-runs", f"{message}, so this is no evidence.", "measure again without --runs")
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from strata_setup.benchmark.arms import ARMS, tuned_cards
 from strata_setup.benchmark.client import Health, address_of
-from strata_setup.benchmark.statistics import RUNS
 from strata_setup.blas import HIPBLASLT, ROCBLAS
 from strata_setup.errors import BadInput
 from strata_setup.planner.plan import TargetPlan
+from strata_setup.planner.trust import RUNS
 from strata_setup.state.results import Series
 
 LEAST_TOKENS = 128  # the engine reads up to 64 without the batched products that a table serves

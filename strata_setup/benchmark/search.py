@@ -11,6 +11,7 @@ from statistics import geometric_mean, median
 from typing import Literal, NamedTuple
 
 from strata_setup.benchmark import statistics
+from strata_setup.planner.trust import RUNS, START_NOISE
 from strata_setup.state.results import Comparison, Series, TrialStart
 
 TrialVerdict = Literal["faster", "same", "slower", "unclear", "failed", "wrong"]
@@ -18,7 +19,7 @@ LEAST_GAIN = 1.05
 TABLE = "table"  # the trial of all that a plain write would change. The others are bundles
 # The starts that each side needs, by the least ratio of speeds. If half of all starts are slow, luck alone
 # wins three against three once in 64 times. It cannot explain the largest ratios at all.
-_STARTS_BY_RATIO = ((statistics.START_NOISE * LEAST_GAIN, 1), (1.25, 2), (0, 3))
+_STARTS_BY_RATIO = ((START_NOISE * LEAST_GAIN, 1), (1.25, 2), (0, 3))
 MOST_STARTS = _STARTS_BY_RATIO[-1][1]
 _SPARE_STARTS = 1  # of each side, in place of one at which the server fell back to another drafter
 
@@ -126,7 +127,7 @@ def _judge(name: str, before: Sequence[Series], after: Sequence[Series]) -> tupl
     if least <= LEAST_GAIN:
         return trial._replace(verdict="same" if 1 / LEAST_GAIN <= gain <= LEAST_GAIN else "unclear"), 0
     is_clear = any(row.tokens and row.verdict == "faster" for row in rows)
-    for_enough_samples = math.ceil(statistics.RUNS / after[0].script.runs)
+    for_enough_samples = math.ceil(RUNS / after[0].script.runs)
     needed = max(_starts_for(least if is_clear else 1), for_enough_samples)
     return trial._replace(verdict="faster" if is_clear else "unclear"), needed
 

@@ -9,16 +9,12 @@ from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from statistics import median, stdev
 
-from msgspec.structs import replace
-
+from strata_setup.planner.trust import LEAST_GAIN, START_NOISE, doubted
 from strata_setup.state.results import ArmResult, Benchmark, Comparison, Series, Speed, SpeedVerdict
 
-RUNS = 5  # samples, unless the user says
 MAX_ROUNDS = 7
-LEAST_GAIN = 0.03
 _STEADY = 0.04  # the relative standard deviation that a sample may have
 _STANDARD_ERRORS = 3.5  # by which a gain must stand out; it matters most where the user asks for few samples
-START_NOISE = 1.3  # whole starts have been seen to run up to 23% slower than others
 
 
 class Doubt(Enum):
@@ -85,12 +81,8 @@ def compare_series(before: Series, after: Series) -> list[Comparison]:
 
 def compare_arms(plain: ArmResult, table: ArmResult, doubts: Collection[Doubt] = ()) -> Benchmark:
     """Compare two arms. Whatever the doubts could explain is `unclear`."""
-    reach = max((_REACH[doubt] for doubt in doubts), default=0)
-    rows = [
-        replace(row, verdict="unclear") if max(row.gain, 1 / row.gain) < reach * (1 + LEAST_GAIN) else row
-        for row in compare_series(plain.series, table.series)
-    ]
-    return Benchmark(
+    rows = compare_series(plain.series, table.series)
+    benchmark = Benchmark(
         conditions=table.conditions,
         measured=max(plain.measured, table.measured),
         prompt=[row for row in rows if row.tokens],
@@ -101,6 +93,7 @@ def compare_arms(plain: ArmResult, table: ArmResult, doubts: Collection[Doubt] =
         context=table.series.context,
         archs=table.archs,
     )
+    return doubted(benchmark, max((_REACH[doubt] for doubt in doubts), default=0))
 
 
 def summaries(series: Series) -> list[tuple[int | None, Speed]]:

@@ -22,6 +22,7 @@ from strata_setup.planner.settings import Placement, Settings, inputs_with, make
 from strata_setup.planner.status import BenchSign, LogSign, Reason, RunsToday, Signs, Verdict, decide_status
 from strata_setup.planner.switches import has_changed, suited_bundles, worth_a_trial
 from strata_setup.planner.tables import Match, with_todays_table, without_table
+from strata_setup.planner.trust import evidence_in
 from strata_setup.state.ledger import Choices
 from strata_setup.state.results import Benchmark, Conditions
 
@@ -179,9 +180,8 @@ def plan_target(draft: Draft, matches: Sequence[Match], logs: Sequence[Log]) -> 
     """Plan a target, from one match for each architecture that it serves."""
     settings, spared = _harmless_settings(draft, matches)
     conditions = _conditions(draft, settings)
-    benchmark = draft.last_benchmark
-    if benchmark and benchmark.conditions != conditions:
-        benchmark = None
+    stored = draft.last_benchmark
+    benchmark = evidence_in(draft, stored) if stored and stored.conditions == conditions else None
     if draft.beaten == conditions:
         matches = [with_todays_table(draft, match) for match in matches]
         settings, spared = _harmless_settings(draft, matches)

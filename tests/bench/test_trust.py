@@ -11,8 +11,11 @@ import pytest
 from strata_setup.benchmark import run, server
 from strata_setup.benchmark.config import Secrets, key_in_config, private_config
 from strata_setup.benchmark.errors import BenchRefused, ServerFailed
+from strata_setup.benchmark.statistics import compare
 from strata_setup.errors import SetupError
 from strata_setup.listener import Listener
+from strata_setup.state.folder import dumped
+from strata_setup.state.results import Benchmark, Benchmarks
 from tests.bench.rig import GAIN, RESULTS, gains, said, verdicts
 from tests.support.hosts import CONFIG, STATE
 
@@ -91,6 +94,25 @@ def test_few_runs_are_no_evidence_and_replace_none(rig):
     stored = rig.json(RESULTS)
     assert verdicts(rig.bench({"tokens": [512], "runs": 4}, table={"speed": 500})) == ["unclear", "unclear"]
     assert rig.json(RESULTS) == stored
+
+
+@pytest.mark.parametrize(
+    ("card", "runs", "gain", "counts"),
+    [
+        ("7900xtx", 5, 1.21, True),
+        ("7900xtx", 3, 1.8, False),
+        ("r9700", 5, 1.21, False),
+        ("r9700", 5, 1.8, True),
+    ],
+)
+def test_a_stored_result_is_held_to_the_same_rules(bare, card, runs, gain, counts):
+    bare.cards(card).rocm().install().write()
+    (target,) = bare.plan().targets
+    row = compare(runs * [1000], runs * [1000 * gain], runs, 512)
+    when, archs = "2026-01-01T10:00:00+00:00", list(target.served)
+    stored = Benchmark(target.conditions, when, [row], None, engine_version="0.1.44.1", archs=archs)
+    bare.put(RESULTS, dumped(Benchmarks(results={CONFIG: stored})))
+    assert (bare.evidence() == ["measured"]) == counts
 
 
 def test_a_state_folder_that_cannot_be_written_is_found_first(rig):

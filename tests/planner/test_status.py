@@ -267,7 +267,7 @@ def measure_a_loss(host):
     """Store a result of `bench` in which the planned table is 20% slower."""
     engine = host / CHECKOUT if (host / CHECKOUT).exists() else None
     target = planning.plan_for(Options(root=host.root, state_dir=host / STATE, engine=engine)).targets[0]
-    loss = Comparison(Speed(1000, [1000]), Speed(800, [800]), 0.8, "slower", 512)
+    loss = Comparison(Speed(1000, 5 * [1000]), Speed(800, 5 * [800]), 0.8, "slower", 512)
     result = Benchmark(target.conditions, "2026-01-01T10:00:00+00:00", [loss], None, archs=["gfx1100"])
     results = msgspec.to_builtins({key(target.file): result})
     host.put(f"{STATE}/bench.json", json.dumps({"version": 1, "results": results}))

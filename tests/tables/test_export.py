@@ -44,8 +44,8 @@ def checks(text):
 def bench(host, verdict="faster", **keys):
     options = Options(root=host.root, state_dir=host / STATE, engine=host / CHECKOUT)
     plain, table = (
-        Speed(median=857.0, samples=[851.2, 857.0, 860.3]),
-        Speed(median=1524.0, samples=[1524.0] * 3),
+        Speed(median=857.0, samples=[851.2, 857.0, 857.0, 857.0, 860.3]),
+        Speed(median=1524.0, samples=[1524.0] * 5),
     )
     result = Benchmark(
         conditions=plan_for(options).targets[0].conditions,
@@ -91,7 +91,7 @@ def test_the_logs_proof_counts_only_for_this_very_table(tuned):
 def test_benchs_figures_count_only_for_this_very_table(tuned):
     bench(tuned)
     result, text = export(tuned)
-    assert "| Prompt of 4096 tokens | 3 | 857.0 (851.2 to 860.3) | 1524.0" in text
+    assert "| Prompt of 4096 tokens | 5 | 857.0 (851.2 to 860.3) | 1524.0" in text
     assert enabled(tuned) in text
     assert result.codes == set()
     assert checks(text)[2:5] == ["Passed"] * 3
@@ -241,7 +241,7 @@ def test_of_several_configs_the_measured_one_speaks(tuned):
 
 
 def test_whatever_got_slower_fails_its_check(tuned):
-    speed = Speed(median=1.0, samples=[1.0])
+    speed = Speed(median=1.0, samples=5 * [1.0])
     faster, slower = (
         Comparison(plain=speed, table=speed, gain=1.0, verdict=verdict, tokens=512)
         for verdict in ("faster", "slower")
