@@ -92,6 +92,14 @@ def test_but_one_start_that_fell_back_costs_no_winner(odd):
     assert run_search(["a"], measure)[0][0].verdict == "faster"
 
 
+def test_a_lead_whose_further_starts_all_fall_back_is_not_kept():
+    engine = FakeEngine({"a": 1.2})
+    measure = changing(
+        engine, lambda trials, series: replace(series, drafter=trials * (len(engine.started) > 2))
+    )
+    assert run_search(["a"], measure)[0][0].verdict == "unclear"
+
+
 def test_fewer_runs_take_more_starts():
     engine = FakeEngine({"a": 1.5})
     run_search(
