@@ -90,3 +90,18 @@ def test_a_skipped_case_is_told_of_and_tried_again(card):
     result = card.run("tune-missing", "--budget", "0", env=ENV)
     assert result["tables"][0]["rows"] == 3
     assert "table-incomplete" not in result.codes
+
+
+def test_a_product_that_does_not_reach_the_table_is_tuned_last(card, tmp_path):
+    routed_experts, scalar_gate = "f16,1,1280,2560,1280", "bf16,1,1,2560,1"
+    env = ENV | {"STANDIN_KERNELS": "1:honest:5", "STANDIN_LOG": str(log := tmp_path / "launches")}
+    card.run("tune-missing", *CASES, "--case", routed_experts, "--case", scalar_gate, env=env)
+    assert log.read_text().splitlines()[-1].split()[3] == "1280"
+
+
+def test_strix_halo_keeps_the_id_of_its_fast_path(card):
+    card.cards("igpu", "halo")
+    env = ENV | {"STANDIN_DEVICES": "gfx1036;gfx1151", "STANDIN_KERNELS": "1:honest:4.95,1177:honest:5"}
+    result = card.run("tune-missing", *CASES, "--case", "bf16,1,320,10240,320", env=env)
+    assert result.code == 0, result.out
+    assert sorted(solutions(card / result["tables"][0]["path"])) == [1, 1, 1177]

@@ -64,10 +64,9 @@ def test_the_winners_come_from_the_whole_list_and_the_library_accepts_them(make_
         assert (winner.verdict, winner.note) == ("won", None)
         assert winner.solution in offered[FIRST_PASS:]
         assert winner.best_ms < first.best_ms
-        if first.case.t == 72:  # too few tokens for a shorter product, so every kernel gets the real one
-            assert len(launches(first.case)) >= len(offered) > 700
+        assert len(offered) > 700
+        assert len(launches(first.case)) < 0.75 * len(offered)  # the tiles in their names spare it the others
         assert winner.best_ms == pytest.approx(min(launches(first.case).values()), rel=0.01)
-    assert len(launches(cases[0])) < 500  # the short product spares the card the others
 
     answers = rdna4.judge(f"{winner.case} {winner.solution}" for winner in last.values())
     assert answers == [("accepted", winner.kernel) for winner in last.values()]

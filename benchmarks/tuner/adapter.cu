@@ -72,10 +72,15 @@ struct Posed {
 
 }  // namespace
 
-// Spelled like Tensile's names as far as the tuner reads them: all up to the tile makes a family.
+// A name has the tile's size after `_MT`, as AMD's names do.
 std::string hipblaslt_ext::getKernelNameFromAlgo(void*, _hipblasLtMatmulAlgo_t& result) {
-    auto number = [&](int attribute) { return std::to_string(setting(algos.at(result.slot), attribute)); };
-    return "algo" + number(CUBLASLT_ALGO_CONFIG_ID) + "_MT" + number(CUBLASLT_ALGO_CONFIG_TILE_ID) + "x" +
+    static const std::map<uint32_t, std::string> tiles{
+#include "tiles.inc"
+    };
+    const cublasLtMatmulAlgo_t& algo = algos.at(result.slot);
+    auto number = [&](int attribute) { return std::to_string(setting(algo, attribute)); };
+    const auto tile = tiles.find(setting(algo, CUBLASLT_ALGO_CONFIG_TILE_ID));
+    return "algo" + number(CUBLASLT_ALGO_CONFIG_ID) + (tile == tiles.end() ? "" : "_MT" + tile->second) + "_cluster" +
            number(CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID) + "_stages" + number(CUBLASLT_ALGO_CONFIG_STAGES_ID) +
            "_split" + number(CUBLASLT_ALGO_CONFIG_SPLITK_NUM) + "_option" + number(CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION);
 }
@@ -157,8 +162,9 @@ int hipblasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_
                                                       count);
     if (status) return status;
     for (int at = 0; at < *count; at++) list(ranked[at].algo, ranked[at].workspaceSize);
+    const cudaDataType input = type_of(a), output = type_of(d);
     for (const Listed& entry : catalogue) {
-        if (int(listed.size()) == wanted || entry.input != type_of(a) || entry.output != type_of(d)) continue;
+        if (int(listed.size()) == wanted || entry.input != input || entry.output != output) continue;
         if (!cublasLtMatmulAlgoCheck(handle, desc, a, b, c, d, &entry.algo, &checked))
             list(entry.algo, checked.workspaceSize);
     }

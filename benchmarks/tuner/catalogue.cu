@@ -1,4 +1,4 @@
-// usage: catalogue FILE COUNT
+// usage: catalogue FILE COUNT SEED
 // cuBLASLt's heuristic offers 8 kernels at most. This enumerates its configurations, and writes a seeded draw of
 // COUNT for each type to FILE. They play the part of hipBLASLt's kernel files.
 #include <algorithm>
@@ -63,7 +63,7 @@ struct Enumerator {
     }
 
     // A fifth of them split K.
-    Algos draw(size_t count) {
+    Algos draw(size_t count, unsigned seed) {
         int ids[256], found;
         MUST(cublasLtMatmulAlgoGetIds(session.lt, CUBLAS_COMPUTE_32F, CUDA_R_32F, input, input, output, output, 256, ids,
                                       &found));
@@ -75,7 +75,7 @@ struct Enumerator {
         split = valid(vary(split, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, summed));
         std::printf("types %d to %d: %zu configurations, and %zu that split K\n", input, output, whole.size(),
                     split.size());
-        std::mt19937 random;
+        std::mt19937 random(seed);
         Algos drawn;
         std::sample(split.begin(), split.end(), std::back_inserter(drawn), count / 5, random);
         std::sample(whole.begin(), whole.end(), std::back_inserter(drawn), count - drawn.size(), random);
@@ -89,7 +89,7 @@ int main(int, char** arguments) {
     std::ofstream file(arguments[1], std::ios::binary);
     for (Enumerator types : {Enumerator{session, CUDA_R_16F, CUDA_R_32F}, Enumerator{session, CUDA_R_16BF, CUDA_R_32F},
                              Enumerator{session, CUDA_R_16F, CUDA_R_16F}}) {
-        for (const Algo& algo : types.draw(std::stoi(arguments[2]))) {
+        for (const Algo& algo : types.draw(std::stoi(arguments[2]), std::stoul(arguments[3]))) {
             const Listed entry{types.input, types.output, algo};
             file.write(reinterpret_cast<const char*>(&entry), sizeof entry);
         }

@@ -1,4 +1,4 @@
-// One case on the card, for the baseline and the judge. Both read cases from stdin, as `dtype N K ldy T`.
+// One case on the card, for the baseline, the judge and the replay. They read cases from stdin, as `dtype N K ldy T`.
 #pragma once
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -22,6 +22,10 @@ struct Case {
 
     bool read() { return bool(std::cin >> dtype >> n >> k >> ldy >> t); }
 };
+
+static __global__ void spin(long long cycles) {
+    for (const long long start = clock64(); clock64() - start < cycles;) {}
+}
 
 // What lasts for the whole process.
 struct Session {
@@ -48,6 +52,9 @@ struct Session {
         MUST(cudaMalloc(&workspace, WORKSPACE));
     }
 
+    // Holds the stream up while the host queues so many launches, so that the host's speed is not timed.
+    void delay(int launches) { spin<<<1, 1, 0, stream>>>(30'000LL * (launches + 2)); }
+
     template <class Work>
     float time(Work work) {
         float ms;
@@ -71,15 +78,25 @@ static __global__ void draw(void* to, size_t count, bool bf16, uint64_t seed) {
     }
 }
 
+inline void* random_values(size_t count, bool bf16, uint64_t seed) {
+    void* buffer;
+    MUST(cudaMalloc(&buffer, 2 * count));
+    draw<<<1024, 256>>>(buffer, count, bf16, seed);
+    return buffer;
+}
+
 struct Product : Case {
     Session& session;
     const size_t elements = size_t(ldy) * t;
     const bool bf16 = dtype == "bf16";
-    void *a = input(n, 1), *b = input(t, 2), *d;
+    void *a = random_values(size_t(n) * k, bf16, 1), *b = random_values(size_t(t) * k, bf16, 2), *d;
+    // What a launch reads and writes. They start as the product's own buffers.
+    void *weights = a, *input = b, *output;
     Layout a_layout, b_layout, d_layout;
 
     Product(const Case& shape, Session& session) : Case(shape), session(session) {
         MUST(cudaMalloc(&d, 4 * elements));
+        output = d;
         MUST(hipblasLtMatrixLayoutCreate(&a_layout, bf16 ? CUDA_R_16BF : CUDA_R_16F, k, n, k));
         MUST(hipblasLtMatrixLayoutCreate(&b_layout, bf16 ? CUDA_R_16BF : CUDA_R_16F, k, t, k));
         MUST(hipblasLtMatrixLayoutCreate(&d_layout, CUDA_R_32F, n, t, ldy));
@@ -87,13 +104,6 @@ struct Product : Case {
 
     ~Product() {
         for (void* buffer : {a, b, d}) cudaFree(buffer);
-    }
-
-    void* input(size_t columns, uint64_t seed) {
-        void* buffer;
-        MUST(cudaMalloc(&buffer, 2 * columns * k));
-        draw<<<1024, 256>>>(buffer, columns * k, bf16, seed);
-        return buffer;
     }
 
     std::vector<Result> candidates(int wanted) {
@@ -113,9 +123,9 @@ struct Product : Case {
         const float one = 1, zero = 0;
         const int type = bf16 ? ROCBLAS_BF16 : ROCBLAS_F16;
         if (!algo)
-            return rocblas_gemm_ex(session.blas, TRANSPOSED, PLAIN, n, t, k, &one, a, type, k, b, type, k, &zero, d,
-                                   ROCBLAS_F32, ldy, d, ROCBLAS_F32, ldy, ROCBLAS_F32, 0, 0, 0);
-        return hipblasLtMatmul(session.lt, session.desc, &one, a, a_layout, b, b_layout, &zero, d, d_layout, d, d_layout,
-                               algo, session.workspace, WORKSPACE, session.stream);
+            return rocblas_gemm_ex(session.blas, TRANSPOSED, PLAIN, n, t, k, &one, weights, type, k, input, type, k, &zero,
+                                   output, ROCBLAS_F32, ldy, output, ROCBLAS_F32, ldy, ROCBLAS_F32, 0, 0, 0);
+        return hipblasLtMatmul(session.lt, session.desc, &one, weights, a_layout, input, b_layout, &zero, output, d_layout,
+                               output, d_layout, algo, session.workspace, WORKSPACE, session.stream);
     }
 };

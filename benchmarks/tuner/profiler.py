@@ -1,9 +1,8 @@
-"""Shows where the worker's time goes on an NVIDIA GPU, in the first pass and in the wide search.
+"""Show where the worker's time goes on an NVIDIA GPU, in the first pass and in the wide search.
 
-python -m benchmarks.tuner.profiler [--candidates 500]
+python -m benchmarks.tuner.profiler
 """
 
-import argparse
 import json
 import pickle
 import subprocess
@@ -12,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.tuner.programs import build, make_job
+from benchmarks.tuner.programs import CATALOGUE_SEED, compile_programs, make_job, write_catalogue
 from strata_setup.blas import HIPBLASLT
 from strata_setup.tuner.builtin import measure
 from strata_setup.tuner.builtin.protocol import Assignment
@@ -35,13 +34,12 @@ def profile(name: str, job: Job, output: Path) -> None:
 
 
 def main(folder: Path) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--candidates", type=int, default=500, help="of each type, beside the heuristic's")
-    build(folder, parser.parse_args().candidates)
+    compile_programs(folder)
+    write_catalogue(folder, CATALOGUE_SEED)
     narrow = make_job(folder, HIPBLASLT, wide=False)
     list(measure(narrow))  # brings the libraries into the page cache
     profile("first pass", narrow, folder / "profile")
-    profile("wide search", make_job(folder, HIPBLASLT, wide=True), folder / "profile")
+    profile("both passes", make_job(folder, HIPBLASLT, wide=True), folder / "profile")
 
 
 if __name__ == "__main__":

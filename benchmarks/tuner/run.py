@@ -1,8 +1,8 @@
-"""Runs the unchanged built-in tuner on an NVIDIA GPU, beside the method of the engine's tuner.
+"""Run the unchanged built-in tuner on an NVIDIA GPU, beside the method of the engine's tuner.
 
-    python -m benchmarks.tuner.run [--runs 5] [--candidates 500] [--json FILE]
+    python -m benchmarks.tuner.run [--runs 3] [--rounds 60] [--seed N] [--json FILE]
 
-Needs nvcc, and cuBLAS 13 from the CUDA toolkit or the nvidia-cublas wheel. Exits 1 when a target is missed.
+Needs nvcc, and cuBLAS 13 from the CUDA toolkit or the nvidia-cublas wheel. Exits 1 when an aim is missed.
 """
 
 import argparse
@@ -17,35 +17,45 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import mean, median
+from typing import NamedTuple
 
 from benchmarks.tuner import scores
-from benchmarks.tuner.programs import ask, build, make_job
-from benchmarks.tuner.scores import DEFAULT, Judged, Run, picks_of
+from benchmarks.tuner.model import TOKEN_COUNTS
+from benchmarks.tuner.programs import CATALOGUE_SEED, ask, compile_programs, make_job, write_catalogue
+from benchmarks.tuner.scores import DEFAULT, JudgedCase, Picks, list_picks
 from strata_setup.blas import HIPBLASLT, ROCBLAS
 from strata_setup.catalog.table import Case, Measurement, Row
 from strata_setup.tuner.builtin import measure
 from strata_setup.tuner.job import Job
 
 LARGEST = Case("f16", 12288, 2560, 12288, 16384)
-BASELINE, FIRST_PASS, WIDE = "baseline", "first pass", "wide search"
-WIDE_FIRST_PASS = "the wide search's own first pass"
+NO_TABLE, BASELINE, FIRST_PASS, BOTH_PASSES = "no table", "baseline", "first pass", "both passes"
+EARLY = "the first of both passes"
+BEST, BEST_WARM = "best of all, timed cold", "best of all, timed warm"
+
+Replays = Mapping[str, Mapping[int, Sequence[float]]]
+
+
+class Run(NamedTuple):
+    seconds: float
+    picks: Picks
 
 
 def tune(job: Job) -> tuple[Run, Run]:
-    """The run as it stood after the first pass, and at its end."""
+    """Return the run as it stood after the first pass, and at its end."""
     start, results, first_pass = time.perf_counter(), {}, None
     for result in measure(job):
         results[result.case] = result
         if not first_pass and len(results) == len(job.cases):
-            first_pass = Run(time.perf_counter() - start, picks_of(list(results.values())))
+            first_pass = Run(time.perf_counter() - start, list_picks(results.values()))
     assert first_pass
-    return first_pass, Run(time.perf_counter() - start, picks_of(list(results.values())))
+    return first_pass, Run(time.perf_counter() - start, list_picks(results.values()))
 
 
 def run_baseline(folder: Path, job: Job) -> Run:
     start = time.perf_counter()
-    picks = list(map(int, ask(folder / "baseline", job.cases, job.env)))
-    return Run(time.perf_counter() - start, picks)
+    solutions = map(int, ask(folder / "baseline", job.cases, job.env))
+    return Run(time.perf_counter() - start, dict(zip(job.cases, solutions, strict=True)))
 
 
 def exercise(name: str, job: Job) -> list[Measurement]:
@@ -57,10 +67,10 @@ def exercise(name: str, job: Job) -> list[Measurement]:
 
 
 def measure_memory(job: Job) -> int:
-    """The most that a worker has resident, in MiB. A fresh process counts it, as the compiler takes more."""
+    """Return the most MiB that a worker has resident. A fresh process counts, as the compiler takes more."""
     reading, writing = os.pipe()
     if not os.fork():
-        list(measure(job))
+        list(measure(job._replace(cases=(LARGEST, *job.cases))))
         os.write(writing, str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10).encode())
         os._exit(0)
     os.close(writing)
@@ -68,72 +78,112 @@ def measure_memory(job: Job) -> int:
     return int(os.read(reading, 32))
 
 
-def ask_judge(folder: Path, job: Job, runs: Mapping[str, Sequence[Run]]) -> list[str]:
-    lines = []
-    for number, case in enumerate(job.cases):
-        picks = {run.picks[number] for each in runs.values() for run in each}
-        lines.append(" ".join(map(str, [case, len(picks), *picks])))
-    return ask(folder / "judge", lines, job.env)
-
-
-def report(runs: Mapping[str, Sequence[Run]], judged: Sequence[Judged], memory: int) -> bool:
-    """Whether every target is met."""
-    candidates = mean(case.candidates for case in judged)
-    print(f"{len(judged)} cases, with {candidates:.0f} candidates on average")
-    print(f"the judge's own pick is behind by {scores.judge_behind_itself(judged) - 1:.2%}")
-    scores.show("no tuning", [Run(0, [DEFAULT] * len(judged))], judged)
-    for name, each in runs.items():
-        scores.show(name, each, judged)
-    seconds = {name: median(run.seconds for run in each) for name, each in runs.items()}
-    speedup = seconds[BASELINE] / seconds[FIRST_PASS]
-    behind = median(scores.behind(run.picks, judged) for run in runs[WIDE])
-    slowest = {
-        name: max(max(scores.over_default(run.picks, judged)) for run in each) for name, each in runs.items()
-    }
-    targets = {
-        f"the first pass is 10 times as fast as the baseline ({speedup:.1f})": speedup >= 10,
-        "none of its picks is over 3% slower than the default": slowest[FIRST_PASS] <= scores.SLOWER,
-        "the wide search has 200 candidates for a case": candidates >= 200,
-        "it takes no longer than the baseline": seconds[WIDE] <= seconds[BASELINE],
-        "its picks are within 1% of the best": behind <= 1.01,
-        "none of them is over 3% slower than the default": slowest[WIDE] <= scores.SLOWER,
-        f"the worker stays within 512 MiB ({memory})": memory <= 512,
-    }
-    for target, met in targets.items():
-        print("met:   " if met else "MISSED:", target)
-    return all(targets.values())
-
-
-def main(folder: Path) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--candidates", type=int, default=500, help="of each type, beside the heuristic's")
-    parser.add_argument("--json", type=Path, help="write every pick and the judge's times here")
-    options = parser.parse_args()
-    build(folder, options.candidates)
-    narrow, wide = make_job(folder, HIPBLASLT, wide=False), make_job(folder, HIPBLASLT, wide=True)
-    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
-    print(f"cuBLASLt {narrow.version}, {os.cpu_count()} CPU cores", flush=True)
-
-    # These also bring the libraries into the page cache, for both sides.
-    memory = measure_memory(narrow._replace(cases=(LARGEST, *narrow.cases)))
-    print(f"the first pass had {memory} MiB resident")
-    memory = measure_memory(wide._replace(cases=(LARGEST, *wide.cases)))
+def exercise_other_paths(folder: Path, narrow: Job, wide: Job) -> None:
+    """Run what the aims leave out. That also brings the libraries into the page cache, for both sides."""
+    print(f"MiB resident: {measure_memory(narrow)} in the first pass, {measure_memory(wide)} in both")
     exercise("rocBLAS cases, first pass", make_job(folder, ROCBLAS, wide=False))
     results = exercise("hipBLASLt cases, first pass", narrow)
     rows = tuple(Row(result.case, result.solution) for result in results if result.solution is not None)
     exercise("their rows, verified", narrow._replace(cases=tuple(row.case for row in rows), verify=rows))
 
+
+def show_replays(title: str, replays: Replays) -> None:
+    print(f"{title}: mean ms, and the excess over the best with its standard error, at T = {TOKEN_COUNTS}")
+    for name, by_count in replays.items():
+        cells = []
+        for t, times in by_count.items():
+            excess, error = scores.compare_replays(times, replays[BEST][t])
+            cells.append(f"{mean(times):7.2f} {excess:+7.2%} ± {error:.2%}")
+        print(f"  {name:26}", *cells, sep="  ")
+
+
+def show_sums(tables: Mapping[str, Sequence[Picks]], judged: Mapping[Case, JudgedCase]) -> None:
+    print("the judge's times, added up for a chunk: each run's excess over the best")
+    best = {t: scores.add_up(tables[BEST][0], judged, t) for t in TOKEN_COUNTS}
+    for name, runs in tables.items():
+        cells = [
+            " ".join(f"{scores.add_up(picks, judged, t) / best[t] - 1:+.2%}" for picks in runs) for t in best
+        ]
+        print(f"  {name:26}", *cells, sep=" | ")
+
+
+def show_runs(runs: Mapping[str, Sequence[Run]], judged: Mapping[Case, JudgedCase]) -> None:
+    for name, its_runs in runs.items():
+        print(f"{name}:", *(f"{run.seconds:.2f}" for run in its_runs), "s")
+        for run in its_runs:
+            for case, ratio in scores.find_slow_picks(run.picks, judged).items():
+                print(f"  {case} is {ratio - 1:.1%} slower than the default")
+
+
+def check_aims(
+    runs: Mapping[str, Sequence[Run]], judged: Mapping[Case, JudgedCase], replays: Replays
+) -> bool:
+    """Print each aim, and return whether all are met."""
+    aims = {}
+    for t, ours in replays[BOTH_PASSES].items():
+        excess, _ = scores.compare_replays(ours, replays[BEST][t])
+        aims[f"at T = {t}, the replay is within 0.5% of the best ({excess:+.2%})"] = excess <= 0.005
+        excess, _ = scores.compare_replays(ours, replays[BASELINE][t])
+        aims[f"at T = {t}, it is no slower than the baseline's ({excess:+.2%})"] = excess <= 0
+    for name in FIRST_PASS, EARLY, BOTH_PASSES:
+        slow = sum(len(scores.find_slow_picks(run.picks, judged)) for run in runs[name])
+        count = len(judged) * len(runs[name])
+        aims[f"{name}: no pick is over 3% slower than the default ({slow} of {count})"] = not slow
+    seconds = {name: median(run.seconds for run in its_runs) for name, its_runs in runs.items()}
+    part = seconds[BOTH_PASSES] / seconds[BASELINE]
+    aims[f"both passes take a third of the baseline's time ({part:.3f})"] = 3 * part <= 1
+    for aim, is_met in aims.items():
+        print("met:   " if is_met else "MISSED:", aim)
+    return all(aims.values())
+
+
+def main(folder: Path) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3, help="of each tuner")
+    parser.add_argument("--rounds", type=int, default=60, help="of the replay")
+    parser.add_argument("--seed", type=int, default=CATALOGUE_SEED, help="of the draw of candidates")
+    parser.add_argument("--json", type=Path, help="write every pick and every time here")
+    options = parser.parse_args()
+    compile_programs(folder)
+    write_catalogue(folder, options.seed)
+    narrow, wide = make_job(folder, HIPBLASLT, wide=False), make_job(folder, HIPBLASLT, wide=True)
+    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
+    print(f"cuBLASLt {narrow.version}, {os.cpu_count()} CPU cores", flush=True)
+    exercise_other_paths(folder, narrow, wide)
+
     runs = defaultdict(list)
     for _ in range(options.runs):
         runs[BASELINE].append(run_baseline(folder, narrow))
         runs[FIRST_PASS].append(tune(narrow)[1])
-        for name, run in zip((WIDE_FIRST_PASS, WIDE), tune(wide), strict=True):
+        for name, run in zip((EARLY, BOTH_PASSES), tune(wide), strict=True):
             runs[name].append(run)
-    lines = ask_judge(folder, wide, runs)
+    lines = scores.ask_judge(folder, wide, [run.picks for its_runs in runs.values() for run in its_runs])
+    judged = dict(zip(wide.cases, map(JudgedCase.parse, lines), strict=True))
+    print(
+        f"{len(judged)} cases, with {mean(case.candidates for case in judged.values()):.0f} candidates each"
+    )
+    show_runs(runs, judged)
+
+    tables = {
+        NO_TABLE: [dict.fromkeys(wide.cases, DEFAULT)],
+        **{name: [run.picks for run in runs[name]] for name in (BASELINE, FIRST_PASS, BOTH_PASSES)},
+        BEST: [{case: times.find_best(times.cold) for case, times in judged.items()}],
+        BEST_WARM: [{case: times.find_best(times.warm) for case, times in judged.items()}],
+    }
+    show_sums(tables, judged)
+    replays = scores.time_replays(folder, wide, tables, "plain", options.rounds)
+    show_replays("the replay", replays)
+    rivals = {name: tables[name] for name in (BEST, BEST_WARM)}
+    staged = scores.time_replays(folder, wide, rivals, "staged", options.rounds // 2 + 1)
+    show_replays("with staged f16 weights", staged)
     if options.json:
-        options.json.write_text(json.dumps({"cases": wide.cases, "runs": runs, "judge": lines}))
-    return 0 if report(runs, list(map(Judged.parse, lines)), memory) else 1
+        picks = {name: [[table[case] for case in wide.cases] for table in tables[name]] for name in tables}
+        options.json.write_text(
+            json.dumps(
+                {"cases": wide.cases, "picks": picks, "judge": lines, "plain": replays, "staged": staged}
+            )
+        )
+    return 0 if check_aims(runs, judged, replays) else 1
 
 
 if __name__ == "__main__":

@@ -11,9 +11,6 @@ WORKSPACE = 32 << 20  # the engine's
 HEADROOM = 256 << 20  # of VRAM, for the libraries' own code and buffers, and for a desktop
 NOISE_GAIN = 1.01  # less is noise: the default is often one of the candidates, and would beat itself
 
-# Where a row has one of these ids, the engine runs a kernel of its own in its place, which is so much faster.
-_FAST_PATHS = {("gfx1151", Shape("bf16", 320, 10240, 320)): {1176: 1.018, 1177: 1.018}}
-
 
 class Job(NamedTuple):
     library: Blas
@@ -27,10 +24,15 @@ class Job(NamedTuple):
     in_use: tuple[Row, ...] = ()  # today's rows, which run too, so that a short search loses no fast one
     budget: float = 0  # seconds for which the built-in tuner may widen its search after the first pass
     known: tuple[Measurement, ...] = ()  # of other cases, from an earlier run: they are only widened
+    # How often a prompt chunk computes each case through the table: 0 if the engine has a kernel of its own
+    # for it. A case that is left out counts as an average one.
+    calls: Mapping[Case, float] = {}
+    # Where a row has one of these ids, the engine runs a kernel of its own, which is so many times as fast.
+    fast_paths: Mapping[Shape, Mapping[int, float]] = {}
 
     def bonus(self, case: Case, solution: int) -> float:
         """Return by what factor a solution is worth more to the engine than its time shows, mostly 1."""
-        return _FAST_PATHS.get((self.arch, case.shape), {}).get(solution, 1.0)
+        return self.fast_paths.get(case.shape, {}).get(solution, 1.0)
 
     def confirm(self, arch: str, version: str) -> None:
         """Stop unless the tuner runs on the card and the library that the table is meant for."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.catalog.table import Case
 from strata_setup.engine.log import Start
 from strata_setup.engine.model import NO_TABLE_HELPS, Doubt
@@ -17,6 +18,7 @@ from strata_setup.state.results import Terms
 from strata_setup.tuner.cases import at_counts, case_argument, heaviest_first, logged_cases
 from strata_setup.tuner.job import Job
 from strata_setup.tuner.programs import BUILTIN, Program, choose_program
+from strata_setup.tuner.workload import count_calls, find_fast_paths
 
 BUDGET, MIN_GAIN = 120, 1.05
 _DAY = 24 * 3600
@@ -120,6 +122,7 @@ def _job(
     cases: Sequence[Case],
 ) -> Job:
     rows = card.table.rows if card.table and request.verify else ()
+    calls = count_calls(cases, card.arch, target.after.env, target.after.abilities.gfx11_defaults)
     return Job(
         library=card.library.blas,
         arch=card.arch,
@@ -131,6 +134,8 @@ def _job(
         verify=tuple(row for row in rows if row.solution is not None),
         in_use=tuple(card.rows),
         budget=0 if request.verify else request.budget,
+        calls=calls if card.model == USUAL_MODEL else {},  # we know no other model's layers
+        fast_paths=find_fast_paths(card.arch),
     )
 
 

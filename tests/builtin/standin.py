@@ -13,6 +13,7 @@ STANDIN_HIPBLASLT_VERSION  Default `100202`.
 STANDIN_ROCBLAS_VERSION    Default `5.2.0.dabb6df2b9`.
 STANDIN_KERNELS            `ID:KIND:MS`, joined by `,`, in the order in which both libraries list them; `none`
                            for no kernel. Default `101:honest:8,102:wrong:1,103:honest:5,104:honest:12`.
+                           A fourth field, such as `64x64`, is a tile for the kernel's name.
 STANDIN_DEFAULT            `KIND:MS` of rocBLAS's default kernel. Default `honest:10`.
 STANDIN_TOKENS             With it, MS is the cost at so many tokens, and in proportion at other counts.
 STANDIN_FATAL_T            A token count at which every kernel aborts, the default too.
@@ -34,10 +35,14 @@ odd        refuses an odd T
 ragged     gets the last column wrong at an odd T
 spill      writes one column too many at an odd T
 refuse     refuses every launch
+quitting   refuses from its fourth launch on
 greedy     needs more than 32 MiB of workspace (hipBLASLt), or refuses (rocBLAS)
 unlisted   honest, but found only by its id
 fading     honest, and ten times slower from its fourth launch on
+stumbling  honest, and twice as slow in its first launch
+thrifty    honest, and 20% faster once the default kernel has run for 70 ms on end after the warm-up
 jittery    honest, and 20% slower in every other launch
+cached     honest, and four times as fast if the launch before it had the same weights
 laborious  honest, and each launch takes the host 0.05 ms, during which the card can run dry
 fault      leaves the device in error, as an illegal address does
 abort      aborts the process

@@ -1,7 +1,5 @@
 """The gates' limits, on a device whose memory is the host's. These tests need no ROCm and no compiler."""
 
-import ctypes
-
 import numpy as np
 import pytest
 
@@ -9,37 +7,7 @@ from strata_setup.catalog.table import Case
 from strata_setup.tuner.builtin.gates import DeviceReader, Gates
 from strata_setup.tuner.builtin.hip import GemmKernel
 from strata_setup.tuner.builtin.operands import OperandBuffer
-
-
-class HostDevice:
-    def __init__(self):
-        self._allocations = []
-
-    def allocate(self, size):
-        self._allocations.append(np.empty(size, np.uint8))
-        return self._allocations[-1].ctypes.data
-
-    allocate_pinned = allocate
-
-    def free_bytes(self):
-        return 1 << 40
-
-    def copy(self, to, source, size, direction):
-        ctypes.memmove(to, source, size)
-
-    def fill(self, address, size, word):
-        view(address, np.uint32, size // 4)[:] = word
-
-    def release(self, address):
-        pass
-
-    def wait(self):
-        pass
-
-
-def view(address, element, *shape):
-    size = int(np.prod(shape)) * np.dtype(element).itemsize
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), element).reshape(shape)
+from tests.builtin.host_device import HostDevice, view
 
 
 def numpy_kernel(operands, distort):
@@ -47,7 +15,7 @@ def numpy_kernel(operands, distort):
     _, n, k, _, _ = operands.case
 
     def launch(t):
-        a, b = view(operands.a, np.float16, n, k), view(operands.b, np.float16, t, k)
+        a, b = view(next(operands.weights), np.float16, n, k), view(operands.b, np.float16, t, k)
         product = b.astype(np.float64) @ a.astype(np.float64).T
         view(operands.output, operands.element, t, operands.ldc)[:, :n] = distort(product)
         return 0

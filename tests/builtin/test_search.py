@@ -123,16 +123,30 @@ def test_a_short_kernel_is_not_timed_by_its_slow_launch_call(make_job):
 
 
 @only_hipblaslt
-@pytest.mark.parametrize(
-    ("arch", "other_ms", "winner"), [("gfx1151", 4.95, 1177), ("gfx1151", 4.85, 1), ("gfx1100", 4.95, 1)]
-)
+def test_one_disturbed_sample_does_not_leave_a_kernel_that_is_slower_than_the_default(make_job):
+    [result] = measure(make_job("1:stumbling:9,2:honest:11"))
+    assert (result.verdict, result.solution) == ("won", 1)
+
+
+@only_hipblaslt
+def test_a_leader_that_is_refused_in_the_comparison_is_disqualified(make_job):
+    [result] = measure(make_job("1:quitting:1,2:honest:5"))
+    assert result.solution == 2
+    assert "solution 1 was refused" in result.note
+
+
+def test_a_kernel_that_is_fast_only_with_cached_weights_loses(make_job):
+    [result] = measure(make_job("1:cached:8,2:honest:5"))
+    assert result.solution == 2
+
+
+@only_hipblaslt
+@pytest.mark.parametrize(("other_ms", "winner"), [(4.95, 2), (4.85, 1)])
 def test_an_id_that_the_engine_has_a_fast_path_for_stays_unless_another_wins_by_more(
-    make_job, arch, other_ms, winner
+    make_job, case, other_ms, winner
 ):
-    case = Case("bf16", 320, 10240, 320, 1)
-    job = make_job(f"1:honest:{other_ms},1177:honest:5", {"STANDIN_DEVICES": arch}, arch=arch, cases=(case,))
-    [result] = measure(job)
-    assert (result.verdict, result.solution) == ("won", winner)
+    [result] = measure(make_job(f"1:honest:{other_ms},2:honest:5", fast_paths={case.shape: {2: 1.018}}))
+    assert result.solution == winner
 
 
 def test_only_rocblas_needs_the_minimum_gain(make_job, library):

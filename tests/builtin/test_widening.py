@@ -38,13 +38,19 @@ def children():
 
 def test_every_case_has_a_result_before_any_is_widened(make_job, case):
     short = case._replace(t=40)
-    results = measure(make_job(f"{FIRST},40:honest:6,41:honest:4", cases=(short, case), budget=AMPLE))
+    results = measure(make_job(f"{FIRST},40:honest:6,41:honest:4", cases=(case, short), budget=AMPLE))
     assert [(result.case, result.solution) for result in results] == [
-        (short, 1),
         (case, 1),
-        (case, 41),
+        (short, 1),
         (short, 41),
+        (case, 41),
     ]
+
+
+def test_cases_that_do_not_reach_the_table_come_last_in_both_passes(make_job, case):
+    bypassed = case._replace(t=40)
+    job = make_job(f"{FIRST},40:honest:4", cases=(bypassed, case), calls={bypassed: 0, case: 1}, budget=AMPLE)
+    assert [result.case for result in measure(job)] == [case, bypassed, case, bypassed]
 
 
 def test_without_a_budget_there_is_only_the_first_pass(make_job, launches):
@@ -57,6 +63,18 @@ def test_without_a_budget_there_is_only_the_first_pass(make_job, launches):
 def test_the_row_in_use_runs_in_the_first_pass(make_job, case, in_use, winner):
     [result] = measure(make_job(f"{FIRST},40:honest:4,41:honest:20", in_use=(Row(case, in_use),)))
     assert (result.solution, result.note) == (winner, None)
+
+
+@pytest.mark.parametrize(("budget", "timed"), [(0, range(1, 21)), (AMPLE, [*range(1, 9), 20])])
+def test_the_first_pass_leaves_unlikely_kernels_only_to_a_wide_search(
+    make_job, case, launches, budget, timed
+):
+    kernels = ",".join(["1:honest:5:128x128", *(f"{number}:honest:30:8x8" for number in range(2, 21))])
+    job = make_job(kernels, {"STANDIN_FATAL_T": "1"}, in_use=(Row(case, 20),), budget=budget)
+    # A second case stops the worker before any wide search.
+    with contextlib.closing(measure(job._replace(cases=(case, case._replace(t=1))))) as results:
+        next(results)
+    assert {id_ for id_, *_ in launches()} == {0, *timed}
 
 
 def test_verifying_never_widens(make_job, case):
@@ -81,6 +99,21 @@ def test_a_case_that_was_not_won_is_widened_too(make_job, kernel):
     first = ",".join(f"{number}:{kernel}" for number in range(1, 33))
     results = list(measure(make_job(f"{first},40:honest:5", budget=AMPLE)))
     assert [result.verdict == "won" for result in results] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("kernels", "results"),
+    [("1:honest:8,2:thrifty:8.5", [("won", 1), ("won", 2)]), ("1:thrifty:10", [("lost", 1), ("won", 1)])],
+)
+def test_a_case_that_dominates_the_chunk_is_decided_under_load(make_job, kernels, results):
+    assert [
+        (result.verdict, result.solution) for result in measure(make_job(kernels, budget=AMPLE))
+    ] == results
+
+
+def test_a_loss_that_stays_under_load_is_no_news(make_job):
+    [result] = measure(make_job("1:honest:10", budget=AMPLE))
+    assert result.verdict == "lost"
 
 
 def test_a_solution_that_cannot_be_timed_again_is_not_replaced(make_job, case):
@@ -111,27 +144,12 @@ def test_a_restart_goes_on_where_the_search_was(make_job, case, launches):
     odd = case._replace(n=8, t=41)
     kernels = f"{FIRST},40:honest:4"
     job = make_job(kernels, {"STANDIN_FATAL_T": "41"}, cases=(), budget=AMPLE)
-    earlier = known(case._replace(t=200), ms=100), known(odd, ms=8), known(case._replace(n=4, t=10), ms=1)
+    earlier = known(case._replace(t=200)), known(odd), known(case._replace(n=4, t=10))
     results = list(measure(job._replace(known=earlier)))
-    assert [result.case.t for result in results] == [200, 10]
+    assert [result.case.t for result in results] == [10, 200]
     counts = [t for *_, t in launches()]
     assert counts.count(41) == 1
-    assert 200 not in counts[counts.index(41) :]
-
-
-def test_the_costliest_shape_comes_first_and_skipped_cases_never(make_job, case):
-    cheap, costly = case._replace(n=8), case._replace(t=20)
-    skipped = Measurement(case._replace(n=4), "skipped")
-    earlier = known(cheap, ms=8), skipped, known(costly, ms=4)  # for each token, that is twice as much
-    results = measure(make_job(f"{FIRST},40:honest:2", cases=(), known=earlier, budget=AMPLE))
-    assert [result.case for result in results] == [costly, cheap]
-
-
-def test_the_winners_of_neighbours_are_tried_first(make_job, case, launches):
-    earlier = known(case, 5), known(case._replace(n=1, ldy=1), 20, ms=1), known(case._replace(t=70), 30)
-    other_type = known(case._replace(dtype="f16"), 9, ms=1)
-    list(measure(make_job(FIRST, cases=(), known=(*earlier, other_type), budget=AMPLE)))
-    assert list(dict.fromkeys(id_ for id_, *_ in launches()))[:4] == [0, 5, 30, 20]
+    assert 10 not in counts[counts.index(41) :]
 
 
 def test_a_new_winner_is_tried_first_in_the_next_case(make_job, case, launches):
@@ -140,18 +158,31 @@ def test_a_new_winner_is_tried_first_in_the_next_case(make_job, case, launches):
     assert list(dict.fromkeys(id_ for id_, _, _, n, *_ in launches() if n == 4))[:3] == [0, 1, 41]
 
 
-def test_the_end_of_the_budget_is_left_for_the_case_at_hand(make_job, case, monkeypatch):
+def record_widening(job, results, seconds_each, monkeypatch):
+    """Return when each case starts and when it must stop, by a clock that only the cases advance."""
     clock, started = SimpleNamespace(now=0), []
 
-    def widen(present, seeds, stop_at):
-        started.append((clock.now, stop_at))
-        clock.now += 58
+    def widen(present, limits, effort):
+        started.append((clock.now, pytest.approx(limits.stop_at)))
+        clock.now += seconds_each
 
     monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    results = {case._replace(t=t): known(case._replace(t=t)) for t in range(1, 9)}
-    assignment = Assignment(make_job(FIRST, budget=120), banned={}, widened=set(), deadline=None)
-    worker._widen(SimpleNamespace(widen=widen), assignment, results, SimpleNamespace(send=lambda *_: None))
-    assert started == [(0, 115), (58, 115)]
+    assignment = Assignment(job, banned={}, widened=set(), deadline=None)
+    by_case = {result.case: result for result in results}
+    worker._widen(SimpleNamespace(widen=widen), assignment, by_case, SimpleNamespace(send=lambda *_: None))
+    return started
+
+
+def test_each_case_gets_its_share_of_the_time_that_is_left(make_job, case, monkeypatch):
+    results = [known(case._replace(n=n), ms=ms) for n, ms in [(1, 6), (2, 3), (3, 1)]]
+    started = record_widening(make_job(FIRST, budget=105), results, 20, monkeypatch)
+    assert started == [(0, 60), (20, 80), (40, 100)]  # the last 5 seconds are kept for finishing
+
+
+def test_no_case_starts_at_the_end_of_the_budget(make_job, case, monkeypatch):
+    results = [known(case._replace(n=n)) for n in range(1, 9)]
+    started = record_widening(make_job(FIRST, budget=120), results, 58, monkeypatch)
+    assert [start for start, _ in started] == [0, 58]
 
 
 def test_hopeless_kernels_get_only_a_short_product(make_job, case, launches):

@@ -13,10 +13,13 @@ from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import SetupError
 from strata_setup.tuner import engine_tuner
 from strata_setup.tuner.job import Job, WrongTarget
+from strata_setup.tuner.workload import find_fast_paths
 
 CASE = Case("bf16", 320, 10240, 320, 512)
 SHAPE = "dtype=bf16 T=512 N=320 K=10240 ldy=320"
-JOB = Job(HIPBLASLT, "gfx1151", "100401", (CASE,), {"PATH": os.defpath}, {})
+JOB = Job(
+    HIPBLASLT, "gfx1151", "100401", (CASE,), {"PATH": os.defpath}, {}, fast_paths=find_fast_paths("gfx1151")
+)
 START = [
     "meta device_arch=gfx1151 hipblaslt_version=100401",
     f"case {SHAPE} baseline=hipblasGemmEx mean_ms=2",

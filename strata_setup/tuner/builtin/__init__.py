@@ -8,9 +8,12 @@ In the caller's process:
 In the child:
 
     worker       runs the first pass over all cases, and then the wide search
+    schedule     says which cases the wide search takes, and how far
     search       finds the result of one case
     operands     lays the case out in device memory
-    ranking      finds its fastest candidate, with the times that `timing` takes
+    prefilter    gives the likely candidates a rough time, which `timing` takes and `history` keeps
+    forecast     says from those times which candidate is likely
+    ranking      finds the fastest among them
     gates        checks that this candidate is correct
 
 `hip`, `hipblaslt` and `rocblas` bind the vendor's libraries.

@@ -46,12 +46,20 @@ class LaunchRefused(Exception):
     """The library would not launch a kernel. The device is still fine."""
 
 
+class Tile(NamedTuple):
+    """Gives the part of the output that one workgroup computes, and into how many slices K is split."""
+
+    rows: int
+    columns: int
+    slices: int = 1
+
+
 class GemmKernel(NamedTuple):
     """A kernel is one way to compute the product of given operands."""
 
     launcher: Callable[[int], LaunchCall]  # for a token count
     name: Callable[[], str | None] = lambda: None
-    family: Callable[[], str | None] = lambda: None  # kernels of one family gain alike from more tokens
+    tile: Callable[[], Tile | None] = lambda: None
 
 
 class NativeLibrary:

@@ -6,7 +6,7 @@ from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from functools import partial
 
 from strata_setup.catalog.table import Case
-from strata_setup.tuner.builtin.hip import GemmKernel, LaunchCall, NativeLibrary, Signatures
+from strata_setup.tuner.builtin.hip import GemmKernel, LaunchCall, NativeLibrary, Signatures, Tile
 from strata_setup.tuner.builtin.operands import Operands
 from strata_setup.tuner.job import WORKSPACE
 
@@ -38,7 +38,8 @@ EXTENSIONS: Signatures = {
 }
 _SHORT_LIST = 32  # the engine's tuner asks for 16; a slow one costs us a single launch
 _WHOLE_LIST = 4096  # for so many, the heuristic lists every kernel that supports the product
-_UP_TO_THE_TILE = re.compile(r".*?_MT\d+x\d+")  # Cijk_Alik_Bljk_HSS_BH_UserArgs_MT128x128x32_MI16x16x1_...
+_MOST_SLICES = 16  # a workspace that holds more outputs than these is padded
+_TILE = re.compile(r"_MT([1-9]\d*)x([1-9]\d*)")  # Cijk_Alik_Bljk_HSS_BH_UserArgs_MT128x128x32_MI16x16x1_...
 _F32, _TYPES, _COMPUTE_F32 = 0, {"f16": 2, "bf16": 14}, 2
 _OPERATION_A, _OPERATION_B, _PLAIN, _TRANSPOSED = 0, 1, 111, 112
 _MAX_WORKSPACE = 1
@@ -87,6 +88,7 @@ class HipblasLt:
         self._handle = self._lt.create("hipblasLtCreate")
         self._descriptors = MatmulDescriptors(self._lt)
         self._names: dict[int, str] = {}
+        self._tiles: dict[int, Tile | None] = {}
         version = c_int()
         self._lt.call("hipblasLtGetVersion", self._handle, byref(version))
         self.version = str(version.value)
@@ -124,7 +126,7 @@ class HipblasLt:
 
     def _kernel(self, operands: Operands, algo: HeuristicResult) -> GemmKernel:
         launcher = partial(self._launcher, operands, algo)
-        return GemmKernel(launcher, partial(self._name, algo), partial(self._family, algo))
+        return GemmKernel(launcher, partial(self._name, algo), partial(self._tile, operands.case, algo))
 
     def _name(self, algo: HeuristicResult) -> str | None:
         if KERNEL_NAME not in self._lt:
@@ -136,10 +138,10 @@ class HipblasLt:
             self._names[algo.solution] = text.decode(errors="replace")
         return self._names[algo.solution] or None
 
-    def _family(self, algo: HeuristicResult) -> str | None:
-        """Return the tile, and whether K is split, which shows only in the need for a workspace."""
-        tile = _UP_TO_THE_TILE.match(self._name(algo) or "")
-        return f"{tile[0]} {bool(algo.workspace)}" if tile else None
+    def _tile(self, case: Case, algo: HeuristicResult) -> Tile | None:
+        if algo.solution not in self._tiles:
+            self._tiles[algo.solution] = parse_tile(self._name(algo) or "", algo.workspace, case)
+        return self._tiles[algo.solution]
 
     def _launcher(self, operands: Operands, listed: HeuristicResult, t: int) -> LaunchCall:
         a, b, c = self._descriptors.layouts(operands.case._replace(t=t))
@@ -150,7 +152,14 @@ class HipblasLt:
             status = self._lt[IS_SUPPORTED](*head, a, b, _BETA, c, c, algo, byref(workspace))
             if status or workspace.value > WORKSPACE:
                 return lambda: status or _NOT_SUPPORTED
-        matrices = operands.a, a, operands.b, b, _BETA, operands.output, c, operands.output, c
-        return partial(
-            self._lt["hipblasLtMatmul"], *head, *matrices, algo, operands.workspace, WORKSPACE, None
-        )
+        matmul, output = self._lt["hipblasLtMatmul"], (operands.output, c)
+        tail = a, operands.b, b, _BETA, *output, *output, algo, operands.workspace, WORKSPACE, None
+        return lambda: matmul(*head, next(operands.weights), *tail)
+
+
+def parse_tile(name: str, workspace: int, case: Case) -> Tile | None:
+    """Return the tile in a kernel's name. A split of K shows in the workspace, as an output for each part."""
+    if not (named := _TILE.search(name)):
+        return None
+    slices = min(max(workspace // (4 * case.n * case.t), 1), _MOST_SLICES)
+    return Tile(int(named[1]), int(named[2]), slices)

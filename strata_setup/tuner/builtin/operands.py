@@ -1,5 +1,7 @@
 """Lay a case out in device memory, and fill its inputs."""
 
+from collections.abc import Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +12,16 @@ from strata_setup.tuner.builtin.hip import TO_DEVICE, WITHIN_DEVICE, Device
 from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
 MIB = 1 << 20
+# For a new rocBLAS row. The library takes it while the engine runs, on a card that is nearly full.
+MAX_WORKSPACE = 512 * MIB
 GUARD = 1 << 16  # bytes on each side of an output, where no kernel may write
 MAX_COLUMN = 1 << 20  # elements; the host works on whole columns
 # B's columns repeat, and so do the output's. A few columns of the default's output are then the reference
 # for all of a candidate's. The number is a prime that divides no tile, so that a misplaced column shows.
 DISTINCT_COLUMNS = 61
+# The engine reads each weight once in a chunk, from memory. So launches take turns with copies of the
+# weights, which fill twice the largest cache of an RDNA card.
+_ROTATION, _MOST_COPIES, _ALIGNMENT = 256 * MIB, 1024, 4096
 _PERIOD = 262_139  # a prime, so that no two of that many columns are alike
 
 
@@ -59,9 +66,9 @@ class Operands(NamedTuple):
     inputs: tuple[RandomValues, RandomValues]
     # Device addresses.
     workspace: int
-    a: int
     b: int
     output: int
+    weights: Iterator[int]  # each launch takes the next copy of A, which has left the caches by then
 
     @property
     def column_bytes(self) -> int:
@@ -82,32 +89,46 @@ class OperandBuffer:
             raise Unmeasurable(f"the built-in tuner takes a K and an ldy of at most {MAX_COLUMN}")
         # For f16o the engine writes FP16 into the rows of an FP32 buffer.
         ldc, element = (2 * ldy, np.float16) if dtype == "f16o" else (ldy, np.float32)
-        sizes = WORKSPACE, 2 * k * n, 2 * k * t, 4 * ldy * t
-        offsets, end = [], 0
-        for size in sizes:
+        stride = _round_up(2 * k * n, _ALIGNMENT)
+        offsets, end = [], stride
+        for size in WORKSPACE, 2 * k * t, 4 * ldy * t:
             offsets.append(end + GUARD)
-            end += GUARD + -(-size // GUARD) * GUARD + GUARD
-        self._reserve(end)
+            end += GUARD + _round_up(size, GUARD) + GUARD
+        wanted_copies = min(_round_up(_ROTATION, stride) // stride, _MOST_COPIES - 1)
+        spare = self._reserve(end, wanted_copies * stride) // stride * stride
         if (bf16 := dtype == "bf16") not in self._inputs:
             self._inputs[bf16] = RandomValues(bf16, seed=1), RandomValues(bf16, seed=2)
-        operands = Operands(case, ldc, element, self._inputs[bf16], *(self._address + at for at in offsets))
-        operands.inputs[0].upload(self._device, operands.a, k * n)
+        a, (workspace, b, output) = self._address, (self._address + spare + at for at in offsets)
+        copies = range(a, a + spare + stride, stride)
+        operands = Operands(case, ldc, element, self._inputs[bf16], workspace, b, output, cycle(copies))
+        operands.inputs[0].upload(self._device, a, k * n)
+        _repeat(self._device, a, stride // 2, len(copies) * stride // 2)
         distinct = k * min(t, DISTINCT_COLUMNS)
         operands.inputs[1].upload(self._device, operands.b, distinct)
         _repeat(self._device, operands.b, distinct, k * t)
         return operands
 
-    def _reserve(self, size: int) -> None:
-        if size <= self._size:
-            return
-        self._device.release(self._address)
-        self._address = self._size = 0
-        # Ask first: Windows would rather page than refuse, and the timings would be the bus's.
-        free = self._device.free_bytes()
-        if size + HEADROOM > free or not (address := self._device.allocate(size)):
-            needed = -(-(size + HEADROOM) // MIB)
-            raise Unmeasurable(f"too little VRAM: it needs {needed} MiB, and {free // MIB} MiB are free")
-        self._address, self._size = address, size
+    def _reserve(self, size: int, spare: int) -> int:
+        """Make room for `size` bytes and for up to `spare` more. Return how many of those it got."""
+        if size + spare > self._size:
+            self._device.release(self._address)
+            self._address = self._size = 0
+            # Ask first: Windows would rather page than refuse, and the timings would be the bus's.
+            free = self._device.free_bytes()
+            room = free - HEADROOM
+            # The spare bytes leave room for the workspace that rocBLAS may take.
+            for wanted in size + max(min(spare, room - size - MAX_WORKSPACE), 0), size:
+                if wanted <= room and (address := self._device.allocate(wanted)):
+                    self._address, self._size = address, wanted
+                    break
+            else:
+                needed = _round_up(size + HEADROOM, MIB) // MIB
+                raise Unmeasurable(f"too little VRAM: it needs {needed} MiB, and {free // MIB} MiB are free")
+        return min(self._size - size, spare)
+
+
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
 
 
 def _repeat(device: Device, address: int, done: int, count: int) -> None:

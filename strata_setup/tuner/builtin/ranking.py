@@ -1,143 +1,16 @@
-"""Find the fastest of a case's candidates, with few launches for the slow ones and many for the close."""
+"""Sample the best candidates of a case, with the more launches the closer they are."""
 
-import contextlib
-import math
-import time
-from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from strata_setup.tuner.builtin.hip import LaunchCall, LaunchRefused
+from strata_setup.tuner.builtin.hip import LaunchCall
 from strata_setup.tuner.builtin.timing import CandidatePool, TimedKernel, count_launches
 from strata_setup.tuner.job import NOISE_GAIN
 
-ShapeTimes = dict[int, dict[int, float]]  # of one shape: milliseconds by solution, and then by token count
-
-# By what factor a kernel may scale better than the best so far of its family, or than the leader.
-_WITHIN_FAMILY, _ACROSS_FAMILIES = 1.15, 2.5
-_MARGIN, _SLACK_MS = 1.15, 0.002  # a kernel estimated at more times the best than this is not launched
-_ROUGH_MS, _ROUGH_LAUNCHES = 0.04, 3
-_MANY = 32  # more kernels than these start with a short product
-_SHORTENING, _SHORTEST = 16, 256  # the short product has that part of the tokens, but at least so many
-_SAMPLE_MS = 0.2  # a shorter kernel is launched several times for one sample
+_SAMPLE_MS, _SAMPLE_LAUNCHES = 0.1, 8  # a shorter kernel is launched several times for one sample
 _DISAPPOINTING = 1.03  # times the default
+_SECOND_CHANCES, _SECOND_CHANCE_SAMPLES = 8, 3
 _RESOLUTION_MS = 3e-4  # a smaller difference says nothing about what the engine will see
-
-
-class TimeEstimator:
-    """Estimates a kernel's time at one token count from its times at other counts of the shape."""
-
-    def __init__(self, times: ShapeTimes, t: int) -> None:
-        self._times, self._t = times, t
-        self._leader: dict[int, float] = {}  # the times of the fastest kernel at `t`
-        self._scaling: dict[tuple[str, int], float] = {}  # a family's least ratio of `t`'s time to a count's
-
-    def knows(self, solution: int) -> bool:
-        return solution in self._times
-
-    def record(self, solution: int, t: int, ms: float) -> None:
-        self._times.setdefault(solution, {})[t] = ms
-
-    def learn(self, solution: int, family: str | None, ms: float) -> None:
-        """Take in a kernel's time at the count in question."""
-        self.record(solution, self._t, ms)
-        times = self._times[solution]
-        if ms < self._leader.get(self._t, math.inf):
-            self._leader = times
-        if family:
-            for t, other_ms in times.items():
-                self._scaling[family, t] = min(self._scaling.get((family, t), math.inf), ms / other_ms)
-
-    def rank(self, solution: int) -> float:
-        """Return a kernel's time over the leader's at the nearest count, so that likelier ones sort first."""
-        if not self.knows(solution):
-            return 0.0
-        t = self._nearest(solution)
-        leader_ms = self._leader.get(t) or self._leader.get(self._t, 1.0) * t / self._t
-        return self._times[solution][t] / leader_ms
-
-    def least_ms(self, solution: int, family: str | None) -> float:
-        """Return the time that it would be a surprise for a kernel to beat."""
-        if not self.knows(solution):
-            return 0.0
-        t = self._nearest(solution)
-        ms = self._times[solution][t]
-        # A longer product takes no less time, and a shorter one no less for each token.
-        certain = ms * min(self._t / t, 1)
-        if family and (family, t) in self._scaling:
-            return max(certain, ms * self._scaling[family, t] / _WITHIN_FAMILY)
-        if t in self._leader:
-            return max(certain, ms * self._leader[self._t] / self._leader[t] / _ACROSS_FAMILIES)
-        return certain
-
-    def _nearest(self, solution: int) -> int:
-        return min(self._times[solution], key=lambda t: abs(math.log(t / self._t)))
-
-
-class Prefilter:
-    """Gives a rough time to each kernel that may be near the best, and spares the card the others.
-
-    `seeds` go first, whatever their estimate. No other kernel starts after the time `stop_at`.
-    """
-
-    def __init__(self, pool: CandidatePool, times: ShapeTimes, seeds: Sequence[int], stop_at: float) -> None:
-        self._pool, self._times, self._seeds, self._stop_at = pool, times, seeds, stop_at
-
-    def run(self) -> None:
-        """Time the likely candidates. Once a leader is disqualified, a new call times those it ruled out."""
-        pool = self._pool
-        self._estimator, self._best_ms = TimeEstimator(self._times, pool.t), math.inf
-        for solution in self._seeds:
-            if solution in pool.candidates and pool.candidates[solution].rough_ms is None:
-                self._time_roughly(pool.candidates[solution])
-        if len(pool.candidates) > _MANY:
-            self._time_short_product()
-        for candidate in pool.ranked():
-            self._learn(candidate)
-        waiting = [candidate for candidate in pool.candidates.values() if candidate.rough_ms is None]
-        waiting.sort(key=lambda candidate: self._estimator.rank(candidate.solution))
-        for candidate in self._until_stop(waiting):
-            least_ms = self._estimator.least_ms(candidate.solution, candidate.kernel.family())
-            if least_ms <= _MARGIN * self._best_ms + _SLACK_MS:
-                self._time_roughly(candidate)
-
-    def _time_short_product(self) -> None:
-        """Time a short product with each kernel that this shape has not seen, and with the leader."""
-        pool = self._pool
-        short = max(pool.t // _SHORTENING, _SHORTEST)
-        if 2 * short > pool.t:
-            return
-        unseen = [
-            candidate
-            for candidate in pool.candidates.values()
-            if not self._estimator.knows(candidate.solution)
-        ]
-        if not unseen:
-            return
-        count = count_launches(
-            min(self._best_ms, pool.default_ms) * short / pool.t, _ROUGH_MS, _ROUGH_LAUNCHES
-        )
-        for candidate in self._until_stop(pool.ranked() + unseen):
-            with pool.blame(candidate), contextlib.suppress(LaunchRefused):  # it may still take the full size
-                ms = pool.sample(candidate.kernel.launcher(short), count)
-                self._estimator.record(candidate.solution, short, ms)
-
-    def _time_roughly(self, candidate: TimedKernel) -> None:
-        count = count_launches(self._pool.default_ms, _ROUGH_MS, _ROUGH_LAUNCHES)
-        with self._pool.blame(candidate):
-            candidate.rough_ms = self._pool.sample(candidate.launch, count)
-            self._learn(candidate)
-
-    def _learn(self, candidate: TimedKernel) -> None:
-        assert candidate.rough_ms is not None
-        self._estimator.learn(candidate.solution, candidate.kernel.family(), candidate.rough_ms)
-        self._best_ms = min(self._best_ms, candidate.rough_ms)
-
-    def _until_stop(self, candidates: list[TimedKernel]) -> Iterator[TimedKernel]:
-        for candidate in candidates:
-            if time.monotonic() > self._stop_at:
-                return
-            yield candidate
 
 
 class SamplingRound(NamedTuple):
@@ -148,23 +21,19 @@ class SamplingRound(NamedTuple):
 
 class SamplingEffort(NamedTuple):
     rounds: tuple[SamplingRound, ...]
-    launches: int  # at most, in one sample
     pairs: int  # of samples, when two kernels are compared
+    load_ms: float = 0  # for which the card is kept busy first
 
 
 QUICK = SamplingEffort(
-    (SamplingRound(8, 1.3, 1), SamplingRound(4, 1.1, 2), SamplingRound(3, 1.04, 3)), launches=8, pairs=5
+    (SamplingRound(6, 1.15, 1), SamplingRound(4, 1.06, 2), SamplingRound(3, 1.03, 3)), pairs=5
 )
 THOROUGH = SamplingEffort(
-    (
-        SamplingRound(32, 1.25, 1),
-        SamplingRound(12, 1.1, 3),
-        SamplingRound(6, 1.05, 6),
-        SamplingRound(3, 1.03, 11),
-    ),
-    launches=16,
-    pairs=7,
+    (SamplingRound(12, 1.1, 1), SamplingRound(6, 1.05, 3), SamplingRound(3, 1.025, 7)), pairs=7
 )
+
+# A prompt keeps the card at its power limit, where clocks are lower and the thriftier kernel wins.
+UNDER_LOAD = THOROUGH._replace(load_ms=80)
 
 
 class PairedSamples(NamedTuple):
@@ -193,7 +62,9 @@ def pick_fastest(pool: CandidatePool, effort: SamplingEffort) -> TimedKernel | N
     finalists = pool.ranked()
     if not finalists:
         return None
-    count = count_launches(finalists[0].rough_ms or 0, _SAMPLE_MS, effort.launches)
+    if effort.load_ms:
+        pool.warm(effort.load_ms)
+    count = count_launches(finalists[0].rough_ms or 0, _SAMPLE_MS, _SAMPLE_LAUNCHES)
     for places, margin, samples in effort.rounds:
         finalists = [
             candidate for candidate in finalists[:places] if candidate.ms <= margin * finalists[0].ms
@@ -217,7 +88,7 @@ def compare(
 
     Picking the fastest favours lucky samples, so the earlier ones do not count here.
     """
-    count = count_launches(candidate.ms, _SAMPLE_MS, effort.launches)
+    count = count_launches(candidate.ms, _SAMPLE_MS, _SAMPLE_LAUNCHES)
     result = PairedSamples([], [])
     sides = [(rival, result.rival), (candidate.launch, result.candidate)]
     for turn in range(effort.pairs):
@@ -227,8 +98,16 @@ def compare(
 
 
 def demote(pool: CandidatePool, candidate: TimedKernel, against_default: PairedSamples) -> bool:
-    """Rank a leader by its comparison if that went badly. Return whether another candidate now leads."""
+    """Rank a leader by its comparison if that went badly. Return whether another candidate now leads.
+
+    The others get a second chance then, as one disturbed sample can leave the fastest out of the rounds.
+    """
     if candidate.demoted or against_default.ms <= _DISAPPOINTING * against_default.rival_ms:
         return False
     candidate.samples, candidate.demoted = against_default.candidate, True
+    count = count_launches(candidate.ms, _SAMPLE_MS, _SAMPLE_LAUNCHES)
+    for other in pool.ranked()[:_SECOND_CHANCES]:
+        with pool.blame(other):
+            while len(other.samples) < _SECOND_CHANCE_SAMPLES:
+                other.samples.append(pool.sample(other.launch, count))
     return pool.ranked()[0] is not candidate

@@ -1,13 +1,13 @@
 """Bind rocBLAS, which offers the default kernel of every case and the candidates of the `f16o` ones."""
 
 import ctypes
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from functools import partial
 
 from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchCall, NativeLibrary, Signatures
-from strata_setup.tuner.builtin.operands import MIB, Operands, Unmeasurable
+from strata_setup.tuner.builtin.operands import MAX_WORKSPACE, MIB, Operands, Unmeasurable
 from strata_setup.tuner.job import HEADROOM
 
 _MATRIX = [c_void_p, c_int, c_int]  # address, type, leading dimension
@@ -23,8 +23,6 @@ SIZE_QUERY: Signatures = {
     "rocblas_start_device_memory_size_query": [c_void_p],
     "rocblas_stop_device_memory_size_query": [c_void_p, c_void_p],
 }
-# For a new row. rocBLAS takes it while the engine runs, on a card that is nearly full.
-MAX_WORKSPACE = 512 * MIB
 _F16, _F32, _BF16 = 150, 151, 168
 _TYPES = {"f16": (_F16, _F32), "bf16": (_BF16, _F32), "f16o": (_F16, _F16)}  # in, out
 _PLAIN, _TRANSPOSED = 111, 112
@@ -76,7 +74,8 @@ class Rocblas:
         return kernel
 
     def _list(self, operands: Operands) -> list[int]:
-        arguments = self._arguments(operands, _BY_INDEX, operands.case.t)
+        head, tail = self._arguments(operands, _BY_INDEX, operands.case.t)
+        arguments = *head, next(operands.weights), *tail
         list_solutions = partial(self._rocblas["rocblas_gemm_ex_get_solutions"], *arguments, 0)
         count = c_int()
         if list_solutions(None, byref(count)) or count.value < 1:
@@ -119,10 +118,13 @@ class Rocblas:
         return lambda: launch() and launch()
 
     def _call(self, operands: Operands, algo: int, solution: int, t: int) -> LaunchCall:
-        return partial(self._rocblas["rocblas_gemm_ex"], *self._arguments(operands, algo, t), solution, 0)
+        gemm, (head, tail) = self._rocblas["rocblas_gemm_ex"], self._arguments(operands, algo, t)
+        return lambda: gemm(*head, next(operands.weights), *tail, solution, 0)
 
-    def _arguments(self, operands: Operands, algo: int, t: int) -> tuple[object, ...]:
+    def _arguments(self, operands: Operands, algo: int, t: int) -> tuple[Sequence[object], Sequence[object]]:
+        """Return a product's arguments before the address of the weights, and those after it."""
         dtype, n, k, _, _ = operands.case
         given, made = _TYPES[dtype]
-        a, b, c = (operands.a, given, k), (operands.b, given, k), (operands.output, made, operands.ldc)
-        return self._handle, _TRANSPOSED, _PLAIN, n, t, k, _ALPHA, *a, *b, _BETA, *c, *c, _F32, algo
+        b, c = (operands.b, given, k), (operands.output, made, operands.ldc)
+        head = self._handle, _TRANSPOSED, _PLAIN, n, t, k, _ALPHA
+        return head, (given, k, *b, _BETA, *c, *c, _F32, algo)

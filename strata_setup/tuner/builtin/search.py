@@ -1,24 +1,23 @@
-"""Find the fastest correct kernel of a case: time them all first, and check only the leader."""
+"""Find the fastest correct kernel of a case: time them first, and check only the leader."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from strata_setup.catalog.table import Case, Measurement, Shape
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.tuner.builtin.gates import DeviceReader, Gates
 from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchRefused
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
+from strata_setup.tuner.builtin.history import TimeHistory
 from strata_setup.tuner.builtin.operands import OperandBuffer, Operands, Unmeasurable
+from strata_setup.tuner.builtin.prefilter import Prefilter, SearchLimits
 from strata_setup.tuner.builtin.protocol import Assignment, MessageSender
 from strata_setup.tuner.builtin.ranking import (
     QUICK,
     THOROUGH,
     PairedSamples,
-    Prefilter,
     SamplingEffort,
-    ShapeTimes,
     compare,
     demote,
     pick_fastest,
@@ -27,9 +26,13 @@ from strata_setup.tuner.builtin.rocblas import Rocblas
 from strata_setup.tuner.builtin.timing import CandidatePool, KernelTimer, TimedKernel
 
 _WORTH_A_CHANGE = 1.003  # the gain over a case's present solution for which another takes its place
+_LIKELIEST = 6
+_FIRST_PASS_PATIENCE = 2  # if a wide search follows. See `SearchLimits`
 
 
 class CaseSearch:
+    """Measures case after case, and lets each profit from the times of the earlier ones."""
+
     def __init__(
         self,
         assignment: Assignment,
@@ -40,14 +43,12 @@ class CaseSearch:
     ) -> None:
         self._job, self._banned = assignment.job, assignment.banned
         self._sender, self._device, self._rocblas, self._library = sender, device, rocblas, library
-        self._buffer, self._reader, self._timer = (
-            OperandBuffer(device),
-            DeviceReader(device),
-            KernelTimer(device),
-        )
+        self._buffer = OperandBuffer(device)
+        self._reader = DeviceReader(device)
+        self._timer = KernelTimer(device)
         self._rows = {row.case: row.solution for row in assignment.job.verify}
         self._in_use = {row.case: row.solution for row in assignment.job.in_use}
-        self._times: dict[Shape, ShapeTimes] = defaultdict(dict)
+        self._history = TimeHistory()
 
     def measure(self, case: Case) -> Measurement:
         """Return the first pass's result: of the library's likeliest candidates, or of the row to verify."""
@@ -58,17 +59,23 @@ class CaseSearch:
         except LaunchRefused as refusal:
             return Measurement(case, "skipped", note=f"the default kernel {refusal}")
 
-    def widen(self, present: Measurement, seeds: Sequence[int], stop_at: float) -> Measurement | None:
-        """Return a better result among all candidates, if any. See `Prefilter` for the arguments."""
+    def widen(self, present: Measurement, limits: SearchLimits, effort: SamplingEffort) -> Measurement | None:
+        """Return a better result among all candidates, if any."""
         try:
-            return self._widen(present, seeds, stop_at)
+            return self._widen(present, limits, effort)
         except (Unmeasurable, LaunchRefused):
             return None
 
     def _measure(self, case: Case) -> Measurement:
         operands, pool, gates = self._set_up(case)
         self._enter(pool, case, self._first_entries(operands))
-        prefilter = Prefilter(pool, self._times[case.shape], seeds=(), stop_at=math.inf)
+        # The forecast may leave out any kernel that has a tile, so the library's own choice goes first.
+        likeliest = list(pool.candidates.values())[:_LIKELIEST]
+        seeds = [candidate.solution for candidate in likeliest if candidate.kernel.tile()]
+        if (in_use := self._in_use.get(case)) is not None:
+            seeds.append(in_use)
+        limits = SearchLimits(_FIRST_PASS_PATIENCE if self._job.budget else math.inf, seeds)
+        prefilter = Prefilter(pool, self._history, limits)
         for leader in _find_leaders(pool, prefilter, QUICK):
             if result := self._confirm(case, pool, gates, leader, QUICK):
                 return result
@@ -76,19 +83,24 @@ class CaseSearch:
         note = pool.note() or "the library offers no solution"
         return Measurement(case, "none", default_ms=pool.default_ms, note=note)
 
-    def _widen(self, present: Measurement, seeds: Sequence[int], stop_at: float) -> Measurement | None:
+    def _widen(
+        self, present: Measurement, limits: SearchLimits, effort: SamplingEffort
+    ) -> Measurement | None:
         case = present.case
         operands, pool, gates = self._set_up(case)
         kernels = self._library.all_candidates(operands)
         if present.solution is not None and present.solution not in kernels:
             return None  # nothing could be shown to be better
         self._enter(pool, case, kernels)
-        prefilter = Prefilter(pool, self._times[case.shape], seeds, stop_at)
-        for leader in _find_leaders(pool, prefilter, THOROUGH):
+        for leader in _find_leaders(pool, Prefilter(pool, self._history, limits), effort):
             incumbent = None if present.solution is None else pool.candidates.get(present.solution)
             if leader is incumbent or (incumbent and not _beats_incumbent(pool, leader, incumbent)):
-                return None
-            if result := self._confirm(case, pool, gates, leader, THOROUGH):
+                if present.verdict == "won" or not effort.load_ms:
+                    return None
+                # The present solution lost on a card that was not under load.
+                result = self._confirm(case, pool, gates, incumbent or leader, effort)
+                return result if result and result.verdict == "won" else None
+            if result := self._confirm(case, pool, gates, leader, effort):
                 stays_default = result.solution is None and present.solution is None
                 return None if stays_default else result
         if present.solution in self._banned:
@@ -137,8 +149,9 @@ class CaseSearch:
         """Return the leader's result against the default. None if it is faulty, or slower than it seemed."""
         with pool.blame(leader):
             samples = compare(pool, leader, pool.default, effort)  # now, while the clocks are still warm
-            if demote(pool, leader, samples):
-                return None
+        if leader.solution not in pool.candidates or demote(pool, leader, samples):
+            return None
+        with pool.blame(leader):
             if fault := gates.check(leader.kernel):
                 pool.disqualify(leader.solution, fault.text)
                 if fault.refused_t:
@@ -166,11 +179,10 @@ def _find_leaders(pool: CandidatePool, prefilter: Prefilter, effort: SamplingEff
     """Yield the fastest candidate, and the next whenever that one was disqualified or demoted."""
     while pool.candidates:
         pool.warm()
+        pool.drop_refusing()
         prefilter.run()
         if not pool.ranked():
             return
-        if pool.drop_refusing():
-            continue
         if leader := pick_fastest(pool, effort):
             yield leader
 

@@ -56,7 +56,8 @@ class _Progress:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._first_pass = list(job.cases)  # those that are left
+        # The cases that are left. Those that do not reach the table on this engine come last.
+        self._first_pass = sorted(job.cases, key=lambda case: job.calls.get(case) == 0)
         self._results = {result.case: result for result in job.known}
         self._banned: dict[int, str] = {}
         self._widening: Case | None = None

@@ -28,13 +28,14 @@ class KernelTimer:
         self._cold_ms = _FIRST_WARM_MS
         self._delay = 4.0 * _LEAST_DELAY
 
-    def warm(self, launch: LaunchCall) -> float:
-        """Keep the card busy until a kernel stops getting faster, and return roughly its time."""
+    def warm(self, launch: LaunchCall, least_ms: float) -> float:
+        """Run a kernel for `least_ms`, and until it stops getting faster. Return roughly its time."""
         ms = self.run(launch, 1)
-        while self._cold_ms > 0:
+        left_ms, self._cold_ms = max(least_ms, self._cold_ms), 0
+        while left_ms > 0:
             count = count_launches(ms, _WARM_STEP_MS, _MAX_WARM_LAUNCHES)
             ms = self.run(launch, count)
-            self._cold_ms -= ms * count
+            left_ms -= ms * count
         for _ in range(_MAX_WARM_STEPS):
             before, ms = ms, self.run(launch, count_launches(ms, _WARM_STEP_MS, _MAX_WARM_LAUNCHES))
             if ms > 0.98 * before:
@@ -45,12 +46,12 @@ class KernelTimer:
         """Return the mean time of `count` launches, with any wait for the host."""
         return max(self._device.time(partial(queue, launch, count)).ms / count, _TICK_MS)
 
-    def sample(self, launch: LaunchCall, count: int, scratch: int) -> float:
+    def sample(self, launch: LaunchCall, count: int, scratch: int, is_first: bool) -> float:
         """Return the mean time of `count` launches. `scratch` is device memory that may be read.
 
         A small product is over before the host has queued the next, and events would time the host. So
         the launches queue up behind a copy, and then run back to back. If the copy was too short for that,
-        the sample is taken again behind a longer one.
+        the sample is taken again behind a longer one. In a kernel's first sample, the library may load it.
         """
         for attempt in range(_ATTEMPTS):
             self._queue_delay(int(self._delay * (count + 3)), scratch)
@@ -62,8 +63,8 @@ class KernelTimer:
                 break
             if attempt and self._delay == _MOST_DELAY:
                 break
-            # Once is no sign of a slow host: the library may have been loading the kernel.
-            self._delay = min(self._delay * (_GROWTH if attempt else 1.02), _MOST_DELAY)
+            if attempt or not is_first:  # once is little sign of a slow host, and loading a kernel is none
+                self._delay = min(self._delay * (_GROWTH if attempt else 1.02), _MOST_DELAY)
         return max(timing.ms / count, _TICK_MS)
 
     def _queue_delay(self, size: int, scratch: int) -> None:
@@ -106,18 +107,18 @@ class CandidatePool:
     ) -> None:
         self._timer, self._sender, self._scratch = timer, sender, operands.workspace
         self._faults: dict[str, list[int]] = defaultdict(list)
-        self.t = operands.case.t
-        self.default = default.launcher(self.t)
+        self.case = operands.case
+        self.default = default.launcher(self.case.t)
         self.default_ms = 0.0  # roughly
         self.candidates: dict[int, TimedKernel] = {}  # by solution
         self.refused_counts: set[int] = set()  # token counts that the fastest candidate once refused
 
-    def warm(self) -> None:
+    def warm(self, least_ms: float = 0) -> None:
         self._sender.announce(None)
-        self.default_ms = self._timer.warm(self.default)
+        self.default_ms = self._timer.warm(self.default, least_ms)
 
-    def sample(self, launch: LaunchCall, count: int) -> float:
-        return self._timer.sample(launch, count, self._scratch)
+    def sample(self, launch: LaunchCall, count: int, is_first: bool = False) -> float:
+        return self._timer.sample(launch, count, self._scratch, is_first)
 
     @contextmanager
     def blame(self, candidate: TimedKernel) -> Iterator[None]:
@@ -132,25 +133,26 @@ class CandidatePool:
         self.candidates.pop(solution, None)
         self._faults[fault].append(solution)
 
-    def drop_refusing(self) -> bool:
-        """Disqualify the timed candidates that refuse one of `refused_counts`. Return whether any did.
+    def drop_refusing(self) -> None:
+        """Disqualify the timed candidates that refuse one of `refused_counts`.
 
         What one kernel refuses, hundreds may. A launch finds that out faster than ranking and the gates.
         """
-        before = len(self.candidates)
-        for t in self.refused_counts:
-            for candidate in self.ranked():
-                if t not in candidate.accepted_counts:
-                    self._try_at(candidate, t)
-        return len(self.candidates) < before
+        for candidate in self.ranked():
+            self.check_refused_counts(candidate)
 
-    def _try_at(self, candidate: TimedKernel, t: int) -> None:
-        with self.blame(candidate):
-            try:
-                self._timer.run(candidate.kernel.launcher(t), 1)
-            except LaunchRefused as refusal:
-                raise LaunchRefused(f"{refusal} at T={t}") from None
-            candidate.accepted_counts.add(t)
+    def check_refused_counts(self, candidate: TimedKernel) -> bool:
+        """Launch a candidate at each of `refused_counts`. Return False if that disqualified it."""
+        for t in self.refused_counts - candidate.accepted_counts:
+            with self.blame(candidate):
+                try:
+                    self._timer.run(candidate.kernel.launcher(t), 1)
+                except LaunchRefused as refusal:
+                    raise LaunchRefused(f"{refusal} at T={t}") from None
+                candidate.accepted_counts.add(t)
+            if t not in candidate.accepted_counts:
+                return False
+        return True
 
     def ranked(self) -> list[TimedKernel]:
         """Return the candidates that have a time, the fastest first."""

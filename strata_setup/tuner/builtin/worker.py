@@ -1,27 +1,25 @@
 """The child process reads an `Assignment` from stdin, loads the vendor's libraries and measures."""
 
 import ctypes
-import math
 import pickle
 import sys
 import time
-from collections.abc import Iterable
 
 from msgspec.structs import astuple
 
 from strata_setup.blas import HIPBLASLT
-from strata_setup.catalog.table import Case, Measurement, Shape
+from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import SetupError
 from strata_setup.tuner.builtin.hip import CallFailed, Device, load
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
 from strata_setup.tuner.builtin.protocol import Assignment, MessageSender
 from strata_setup.tuner.builtin.rocblas import Rocblas
+from strata_setup.tuner.builtin.schedule import plan_wide_search
 from strata_setup.tuner.builtin.search import CaseSearch
 from strata_setup.tuner.job import Job
 
 # The end of the budget is kept for the last samples and the gates of the case at hand.
 _RESERVED_SHARE, _RESERVED_SECONDS = 0.1, 5.0
-_NEIGHBOURS = 6  # whose solutions a case tries before any other
 
 
 def main() -> None:
@@ -54,14 +52,16 @@ def _widen(
     budget = assignment.job.budget
     deadline = time.monotonic() + budget if assignment.deadline is None else assignment.deadline
     stop_at = deadline - min(_RESERVED_SHARE * budget, _RESERVED_SECONDS)
-    for case in order_by_cost(results.values()):
-        if time.monotonic() >= stop_at:
-            return
-        if case in assignment.widened:
-            continue
-        sender.send("widening", *case)
-        if better := search.widen(results[case], find_seeds(case, results.values()), stop_at):
-            results[case] = better
+    plan = plan_wide_search(results.values(), assignment.job.calls)
+    waiting = [step for step in plan if step.case not in assignment.widened]
+    while waiting and (now := time.monotonic()) < stop_at:
+        # What a case leaves of its part of the time goes to those after it.
+        seconds = (stop_at - now) * waiting[0].share / sum(step.share for step in waiting)
+        step = waiting.pop(0)
+        sender.send("widening", *step.case)
+        limits = step.choose_limits(results.values(), stop_at=now + seconds)
+        if better := search.widen(results[step.case], limits, step.effort):
+            results[step.case] = better
             sender.send("measured", *astuple(better))
 
 
@@ -85,34 +85,6 @@ def _crash_quietly() -> None:
         import resource  # Windows has no such module
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-
-def order_by_cost(results: Iterable[Measurement]) -> list[Case]:
-    """Return the cases to widen: first the shape that takes most time for each token, at its largest count.
-
-    A long prompt runs at the largest token count, and that case's times help to filter the shorter ones.
-    """
-    measured = [result for result in results if result.verdict != "skipped"]
-    measured.sort(key=lambda result: -result.case.t)
-    ms_per_token: dict[Shape, float] = {}
-    for result in measured:
-        ms = result.best_ms if result.verdict == "won" else result.default_ms
-        ms_per_token.setdefault(result.case.shape, (ms or 0) / result.case.t)
-    cases = [result.case for result in measured]
-    return sorted(cases, key=lambda case: (-ms_per_token[case.shape], case.shape))
-
-
-def find_seeds(case: Case, results: Iterable[Measurement]) -> list[int]:
-    """Return the case's own solution, and those of the cases most like it."""
-    alike = [result for result in results if result.case.dtype == case.dtype]
-    alike.sort(key=lambda result: (result.case != case, _distance(case, result.case)))
-    solutions = dict.fromkeys(result.solution for result in alike)
-    return [solution for solution in solutions if solution is not None][: 1 + _NEIGHBOURS]
-
-
-def _distance(one: Case, other: Case) -> float:
-    ratios = one.n / other.n, one.k / other.k, one.t / other.t
-    return sum(abs(math.log(ratio)) for ratio in ratios)
 
 
 if __name__ == "__main__":

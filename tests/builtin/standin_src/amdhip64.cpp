@@ -23,6 +23,7 @@ double now_ms = 0;   // when the card will be through with all that is queued
 double host_ms = 0;  // the host's own time: it passes in slow calls, and in waiting for the card
 hipError_t device_state = hipSuccess;
 std::map<const char*, size_t> allocations;
+std::map<int, int> launches;  // by kernel id
 
 std::vector<std::string> split(const std::string& text, char mark) {
     std::vector<std::string> parts;
@@ -114,7 +115,8 @@ const std::vector<Kernel>& standin::kernels() {
         const char* usual = "101:honest:8,102:wrong:1,103:honest:5,104:honest:12";
         for (const std::string& entry : split(setting("STANDIN_KERNELS", usual), ',')) {
             const auto fields = split(entry, ':');
-            planted.push_back({std::stoi(fields.at(0)), fields.at(1), std::stod(fields.at(2))});
+            planted.push_back({std::stoi(fields.at(0)), fields.at(1), std::stod(fields.at(2)),
+                               fields.size() > 3 ? "_MT" + fields[3] : ""});
         }
         return planted;
     }();
@@ -134,6 +136,7 @@ const Kernel* standin::find(int id) {
 }
 
 bool standin::accepts(const Kernel& kernel, int64_t t) {
+    if (kernel.kind == "quitting" && launches[kernel.id] >= 3) return false;
     return kernel.kind != "refuse" && !(kernel.kind == "odd" && t % 2);
 }
 
@@ -153,11 +156,19 @@ void standin::launch(const Kernel& kernel, const Product& p) {
     while (kernel.kind == "hang") sleep(1);
     if (kernel.kind == "fault") device_state = hipErrorIllegalAddress;
     if (kernel.kind != "idle") multiply(kernel, p);
-    static std::map<int, int> launches;
     const int nth = ++launches[kernel.id];
     double ms = kernel.ms * (now_ms < 50 ? 2 : 1);
     if (kernel.kind == "fading" && nth > 3) ms *= 10;
     if (kernel.kind == "jittery" && nth % 2) ms *= 1.2;
+    if (kernel.kind == "stumbling" && nth == 1) ms *= 2;
+    static double load_ms = -1e9;  // the warm-up at the start does not count
+    static bool is_throttled = false;
+    load_ms = kernel.id ? 0 : load_ms + ms;
+    is_throttled |= load_ms > 70;
+    if (kernel.kind == "thrifty" && is_throttled) ms /= 1.2;
+    static const void* last_weights;
+    if (kernel.kind == "cached" && p.a == last_weights) ms /= 4;
+    last_weights = p.a;
     if (const int tokens = std::atoi(setting("STANDIN_TOKENS", "0"))) ms *= double(p.t) / tokens;
     if (kernel.kind == "laborious") host_ms += 0.05;
     now_ms = std::max(now_ms, host_ms) + ms;

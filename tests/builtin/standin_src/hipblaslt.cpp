@@ -114,6 +114,6 @@ hipblasStatus_t hipblaslt_ext::matmulIsAlgoSupported(hipblasLtHandle_t, hipblasL
 
 std::string hipblaslt_ext::getKernelNameFromAlgo(hipblasLtHandle_t, hipblasLtMatmulAlgo_t& algo) {
     const Kernel* kernel = kernel_of(algo);
-    return kernel ? "Standin_" + kernel->kind + "_" + std::to_string(kernel->id) : "";
+    return kernel ? "Standin_" + kernel->kind + "_" + std::to_string(kernel->id) + kernel->tile : "";
 }
 #endif

@@ -16,6 +16,7 @@ struct Kernel {
     int id;  // 0 is the default kernel
     std::string kind;
     double ms;
+    std::string tile;  // for its name, if any
 };
 
 // D (n by t) = A (k by n) transposed, times B (k by t), all column-major.
