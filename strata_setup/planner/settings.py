@@ -149,6 +149,12 @@ def _for_rocblas(draft: Draft, settings: Settings, placements: list[Placement]) 
     is_silenced = variables.fp16_route(draft.base.env) is False
     if (is_needed or is_silenced) and not draft.fp16_losers and FP16_ROUTE not in settings.variables:
         return replace(settings, variables={**settings.variables, FP16_ROUTE: "1"})
+    is_default = all(model.takes_fp16_route(by_itself, arch) for arch in draft.at_stake)
+    if is_default and draft.we_set(FP16_ROUTE) and variables.fp16_route(draft.shell) is not False:
+        return replace(
+            settings,
+            variables={name: value for name, value in settings.variables.items() if name != FP16_ROUTE},
+        )
     return settings
 
 

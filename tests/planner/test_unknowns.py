@@ -436,3 +436,14 @@ def test_the_engines_table_comes_back_after_a_passing_fault(xtx, fault):
         assert xtx.write()["written"] == []
     assert xtx.write()["env"][LT] == table
     assert xtx.write()["written"] == []
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_the_executable_does_not_force_a_route_on_it(host, fault):
+    host.cards("6900xt").rocm(rocblas="5.6.0.8d1ae90e").checkout(CURRENT_ENGINE).write()
+    before = host.json()
+    assert len(before["env"]) == 1
+    with faulty(host / f"{CHECKOUT}/engine/strata", fault):
+        host.write()
+    host.write()
+    assert host.json() == before
