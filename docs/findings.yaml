@@ -203,6 +203,9 @@ The config:
   table-damaged:
     meaning: A kept table is not what its record says. It is not used or exported
     cure: If you edited it, `tables add FILE`; else tune or add it again
+  table-names-damaged:
+    meaning: The names file beside a table is damaged, or is for another table. A card that runs that table by its ids alone is `uncertain`
+    cure: Export it again, or remove that file
   table-path-dead:
     meaning: The configured path is no file
     cure: '`configure --write-env`, or remove the variable'

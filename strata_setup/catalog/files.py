@@ -1,7 +1,6 @@
 """Table files: what is in one, where it came from, and the published ones that come with strata-setup."""
 
-import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -10,7 +9,7 @@ import msgspec
 
 from strata_setup import resources
 from strata_setup.catalog import shapes
-from strata_setup.catalog.names import ENDING, Names, damaged, parse_names
+from strata_setup.catalog.names import ENDING, Names, load_names
 from strata_setup.catalog.table import (
     BadTable,
     Case,
@@ -58,6 +57,7 @@ class TableRecord(msgspec.Struct, frozen=True, kw_only=True):
     kernels: dict[str, str] = {}  # the name of each id's kernel
     words: list[str] = []  # that the names in its build use
     inferred: bool = False  # those names are
+    by_inference: bool = False  # it was carried by inferred names, so it may not have its source's kernels
     lost: list[Shape] = []  # in carrying, for want of one of their kernels
 
     @property
@@ -94,7 +94,8 @@ class TableFile:
     provenance: Provenance = "option"
     is_new: bool = False  # it has just been carried, and is not on disk yet
     is_in_state: bool = False  # it lies in the state folder
-    listing: Mapping[str, object] = field(default_factory=dict, compare=False)  # its names file, unchecked
+    listed_names: Names | None = field(default=None, compare=False)  # in its names file
+    bad_names: BadInput | None = field(default=None, compare=False)  # what is wrong with that file
     # The rest is known of a table in the user's library, and of a copy of one.
     when: float | None = None  # it was tuned or last added
     record: TableRecord | None = None  # None for a file that was put there by hand
@@ -109,10 +110,7 @@ class TableFile:
     @cached_property
     def names(self) -> Names | None:
         """Its kernels' names, from its own names file or record. `known_names` asks its twins too."""
-        with contextlib.suppress(BadInput):
-            if self.listing and self.table:
-                return parse_names(self.listing, self.table, self.path)
-        return self.record.names if self.record else None
+        return self.listed_names or (self.record.names if self.record else None)
 
     @property
     def id(self) -> str:
@@ -210,7 +208,7 @@ def load(path: HostPath) -> TableFile:
         is_plain_folder = path.is_dir() and not path.name.endswith(".txt")  # and in no table's place
         is_unread = bool(why_unread(error)) and not is_plain_folder
         return TableFile(path, path.name, problem=error.strerror, is_unread=is_unread)
-    return replace(file, listing=names_file(path).peek_json())
+    return with_names_file(file, names_file(path))
 
 
 _parse = lru_cache(maxsize=128)(parse)  # a run plans again after each write, from mostly the same tables
@@ -245,7 +243,7 @@ def shipped_tables(host: Host) -> list[TableFile]:
     """Load our own tables, which are on the running machine even under `--root`."""
     folder = HostPath(Tree(None, host.here.windows), resources.TABLES)
     found = [*tables_in(folder, "shipped"), *tables_in(folder / OTHER_BUILDS, "shipped")]
-    return [replace(file, listing=shipped_names_file(file.path).peek_json()) for file in found]
+    return [with_names_file(file, shipped_names_file(file.path)) for file in found]
 
 
 def shipped_names_file(table: HostPath) -> HostPath:
@@ -258,16 +256,14 @@ def names_file(table: HostPath) -> HostPath:
     return table.parent / (table.name.removesuffix(".txt") + ENDING)
 
 
-def require_sound_names(file: TableFile) -> None:
-    """Raise `BadInput` if a table has a names file that is damaged, or is for another table."""
-    path = names_file(file.path)
+def with_names_file(file: TableFile, path: HostPath) -> TableFile:
+    """Add what a table's names file says, or what is wrong with it."""
     if not (file.table and path.exists()):
-        return
+        return file
     try:
-        document = path.read_json()
-    except BadInput as cause:
-        raise damaged(path, str(cause).replace(str(path), "it")) from None
-    parse_names(document, file.table, path)
+        return replace(file, listed_names=load_names(path, file.table))
+    except BadInput as problem:
+        return replace(file, bad_names=problem)
 
 
 def known_names(file: TableFile, others: Iterable[TableFile]) -> Names | None:
@@ -275,11 +271,20 @@ def known_names(file: TableFile, others: Iterable[TableFile]) -> Names | None:
 
     A table with its header and mostly the same rows is of the same build, as is a download or a revision.
     """
-    rows, found = set(file.rows), []
+    found = []
     for twin in (file, *others):
         if not (file.table and twin.table and twin.table.name == file.table.name and twin.names):
             continue
-        likeness = len(rows.intersection(twin.rows)) / max(len(rows), len(twin.rows), 1)
-        if likeness > 1 / 2 and all(row.solution in twin.names.kernels for row in rows):
+        likeness = _likeness(file.table, twin.table)
+        if likeness > 1 / 2 and all(row.solution in twin.names.kernels for row in file.rows):
             found.append((twin.names.inferred, -likeness, twin.names))
     return min(found, key=lambda entry: entry[:2])[2] if found else None
+
+
+def _likeness(table: Table, other: Table) -> float:
+    """Return the share of common rows in the least alike type: a rebuild may move one type's ids alone."""
+    shares = []
+    for dtype in {row.case.dtype for row in table.rows}:
+        ours, theirs = ({row for row in one.rows if row.case.dtype == dtype} for one in (table, other))
+        shares.append(len(ours & theirs) / max(len(ours), len(theirs)))
+    return min(shares, default=0)

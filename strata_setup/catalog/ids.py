@@ -27,7 +27,7 @@ class Fit(NamedTuple):
 
     ids: Ids
     detail: str = ""
-    is_unread: bool = False  # the kernel index is there, but is damaged or unfamiliar
+    is_unread: bool = False  # the kernel index or the table's names file is there, but of no use
 
 
 class Build:

@@ -11,7 +11,7 @@ import msgspec
 
 from strata_setup.catalog.table import Table
 from strata_setup.errors import BadInput
-from strata_setup.host.paths import digest
+from strata_setup.host.paths import HostPath, digest
 
 ENDING = ".kernels.json"  # in place of the table's `.txt`
 _VERSION = 1
@@ -53,28 +53,32 @@ def render_names(table: Table, names: Names) -> bytes:
     return (json.dumps(msgspec.to_builtins(listing), indent=1) + "\n").encode()
 
 
-def parse_names(document: object, table: Table, source: object) -> Names:
-    """Make sure that a names file is whole, and is for this very table. Raises `BadInput`."""
+def load_names(source: HostPath, table: Table) -> Names:
+    """Load a names file, which must be whole and for this very table. Raises `BadInput`."""
+    try:
+        document = source.read_json()
+    except BadInput as cause:
+        raise _damaged(source, str(cause).replace(str(source), "it")) from None
     version = document.get("version") if isinstance(document, dict) else None
     if isinstance(version, int) and version > _VERSION:
         raise BadInput(f"{source} was written by a newer strata-setup", "upgrade strata-setup")
     try:
         listing = msgspec.convert(document, NamesFile)
     except ValueError as cause:
-        raise damaged(source, cause) from None
+        raise _damaged(source, cause) from None
     if listing.sha256 != _checksum(listing.kernels, listing.words):
-        raise damaged(source, "its names do not match their checksum")
+        raise _damaged(source, "its names do not match their checksum")
     if listing.table != table.name:
         raise BadInput(f"{source} is for another table: {listing.table}, and not {table.name}", _CURE)
     if listing.rows_sha256 != _rows_digest(table):
         raise BadInput(f"{source} is for another table: a {table.name} with other rows", _CURE)
     if listing.kernels.keys() != {str(row.solution) for row in table.rows if row.solution is not None}:
-        raise damaged(source, "it does not name each of the table's ids")
+        raise _damaged(source, "it does not name each of the table's ids")
     kernels = {int(number): name for number, name in listing.kernels.items()}
     return Names(kernels, listing.words.split(), listing.names == "inferred")
 
 
-def damaged(source: object, cause: object) -> BadInput:
+def _damaged(source: HostPath, cause: object) -> BadInput:
     return BadInput(f"the kernel names in {source} are damaged: {cause}", _CURE)
 
 

@@ -66,6 +66,7 @@ class Doubt(Enum):
     DIES = auto()  # rocBLAS, which computes all that no table covers, has no kernels for the card
     UNREAD = auto()  # something that bears on it could not be read
     INDEX = auto()  # the library's kernel index is there, but could not be read
+    NAMES = auto()  # the table's names file is damaged, or is for another table
     OTHER_LIBRARY = auto()  # its log shows a table for another library than we expect it to load
     OVERLAY = auto()  # a preset or a launch copy cannot be read
     OLD_START = auto()  # only a start from before the config's last change shows the table

@@ -12,6 +12,7 @@ from strata_setup.catalog.index import IndexUnknown
 from strata_setup.catalog.names import Names
 from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.catalog.table import Row, Table, render
+from strata_setup.host.paths import digest
 from strata_setup.state.folder import RECORD, StateFolder
 
 _MOVED = Fit("misfit", "its ids name other kernels than in the build that it was made for")
@@ -58,6 +59,7 @@ def carry_to(build: Build, source: TableFile, names: Names, state: StateFolder) 
         kernels=answer["kernels"],
         words=answer["words"],
         borrowed=earlier.borrowed if earlier else source.provenance,
+        by_inference=names.inferred or bool(earlier and earlier.by_inference),
         lost=sorted({*(earlier.lost if earlier else ()), *(table.shapes - carried.shapes)}),
     )
     file = replace(file, path=path, name=path.name, origin="state", provenance="carried", is_new=True)
@@ -70,16 +72,24 @@ def check_table(build: Build, file: TableFile, others: Sequence[TableFile]) -> F
     if fit.ids != "fit":
         return fit
     names = known_names(file, others)
-    if not names or names.inferred:  # or they cannot be read just now
-        return _MOVED if any(_shows_a_move(build, file, other) for other in others) else fit
+    if names and not names.inferred:
+        return _MOVED if names_other_kernels(build, file.parsed, names) else fit
+    if any(_shows_a_move(build, file, other) for other in others):  # its names cannot be read just now
+        return _MOVED
+    return Fit("unchecked", "its names file cannot be used", is_unread=True) if file.bad_names else fit
+
+
+def names_other_kernels(build: Build, table: Table, names: Names) -> bool:
+    """Tell whether a table's ids, which are all of the right kind, name other kernels than `names` say."""
 
     def look() -> bool:
         try:
-            return has_moved(file.parsed, names, build.index)
+            return has_moved(table, names, build.index)
         except IndexUnknown:  # a report of an earlier release has the first answer, and no index
             return False
 
-    return _MOVED if build.host.observe("moved", *build.subjects(file.parsed), look=look) else fit
+    which = digest(repr(sorted(names.kernels.items())).encode())[:16]  # two builds can spell the same rows
+    return build.host.observe("moved", *build.subjects(table), which, look=look)
 
 
 def _shows_a_move(build: Build, file: TableFile, other: TableFile) -> bool:
@@ -94,7 +104,7 @@ def read_names(build: Build, file: TableFile) -> Names | None:
     """Read the names of a table's kernels, which can be done only while it fits the installed build."""
     table = file.parsed
     is_for_build = table.rows and table.blas is HIPBLASLT and table.version == build.library.version
-    if not is_for_build or build.host.captured or build.check(table).ids != "fit":
+    if not is_for_build or file.bad_names or build.host.captured or build.check(table).ids != "fit":
         return None
     try:
         return names_in(build.index, table)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from strata_setup.catalog.files import TableFile, require_sound_names, shipped_tables, tables_in
+from strata_setup.catalog.files import TableFile, shipped_tables, tables_in
 from strata_setup.engine.discovery import Target, checkouts_nearby, find_targets, is_engine_here
 from strata_setup.errors import BadInput
 from strata_setup.host import gpus, users
@@ -67,8 +67,9 @@ def gather_host(
     for folder in table_folders:
         folder.require_folder("--tables")
     given_tables = [file for folder in table_folders for file in tables_in(folder, "option")]
-    for file in () if tolerant else given_tables:
-        require_sound_names(file)
+    for file in given_tables:
+        if file.bad_names and not tolerant:
+            raise file.bad_names
     cards = [Gpu(arch) for arch in options.arch] or gpus.known_gpus(host)
     unread: dict[HostPath, str] = {}
     with host.noting(unread):

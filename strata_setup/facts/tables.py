@@ -116,11 +116,11 @@ def read_places(setup: Setup, inputs: EngineInputs) -> dict[HostPath, TableFile]
 def _check_ids(
     build: Build, given: Sequence[TableFile], tables: Sequence[TableFile]
 ) -> Iterator[tuple[TableFile, Fit]]:
-    """Check the tables whose headers suit a build. Of two with the same rows, the first decides for both."""
+    """Check the tables whose headers suit a build."""
     candidates = [file for file in tables if file.is_named_for(build.arch, build.library)]
     for file in (*candidates, *given):
         if file.table and file.rows and not model.judge_header(file.table, build.arch, build.library):
-            yield file, check_table(build, file, tables)
+            yield file, check_table(build, file, [*tables, *given])
 
 
 def _identify(
@@ -136,6 +136,9 @@ def _identify(
     ]
     if twins:
         original = min(twins, key=lambda twin: (not twin.is_damaged, not twin.record))
+        original = replace(
+            original, listed_names=file.listed_names or original.listed_names, bad_names=file.bad_names
+        )
         return replace(
             original, path=file.path, name=file.name, origin="config", is_in_state=given.is_in_state
         )

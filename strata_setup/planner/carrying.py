@@ -64,22 +64,36 @@ def _rank(draft: Draft, match: Match, source: TableFile, result: TableFile) -> t
     """Rank a table by what carrying has left of it, or at best will. The lowest is the best."""
     table, names = source.parsed, known_names(source, draft.tables)
     is_own = source.is_users_work or source.provenance in ("config", "option")
-    has_only_moved = table.name == match.name and names and not names.inferred
+    is_for_this_version = (
+        table.name == match.name and names and (not names.inferred or _is_longest(draft, source))
+    )
     preferences = (
         2 * len(result.parsed.shapes) >= len(table.shapes),
         table.arch == match.arch,
         is_export(source),
-        source.id == draft.choices.tables.get(match.arch),
+        _is_chosen(draft, match, source),
         _is_in_use(draft, match, source),
         is_own,
         source.provenance != "carried" or (is_own and not (source.record and source.record.lost)),
-        has_only_moved and result.parsed.shapes == table.shapes,  # so that the same kernels run on
+        is_for_this_version and result.parsed.shapes == table.shapes,  # so that the same kernels run on
         chips.are_family(table.arch, match.arch),
     )
     # The user's own tables go by version, and then by date.
     size = Fullness(0, 0) if source.is_users_work else fullness(result, match.model)
     distance = abs(int(table.version) - int(match.library.version or 0))
     return *(not preference for preference in preferences), -size.shapes, -size.rows, distance
+
+
+def _is_longest(draft: Draft, file: TableFile) -> bool:
+    own = (other for other in draft.tables if other.table and other.table.arch == file.parsed.arch)
+    return all(len(other.rows) <= len(file.rows) for other in own)
+
+
+def _is_chosen(draft: Draft, match: Match, file: TableFile) -> bool:
+    """Tell whether the user chose this table or a carried copy of it, which may have lost shapes."""
+    chosen = draft.choices.tables.get(match.arch)
+    copies = (copy.id for copy in draft.tables if copy.record and copy.record.source_id == file.id)
+    return chosen in (file.id, *copies)
 
 
 def _is_in_use(draft: Draft, match: Match, file: TableFile) -> bool:

@@ -408,7 +408,7 @@ def _doubt(draft: Draft, match: Match, after: EngineInputs, planned: Prediction)
         and after.fit(planned.file, match.arch).is_unread
         and not planned.file.was_tuned_on(library)
     ):
-        return Doubt.INDEX
+        return Doubt.NAMES if planned.file.bad_names else Doubt.INDEX
     # An env file may be for an engine that is yet to be built, and most of those will take a table.
     is_unbuilt = not draft.config and match.arch not in chips.STOCK_BUILD_TAKES_NO_TABLE
     if planned.doubt and not (planned.doubt is Doubt.NO_EXECUTABLE and is_unbuilt):

@@ -20,7 +20,7 @@ BenchSign = Literal["none", "measured", "slower"]
 # A build root lacks an executable and kernel files, and must pass `--strict` all the same.
 _BUILD_ROOT_DOUBTS = (None, Doubt.NO_EXECUTABLE, Doubt.NO_KERNEL_FILES)
 # That a table loads says nothing of what a long prompt will meet.
-_DOUBTS_BEYOND_THE_LOG = (Doubt.SHAPES, Doubt.DIES, Doubt.INDEX, Doubt.OVERLAY)
+_DOUBTS_BEYOND_THE_LOG = (Doubt.SHAPES, Doubt.DIES, Doubt.INDEX, Doubt.NAMES, Doubt.OVERLAY)
 
 
 class Reason(Enum):

@@ -201,6 +201,19 @@ def _records_of_carried(plan: Plan) -> list[Replacement]:
     return [library_writes(plan.state, table, table.record)[0] for table in carried.values() if table.record]
 
 
+def _source_of(plan: Plan, target: TargetPlan, carried: TableRecord) -> Iterator[Replacement]:
+    """Keep the table that a copy was carried from, if that has its names only in a file beside it."""
+    for file in (*target.tables, *target.before.files.values()):
+        if (
+            file.id == carried.source_id
+            and file.listed_names
+            and not file.is_kept
+            and file.provenance != "shipped"
+        ):
+            record = TableRecord(rows=len(file.rows), sha256=file.sha256, provenance=file.provenance)
+            yield from library_writes(plan.state, file, record.with_names(file.listed_names))
+
+
 def _kernel_names(plan: Plan) -> Iterator[Replacement]:
     """Keep each table in use with its kernels' names, so that an upgrade cannot change them in silence."""
     for target in plan.targets:
@@ -211,6 +224,8 @@ def _kernel_names(plan: Plan) -> Iterator[Replacement]:
             table = file.parsed
             if table.blas is not HIPBLASLT or target.after.fit(file, arch).ids != "fit" or table.arch != arch:
                 continue
+            if file.record and file.record.lost:  # a later build may have those kernels again
+                yield from _source_of(plan, target, file.record)
             known = (twin.names for twin in lasting if twin.data == file.data)
             if file.is_new or any(names and not names.inferred for names in known):
                 continue

@@ -76,6 +76,13 @@ def test_a_revision_of_a_named_table_is_checked_and_a_few_like_rows_are_not(card
     assert card.run("tables check", copy)["files"][0]["ids"] == ids
 
 
+def test_a_table_of_a_build_that_moved_one_type_alone_takes_no_names_from_ours():
+    f16 = [row for row in XTX.rows if row.case.dtype == "f16"]
+    bf16 = next(row for row in XTX.rows if row.case.dtype == "bf16" and row.solution + 1 in XTX.names.kernels)
+    rows = (*f16, bf16._replace(solution=bf16.solution + 1))
+    assert not known_names(TableFile(XTX.path, XTX.name, table=XTX.parsed._replace(rows=rows)), [XTX])
+
+
 def test_a_revision_with_an_id_that_has_no_name_is_unnamed():
     rows = (*XTX.rows[1:], XTX.rows[0]._replace(solution=539))
     assert not known_names(TableFile(XTX.path, XTX.name, table=XTX.parsed._replace(rows=rows)), [XTX])
@@ -142,6 +149,20 @@ def test_the_chips_fullest_table_is_carried(card, version):
     install_kernels_of(card, "gfx1100-hipblaslt-100401", version, shift=5000)
     card.write()
     assert in_use(card).rows == shifted(SHIPPED["gfx1100-hipblaslt-100401"], 5000)
+
+
+def test_this_versions_table_is_carried_if_none_has_more_rows(host):
+    install_kernels_of(host, "gfx1151-hipblaslt-100500", "1.2.2", shift=5000)
+    assert "from gfx1151-hipblaslt-100202" in host.write("--arch", "gfx1151").said("table-carried")
+
+
+@pytest.mark.parametrize(("version", "is_inferred"), [("1.2.2", False), ("1.4.1", True)])
+def test_carrying_by_inferred_names_says_so_also_after_the_next_upgrade(card, version, is_inferred):
+    for installed in (version, "1.9.0"):
+        install_kernels_of(card, "gfx1100-hipblaslt-100401", installed, shift=5000)
+        assert ("inferred" in card.write().said("table-carried")) == is_inferred
+    card.run("tables export", card / "out")
+    assert ("inferred" in (card / "out/PR.md").read_text()) == is_inferred
 
 
 def test_a_chip_with_a_table_of_its_own_takes_no_fuller_one_from_a_sibling(host):
@@ -285,6 +306,90 @@ def test_a_bad_names_file_is_named_and_changes_nothing(other, way, spoil, cause)
     assert other.snapshot() == before
 
 
+def beside(host, whose):
+    """Put the export where the engine or the config has its table, on the build that it is for."""
+    builds.install(host, "1.6.0", 100)
+    if whose == "the config":
+        host.checkout(env={LT: f"/share/{STEM}.txt"})
+        return host / NAMES
+    shutil.copytree(host / "share", host / CHECKOUT / "tools/hip", dirs_exist_ok=True)
+    return host / CHECKOUT / f"tools/hip/{STEM}.kernels.json"
+
+
+@pytest.mark.parametrize("whose", ["the engine", "the config"])
+@pytest.mark.parametrize("spoil", [lambda text: text[:200], lambda text: "null", edited(rows_sha256="0")])
+def test_a_bad_names_file_beside_any_other_table_is_a_doubt_until_it_is_removed(other, whose, spoil):
+    names = beside(other, whose)
+    names.write_text(spoil(names.read_text()))
+    other.write()
+    result = other.run("check", "--strict")
+    assert result.code == 4
+    assert "names file" in result["tables"][0]["uncertain"]
+    assert names.name in result.said("table-names-damaged")
+    assert "table-names-damaged" not in other.run("check", "--arch", "gfx1201").codes
+    names.unlink()
+    assert other.run("check", "--strict").code == 0
+
+
+def test_it_is_no_doubt_once_the_names_have_been_read(other):
+    names = beside(other, "the config")
+    other.write()
+    names.write_text("cut")
+    assert other.run("check", "--strict").code == 0
+    assert "table-names-damaged" in other.run("check").codes
+
+
+def test_a_table_in_doubt_is_not_exported_with_this_builds_names(other):
+    beside(other, "the config").write_text("cut")
+    other.run("tables export", other / "out")
+    assert sorted(path.name for path in (other / "out").iterdir()) == ["PR.md", f"{STEM}.txt"]
+
+
+def test_names_beside_the_configs_table_count_for_the_engines_copy_too(other):
+    beside(other, "the config")
+    other.put(f"{CHECKOUT}/tools/hip/{STEM}.txt", (other / f"share/{STEM}.txt").read_bytes())
+    builds.install(other, "1.6.0", 100, builds.names()[::-1])
+    other.write()
+    assert [row.solution for row in in_use(other).rows] == [100, 102, 151]
+
+
+def test_two_tables_with_the_same_rows_are_each_checked_by_their_own_names(other):
+    builds.install(other, "1.6.0", 100, builds.names()[::-1])
+    other.run("tables add", other.put("/own.txt", builds.table(100600, 100)))
+    assert other.run("tables check", other / f"share/{STEM}.txt")["files"][0]["ids"] == "misfit"
+
+
+def test_an_export_that_fits_is_not_carried_to_a_twin_of_its_kernel(card):
+    builds.install(card, "1.6.0", 100, [*builds.names()[:2], builds.names()[1]])
+    card.run("tables add", card.put("/mine.txt", builds.table(100600, 100)))
+    card.run("tables export", card / "out")
+    shutil.rmtree(card / STATE)
+    assert card.run("tables add", card / "out")["files"][0]["provenance"] == "added"
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_shape_that_an_export_lost_comes_back_with_its_kernel(other, way):
+    builds.install(other, "1.7.0", 300, builds.names()[:2])
+    take(other, way)
+    shutil.rmtree(other / "share")
+    builds.install(other, "1.8.0", 500)
+    other.write()
+    assert [row.solution for row in in_use(other).rows] == builds.ids(500)
+
+
+def test_an_export_that_gives_way_to_a_published_table_says_why(other):
+    builds.install(other, "1.7.0", 300, [builds.kernel("A1", "MT8")], [builds.kernel("A1", "MT8")])
+    other.table(f"{CHECKOUT}/tools/hip", version="100700", solution=300)
+    assert "no longer has its kernel" in other.text("detect", "--tables", other / "share").out.replace(
+        "\n", " "
+    )
+
+
+def test_an_export_with_a_bom_is_not_passed_over_in_silence(other):
+    other.put(f"/share/{STEM}.txt", b"\xef\xbb\xbf" + (other / f"share/{STEM}.txt").read_bytes())
+    assert "tables add" in take(other, "--tables").said("table-refused")
+
+
 def test_a_table_that_was_edited_no_longer_goes_with_its_names(other):
     other.put(f"/share/{STEM}.txt", builds.table(100600, 100).replace("4096 102", "4096 100"))
     assert "is for another table" in take(other, "tables add DIR").said("bad-input")
@@ -317,6 +422,15 @@ def test_on_gfx12_an_export_is_carried_across_versions(host):
     shutil.rmtree(host / STATE)
     builds.install(host, "1.7.0", 300, arch="gfx1201")
     assert take(host, "--tables")["tables"][0]["provenance"] == "carried"
+
+
+def test_on_gfx12_only_the_best_table_is_offered_for_another_version(host):
+    builds.install(host.cards("r9700").checkout(), "1.6.0", 100, arch="gfx1201")
+    host.run("tables add", host.put("/mine.txt", builds.table(100600, 100, "gfx1201")))
+    builds.install(host, "1.6.0", 300, arch="gfx1201")
+    host.write()
+    builds.install(host, "1.7.0", 500, arch="gfx1201")
+    assert host.run("check").said("table-not-carried").count("tables use") == 1
 
 
 def test_a_new_export_leaves_no_names_of_the_last_one(card, other):

@@ -161,3 +161,18 @@ def test_a_table_that_is_carried_by_its_names_file_carries_over(host, cli):
     original, replayed = replay(host, cli, "--tables", host / "share")
     assert original["tables"][0]["provenance"] == "carried"
     assert original == replayed
+
+
+@pytest.mark.parametrize("names", [None, "cut", "[]"], ids=["sound", "no JSON", "no object"])
+def test_a_names_file_beside_the_configs_table_carries_over(host, cli, names):
+    builds.install(host.cards("7900xtx").checkout(), "1.6.0", 100)
+    mine = host.put("/mine/gfx1100-hipblaslt-100600.txt", builds.table(100600, 100))
+    host.run("tables export", host / "share", "--tables", mine.parent)
+    if names:
+        host.put("/share/gfx1100-hipblaslt-100600.kernels.json", names)
+    host.checkout(env={"STRATA_HIPBLASLT_TUNING": f"/share/{mine.name}"})
+    builds.install(host, "1.6.0", 100, builds.names()[::-1])
+    original, replayed = replay(host, cli)
+    assert ("table-names-damaged" if names else "table-misfit") in dict(original["findings"])
+    assert dict(original["findings"]).keys() == dict(replayed["findings"]).keys()
+    assert original["tables"] == replayed["tables"]

@@ -9,7 +9,7 @@ from strata_setup.actions.result import Result, for_user
 from strata_setup.actions.tables.review import Review, all_tables, is_well_named, result_of, targets_for
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog import shapes
-from strata_setup.catalog.files import TableFile, from_bytes, load, require_sound_names
+from strata_setup.catalog.files import TableFile, from_bytes, load, names_file, with_names_file
 from strata_setup.catalog.ids import Build, Fit, wrong_rows
 from strata_setup.catalog.index import IndexUnknown
 from strata_setup.catalog.table import HEADER_WORD, Case, mend, parse_case
@@ -36,11 +36,11 @@ def admit(path: HostPath) -> tuple[TableFile, list[Finding]]:
     original = load(path)
     if original.data is None:
         raise BadInput(f"cannot read {path}: {original.problem}")
-    file = replace(from_bytes(path, mend(original.data)), provenance="added", listing=original.listing)
+    file = replace(from_bytes(path, mend(original.data)), provenance="added")
+    file = with_names_file(file, names_file(path))
     if file.newer:
         raise BadInput(f"{path} cannot be read: {file.problem}", "upgrade strata-setup")
     require_keepable(file)
-    require_sound_names(file)
     message = "The copy is mended: the engine refuses a BOM, odd line ends, and comments after a row."
     return file, [note("table-mended", message)] if file.data != original.data else []
 
@@ -54,6 +54,8 @@ def require_keepable(file: TableFile) -> None:
         )
     if not file.rows:
         raise BadInput(f"{file.path} has no rows")
+    if file.bad_names:
+        raise file.bad_names
     if file.table.revision != 1:
         raise BadInput(f"{file.path} is a V2 table, which is never picked", "name it in the config yourself")
     if not re.fullmatch(rf"{ARCH}-[\w.+-]{{1,120}}", file.table.name, re.ASCII):
@@ -96,10 +98,8 @@ def _review(plan: Plan, file: TableFile) -> Review:
     if build and fit.ids == "misfit":
         message = f"{file.path} does not fit the installed build: {misfit_cause(file, fit, build)}."
         errors.append(error("table-misfit", message))
-    try:
-        require_sound_names(file)
-    except BadInput as problem:
-        errors.append(of_failure(problem))
+    if file.bad_names:
+        errors.append(of_failure(file.bad_names))
     findings = for_user(plan, [*errors, *_remarks(file, fit)])
     return Review(file, not errors, errors[0].message if errors else "valid", fit.ids, findings)
 

@@ -46,7 +46,7 @@ from strata_setup.catalog.names import ENDING, Names
 from strata_setup.catalog.table import mend_would_help
 from strata_setup.engine.model import Cause
 from strata_setup.errors import USE, WRITE, BadInput, Fix, NoGpu
-from strata_setup.facts.carrying import carry_to
+from strata_setup.facts.carrying import carry_to, names_other_kernels
 from strata_setup.findings import Finding, note, warning
 from strata_setup.host import rocm
 from strata_setup.host.machine import Host
@@ -209,20 +209,19 @@ def _carried_from(plan: Plan, source: TableFile, origin: Build) -> list[TableFil
 def _carried_here(plan: Plan, source: TableFile, names: Names) -> tuple[list[TableFile], list[str]]:
     """Carry a table to each build that the configs load, and say why not to the others.
 
-    One that carrying would not change stays itself.
+    Where it fits, it stays itself.
     """
     table, carried, causes = source.parsed, [], []
     plan = replace(plan, host=plan.host.anew())  # the plan may have carried these rows by other names
     for build in (plan.build(target, table.blas, table.arch) for target in targets_for(plan, source)):
-        if names.inferred and build.library.version == table.version and build.check(table).ids == "fit":
+        is_of_right_kind = build.library.version == table.version and build.check(table).ids == "fit"
+        if is_of_right_kind and (names.inferred or not names_other_kernels(build, table, names)):
             carried.append(source)
             continue
         try:
-            copy = carry_to(build, source, names, plan.state)
+            carried.append(carry_to(build, source, names, plan.state))
         except NotCarried as cause:
             causes.append(f"{build.library}: {cause}")
-        else:
-            carried.append(source if copy.table == table else copy)
     return distinct(carried), causes
 
 

@@ -125,7 +125,8 @@ def _origin(entry: Contribution) -> str:
         others = _BORROWED.get(record.borrowed, "a table whose tuning is " + UNKNOWN)
         return f"Only the rows with timings below were {how} The others are those of {others}."
     if record and provenance == "carried":
-        return f"It was carried from {_plain(record.source)} by kernel name, and was not tuned on this build."
+        means = "inferred kernel names" if record.by_inference else "kernel name"
+        return f"It was carried from {_plain(record.source)} by {means}, and was not tuned on this build."
     if provenance in ("shipped", "engine"):
         return "It is a published table, and was not tuned on this machine."
     return f"How it was tuned is {UNKNOWN}."

@@ -22,6 +22,7 @@ DOUBTS = {
     Doubt.DIES: "rocBLAS, which computes all that no table covers, has no kernels for it",
     Doubt.UNREAD: "something that bears on it cannot be read",
     Doubt.INDEX: "the library's kernel index cannot be read, so its ids may be another build's",
+    Doubt.NAMES: "its names file cannot be used, so its ids may be another build's",
     Doubt.OTHER_LIBRARY: "that is for another library than we expect the engine to load",
     Doubt.OLD_START: "the config has changed since the start that showed it",
 }

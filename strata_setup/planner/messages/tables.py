@@ -20,7 +20,7 @@ from strata_setup.planner.messages.wording import (
 )
 from strata_setup.planner.plan import CardPlan, TargetPlan, is_too_old
 from strata_setup.planner.status import Reason
-from strata_setup.planner.tables import fullest_table, is_only_on_request
+from strata_setup.planner.tables import fullest_table, is_export, is_only_on_request
 
 _TOLD_WITH_THE_SETTINGS = (*WRONG_HEADER, Cause.UNREADABLE)  # of the configured table
 
@@ -47,6 +47,8 @@ def on_table(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
     for file, cause in card.rejected:
         if not (file.origin == "config" and cause in _TOLD_WITH_THE_SETTINGS):
             yield _passed_over(target, card, file, cause)
+    yield from _not_carried(card)
+    yield from _spoiled(target, card)
 
 
 def on_replaced(target: TargetPlan) -> Iterator[Finding]:
@@ -162,18 +164,40 @@ def _near_misses(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
     if names := _other_versions(target, card):
         message = f"These are for other versions than {card.library.version}: {', '.join(names)}."
         yield note("table-near-miss", message, minor=True)
+
+
+def _not_carried(card: CardPlan) -> Iterator[Finding]:
+    """Say why a table was not carried. Of a shipped one, only where the card is left without."""
+    is_missing = card.state == "missing"
+    best_on_request = next(filter(is_only_on_request, card.carry_attempts), None)
     for attempt in card.carry_attempts:
-        message = f"{attempt.source.path.name} ({whose(attempt.source)}) is not carried"
-        if is_only_on_request(attempt):
+        source = attempt.source
+        message = f"{source.path.name} ({whose(source)}) is not carried"
+        is_of_interest = source.provenance != "shipped" or (is_missing and attempt is card.carry_attempts[0])
+        if attempt is best_on_request and is_missing:
             message += (
                 ": on this card, some releases' default kernels are as fast as another release's tuned ones."
             )
-            fix = USE.plus(attempt.source.id)._replace(remark="to carry it anyway")
+            fix = USE.plus(source.id)._replace(remark="to carry it anyway")
             yield note("table-not-carried", message, fix)
-        elif not attempt.carried and (
-            attempt.source.provenance != "shipped" or attempt is card.carry_attempts[0]
-        ):
-            yield note("table-not-carried", f"{message}: {attempt.why_not}.", minor=True)
+        elif not attempt.carried and is_of_interest:
+            is_users = source.is_users_work or is_export(source)
+            yield note("table-not-carried", f"{message}: {attempt.why_not}.", minor=not is_users)
+
+
+def _spoiled(target: TargetPlan, card: CardPlan) -> Iterator[Finding]:
+    """Name a card's bad names files, and those of its tables in `--tables` that cannot even be carried."""
+    told = {file.data for file, _ in card.rejected}
+    for file in (*target.tables, *target.before.files.values()):
+        if file.bad_names and file.parsed.arch == card.arch:
+            yield warning(
+                "table-names-damaged",
+                f"{file.path.name} has no usable names: {file.bad_names}.",
+                file.bad_names.cure,
+            )
+        is_meant = file.origin == "option" and file.name.startswith(f"{card.arch}-{HIPBLASLT}-")
+        if is_meant and not (file.table or file.newer or file.data in told):
+            yield _passed_over(target, card, file, Cause.GRAMMAR)
 
 
 def _switched_off(target: TargetPlan, card: CardPlan) -> Finding:
@@ -210,10 +234,11 @@ def _reservations(target: TargetPlan, card: CardPlan, file: TableFile) -> Iterat
     library = card.library
     if file.provenance == "carried":
         source = file.record.source if file.record and file.record.source else "another build"
-        message = (
-            f"{card.arch}'s table was carried from {source}. It names the same kernels by this build's ids, "
-            "and is unmeasured on this build."
-        )
+        message = f"{card.arch}'s table was carried from {source}, and is unmeasured on this build."
+        if file.record and file.record.by_inference:
+            message += " The names of its kernels were inferred, and not read where it was tuned."
+        else:
+            message += " It names the same kernels by this build's ids."
         yield note("table-carried", message, TUNE, minor=True)
     yield from on_lost_shapes(file)
     yield from _gaps(target, card, file)
