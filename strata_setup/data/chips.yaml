@@ -64,11 +64,11 @@ reported_gains:  # of a table, each on one machine
   source: the owners named in tables/README.md
   entries:
     gfx1030: 1 to 18% less time for short prompts, and little for long ones
-    gfx1100: prompts 1.3 to 1.8 times as fast
-    gfx1101: prompts 1.5 to 1.7 times as fast
+    gfx1100: prompts 1.2 to 1.8 times as fast; no figure exists from Strata 0.2.19 on
+    gfx1101: prompts 1.4 to 1.7 times as fast; no figure exists from Strata 0.2.19 on
     gfx1103: prompts 2.1 times as fast
     gfx1150: prompts 1.7 times as fast
-    gfx1151: prompts 1.3 to 1.9 times as fast
+    gfx1151: prompts 1.3 to 2.2 times as fast
     gfx1200: prompts 0 to 6% faster; 1.5 to 2 times as fast only with hipBLASLt 1.2.2, whose default kernels are slow
     gfx1201: prompts 0 to 4% faster; 1.8 times as fast only with hipBLASLt 1.2.2, whose default kernels are slow
 

@@ -85,7 +85,7 @@ def basis(card: CardPlan) -> str:
     if card.benchmark and (card.evidence == "measured" or card.reason is Reason.MEASURED_SLOWER):
         return _measured(card.benchmark)
     is_unchecked = card.fit.ids == "unchecked" and card.fit.detail and not card.planned.has_bad_file
-    on_ids = f"Its ids are unchecked: {card.fit.detail}." if is_unchecked else ""
+    on_ids = f"Not checked against your build of ROCm: {card.fit.detail}." if is_unchecked else ""
     if card.status in ("tuned", "ready"):
         is_seen = card.evidence == "loaded"
         source = (
