@@ -21,11 +21,9 @@ _TOP = """<!-- Written by scripts/write_findings.py, from the code and findings.
 
 # Findings
 
-A finding has a stable `code`, a `level` (`error`, `warning` or `note`), a `message`, and often a `fix`: the
-command or step that cures it. We print install commands and never run them. A finding that needs no
-action, or whose cause another one tells, shows only with `--verbose`; the JSON has them all.
-
-The commands below follow `strata-setup`. The `fix` that you see has your paths and options filled in.
+Every error, warning and note, by its stable `code` in `--json`. One that needs no action shows on the screen
+only with `--verbose`. The commands below follow `strata-setup`. We print install commands, and
+never run them.
 """
 
 

@@ -188,6 +188,15 @@ def test_of_two_siblings_that_of_the_same_family_comes_first(host):
     assert "from gfx1151-" in host.write("--arch", "gfx1152").said("table-carried")
 
 
+def test_adding_a_siblings_table_says_that_it_will_serve(host):
+    builds.install(host.cards("7900xtx").checkout(), "1.6.0", 100)
+    host.run("tables add", host.put("/mine.txt", builds.table(100600, 100)))
+    builds.install(host.cards("7800xt"), "1.6.0", 300, arch="gfx1101")
+    shown = " ".join(host.text("tables add", host / "mine.txt").out.split())
+    assert "For this host: it is carried to its sibling gfx1101." in shown
+    assert "Next: " in shown
+
+
 def test_no_table_goes_to_another_generation(host):
     install_kernels_of(host, "gfx1150-hipblaslt-100401", "1.9.0", arch="gfx1250")
     assert host.write("--arch", "gfx1250").states == ["missing"]

@@ -93,20 +93,27 @@ def review_for(plan: Plan, target: TargetPlan, file: TableFile) -> Review:
     for user in target.cards:
         if user.table and user.table.data == file.data:
             return Review(file, user.state == "matched", _as_planned(user), user.fit.ids)
+    heirs = [user for user in target.cards if _is_carried_from(user.table, file)]
     if not (card := target.card(file.table.arch)):
+        if heirs:
+            return Review(file, True, f"it is carried to its sibling {heirs[0].arch}")
         return Review(file, False, f"no selected card is a {file.table.arch}")
     if not card.library.version:
         return Review(file, False, f"the version of {card.library} is unknown")
     if file.found_nothing:
         return Review(file, False, "it stands for a tuning run that found nothing faster")
     fit, cause = judge(plan, target, card, file)
-    if card.table and card.table.record and card.table.record.source_id == file.id:
+    if card.table and _is_carried_from(card.table, file):
         return Review(file, False, f"it is carried to this build as {card.table.id}", fit.ids)
     if cause:
         return Review(file, False, why_not(file, cause, card.arch, card.library), fit.ids, cause=cause)
     if obstacle := _obstacle(card, file):
         return Review(file, False, obstacle, fit.ids)
     return Review(file, False, "fits, but another comes first", fit.ids, is_outranked=True)
+
+
+def _is_carried_from(table: TableFile | None, source: TableFile) -> bool:
+    return bool(table and table.record and table.record.source_id == source.id)
 
 
 def judge(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> tuple[Fit, Cause | None]:
