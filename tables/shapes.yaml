@@ -90,9 +90,9 @@ models:
     package: inkling2
   hy4flash:
     name: Hy4-Flash
-    source: Strata, terminal/strata_cli/launch/runner.py @ 0256147
+    source: Strata, terminal/strata_control/shape_engine.py @ 8d30182
     own_engine: strata-hy4
-    package: hy4*
+    package: hy4
   split:  # no `arch`: on four gfx1201 cards, `strata launch` starts this engine in place of the config's
     name: Qwen3.8-Flash-Next on all cards
     source: Strata, terminal/strata_control/split_engine.py @ 8d30182

@@ -8,6 +8,8 @@ from strata_setup.benchmark.errors import BenchRefused, WrongArm
 from strata_setup.benchmark.statistics import Doubt
 from strata_setup.blas import BOTH, HIPBLASLT
 from strata_setup.engine import model, variables
+from strata_setup.engine.config import Overlay
+from strata_setup.engine.launch import NO_PRESET
 from strata_setup.engine.log import Start
 from strata_setup.engine.model import EngineInputs, Prediction
 from strata_setup.errors import WRITE
@@ -85,7 +87,9 @@ def risk_of_reset(target: TargetPlan) -> BenchRefused | None:
 def todays_settings(target: TargetPlan) -> ArmSettings:
     """Return the settings that the engine runs with today."""
     lib_dirs = list(map(str, target.before.folders)) if target.env_file else ()
-    return ArmSettings("today", TITLES["today"], variables.ours_in(target.before.env), lib_dirs)
+    return ArmSettings(
+        "today", TITLES["today"], variables.ours_in(_alone(target, target.before).env), lib_dirs
+    )
 
 
 def planned_settings(target: TargetPlan, folder: str) -> tuple[ArmSettings, ArmSettings]:
@@ -99,11 +103,11 @@ def planned_settings(target: TargetPlan, folder: str) -> tuple[ArmSettings, ArmS
         if not all(map(target.is_in_place, placements)):
             tables |= {os.path.join(folder, placed.name): placed.table.data or b"" for placed in placements}
             inputs = _with_tables_in(folder, placements, inputs, target.separator)
+    inputs = _alone(target, inputs)
     # The FP16 route alone can double the speed, so the plain arm keeps it.
     plain = inputs._replace(env={**inputs.env, **variables.OFF})
     if not all(_differs_in_table_alone(card.planned, plain, inputs) for card in tuned_cards(target)):
-        archs = some_of(target.served)
-        raise BenchRefused(f"the engine finds the tables for {archs} only once they are written", WRITE)
+        raise _why_no_arms(target)
     lib_dirs = list(map(str, target.after.folders if target.env_file else target.after.lib_dirs))
     return (
         ArmSettings("plain", TITLES["plain"], variables.ours_in(plain.env), lib_dirs),
@@ -146,6 +150,34 @@ def check_start(target: TargetPlan, arm: AnyArm, start: Start, fix: str) -> list
     if any(line.rows for line in start.enabled):
         raise WrongArm(f'{wrong}: its log says "{start.enabled_lines[0]}"', fix)
     return []
+
+
+def _alone(target: TargetPlan, inputs: EngineInputs) -> EngineInputs:
+    """Return the inputs of the one engine that we start, from a copy of the config.
+
+    What a launch or the first replica sets goes into that copy. The server lays presets over it by itself.
+    """
+    laid = next((envs[0] for arch, envs in inputs.overlays.items() if arch in target.selected), {})
+    presets = {name: value for preset in _presets(target) for name, value in preset.env.items()}
+    overlays = {arch: [variables.ours_in(presets)] for arch in inputs.overlays}
+    return inputs._replace(env={**inputs.env, **laid}, overlays=overlays)
+
+
+def _presets(target: TargetPlan) -> list[Overlay]:
+    return [one for one in target.overlays if one.kind == "preset" and variables.ours_in(one.env)]
+
+
+def _why_no_arms(target: TargetPlan) -> BenchRefused:
+    """Say why no two starts would differ in the tables alone."""
+    archs = some_of(target.served)
+    if not target.after.overlays:
+        return BenchRefused(f"the engine finds the tables for {archs} only once they are written", WRITE)
+    if presets := _presets(target):
+        message = f"the active preset {presets[-1].name} sets the table at each start, so none is without it"
+        fix = f'measure with {NO_PRESET}=1, or remove the table from the "env" in {presets[-1].path}'
+        return BenchRefused(message, fix)
+    message = f"no one engine gets the tables for {archs}: a launch or a replica sets its own"
+    return BenchRefused(message, "measure one card at a time with --gpu, or use --url")
 
 
 def _is_same_table(one: Prediction, other: Prediction) -> bool:

@@ -14,6 +14,9 @@ KEYS: tuple[str, ...] = ("exe", "cwd", "backend", "lib_dirs", "env", "hipblaslt_
 KEYS += ("gpu", "hip_ordinal", "gpu_roles", "gpu_none", "arch")
 CONFIG_NAMES = "strata-*.json"
 _MOST_REPLICAS = 64
+_NO_TEXT = re.compile(
+    "[\0\ud800-\udc7f\udd00-\udfff]"
+)  # JSON can spell these, and no path or variable holds them
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
@@ -98,7 +101,7 @@ def parse_config(host: Host, path: HostPath, document: Any) -> RunConfig | None:
     def value(key: str, kind: type, expected: str) -> Any:
         found = document.get(key)
         items = found if isinstance(found, list) else [found]
-        plain = kind is dict or all(isinstance(item, str) and "\0" not in item for item in items)
+        plain = kind is dict or all(isinstance(item, str) and not _NO_TEXT.search(item) for item in items)
         if found is not None and not (isinstance(found, kind) and plain):
             raise BadInput(f'{path}: "{key}" must be {expected}')
         return found
@@ -207,6 +210,6 @@ def variables_in(path: HostPath, env: object) -> dict[str, str]:
     if not isinstance(env, dict):
         raise BadInput(f'{path}: "env" must be an object of variables')
     variables = {name: str(value) for name, value in env.items()}
-    if any("\0" in name + value for name, value in variables.items()):
-        raise BadInput(f'{path}: "env" holds a NUL character, which no variable can')
+    if any(_NO_TEXT.search(name + value) for name, value in variables.items()):
+        raise BadInput(f'{path}: "env" holds a NUL or half a character, which no variable can')
     return variables

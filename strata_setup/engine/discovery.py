@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
@@ -38,7 +37,7 @@ class Target:
         config, shape = self.config, self.engine.other_shape if self.engine else None
         for model in MODELS.values():
             is_named = config and model.own_engine and config.program.startswith(model.own_engine)
-            if is_named or (shape and model.package and fnmatchcase(shape, model.package)):
+            if is_named or (shape and shape == model.package):
                 return model
         return model_named(shape or (config.arch if config else None))
 

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.engine import install, variables
 from strata_setup.engine.config import (
     Overlay,
@@ -93,7 +94,7 @@ def _launch_copies(host: Host, config: RunConfig, document: Mapping[str, Any]) -
         found: list[str] = []
         for path in sorted(copies, key=last_used, reverse=True):
             copy, is_later = path.peek_json(), last_used(path) >= last_plain_start
-            if is_run_config(copy) and _identity(copy) == _identity(document):
+            if is_run_config(copy) and _may_be_copy_of(_ordinary(copy), document):
                 shares_log = _has_users_log(config) and copy.get("log") == document.get("log")
                 return [*found, str(path)] if is_later or shares_log else found
             if is_later and not is_run_config(copy) and (not copy or copy.keys() & {"exe", "args", "env"}):
@@ -108,10 +109,23 @@ def _has_users_log(config: RunConfig) -> bool:
     return bool(config.log and not config.log.name.startswith("strata-"))
 
 
+def _may_be_copy_of(copy: Mapping[str, Any], document: Mapping[str, Any]) -> bool:
+    """Tell whether nothing shows a launch copy to be another config's.
+
+    What is absent or broken shows nothing.
+    """
+    pairs = zip(_identity(copy), _identity(document), strict=True)
+    return all(one == other for one, other in pairs if _is_stated(one) and _is_stated(other))
+
+
 def _identity(document: Mapping[str, Any]) -> tuple[object, ...]:
     """Return what a launch copy shares with the config that it was made from, and with no other."""
-    ordinary = _ordinary(document)
-    return _model_file(ordinary), *(ordinary.get(key) for key in ("exe", "arch", "model_name"))
+    arch = document.get("arch") or USUAL_MODEL.arch
+    return _model_file(document), arch, document.get("exe"), document.get("model_name")
+
+
+def _is_stated(value: object) -> bool:
+    return bool(value) and isinstance(value, str)
 
 
 def _ordinary(copy: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -142,7 +156,7 @@ def _read_launch(host: Host, config: RunConfig, path: HostPath) -> tuple[RunConf
     beside = path.parent / f"{name}.engine.log"
     return copy._replace(
         launch=path,
-        program="strata-split" if "split_fallback" in document else config.program,
+        program="strata-split" if isinstance(document.get("split_fallback"), dict) else config.program,
         log=copy.log if copy.log and (_has_users_log(copy) or not beside.exists()) else beside,
         chunk=max(filter(None, [copy.chunk, config.chunk if is_older else None]), default=None),
     ), overlays
@@ -185,7 +199,8 @@ def _is_made_for(choices: object, document: Mapping[str, Any]) -> bool:
         "goal": "room" if document.get("ui_resource_profile") == "work" else "speed",
     }
     stated = choices if isinstance(choices, dict) else {}
-    return all(str(stated[key]) == value for key, value in own.items() if value and stated.get(key))
+    texts = {key: str(value) for key, value in stated.items() if value and isinstance(value, str | int)}
+    return all(texts.get(key, value) == value for key, value in own.items() if value)
 
 
 def _read_preset(path: HostPath) -> tuple[Overlay, list[str]]:

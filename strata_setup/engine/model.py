@@ -158,10 +158,15 @@ class Enabled(NamedTuple):
 
 def predict(inputs: EngineInputs, arch: str) -> Prediction:
     """Say what the engine would do on a card. Of several replicas, one that runs no table counts."""
-    if arch not in inputs.overlays:
-        return _follow(inputs, arch)
-    cards = [_follow(inputs._replace(env={**inputs.env, **env}), arch) for env in inputs.overlays[arch]]
+    cards = (_follow(engine, arch) for engine in engines_on(inputs, arch))
     return min(cards, key=lambda card: card.tuned)
+
+
+def engines_on(inputs: EngineInputs, arch: str) -> list[EngineInputs]:
+    """Return the inputs of each engine that runs on such a card, with what is laid over its variables."""
+    if arch not in inputs.overlays:
+        return [inputs]
+    return [inputs._replace(env={**inputs.env, **env}, overlays={}) for env in inputs.overlays[arch]]
 
 
 def _follow(inputs: EngineInputs, arch: str) -> Prediction:
@@ -194,6 +199,11 @@ def expected_line(inputs: EngineInputs, arch: str) -> Enabled | None:
     if not (card.loads and card.file):
         return None
     return Enabled(card.blas, arch, inputs.libraries[card.blas].version or "", len(card.file.rows))
+
+
+def expected_lines(inputs: EngineInputs, arch: str) -> set[Enabled | None]:
+    """Return that line for each engine on such a card, since replicas may have tables of their own."""
+    return {expected_line(engine, arch) for engine in engines_on(inputs, arch)}
 
 
 def at_best(inputs: EngineInputs) -> EngineInputs:

@@ -103,6 +103,7 @@ def gather_target(host: Host, facts: HostFacts, setup: Setup, wanted_lib_dirs: S
         before=before,
         reordered=reordered._replace(finds_own_table=before.finds_own_table),
         tables=known,
+        in_folders=tables.tables_in_folders(host, setup, before.env) if unread else (),
         places=places,
         our_places=frozenset(our_places),
         other_users=_other_users(host, facts, our_places),

@@ -56,7 +56,7 @@ def add_tables(
     named = {text: file for env in envs for text, file in _named_files(host, setup, env)}
     tabled = [file.table.arch for file in named.values() if file.table]
     if setup.options.arch:  # we look at no card, so only their tables tell of the others
-        tabled += _archs_in_folders(host, setup, inputs.env)
+        tabled += [file.name.partition("-")[0] for file in _in_folders(host, setup, inputs.env)]
     valid = [arch for arch in tabled if re.fullmatch(ARCH, arch)]
     archs = list(dict.fromkeys([*setup.options.arch, *archs_of(devices.all), *valid]))
     builds = {(blas, arch): open_build(host, setup, inputs, blas, arch) for blas in BOTH for arch in archs}
@@ -171,12 +171,17 @@ def _named_files(host: Host, target: Target, env: Mapping[str, str]) -> Iterator
                 yield text, files.load(path)
 
 
-def _archs_in_folders(host: Host, target: Target, env: Mapping[str, str]) -> list[str]:
-    """List the architectures with a table in a folder that the engine is told to look in."""
+def tables_in_folders(host: Host, target: Target, env: Mapping[str, str]) -> list[TableFile]:
+    """List the tables in the folders that the engine is told to look in, whatever they are for."""
+    found = (files.load(path) for path in _in_folders(host, target, env))
+    return [replace(file, origin="config", provenance="config") for file in found if file.table]
+
+
+def _in_folders(host: Host, target: Target, env: Mapping[str, str]) -> list[HostPath]:
     folders = [_path(host, target, env[ROCBLAS.variable])] if env.get(ROCBLAS.variable) else []
     if target.engine and variables.switch(env):
         folders.append(target.engine.tuning)
-    return [file.name.partition("-")[0] for folder in folders for file in folder.glob("gfx*.txt")]
+    return [file for folder in folders for file in folder.glob("gfx*.txt")]
 
 
 def _files_in_folders(

@@ -132,6 +132,7 @@ class TargetFacts(Setup):
     before: EngineInputs  # as things stand
     reordered: EngineInputs  # the same, with the first install's folders in front
     tables: Sequence[TableFile]  # all that can be found, in the order of search
+    in_folders: Sequence[TableFile]  # where the engine is told to look; read only if something else cannot be
     places: Mapping[HostPath, TableFile]  # what lies where we might put a copy
     our_places: frozenset[HostPath]  # those that we may replace
     other_users: Mapping[HostPath, HostPath]  # of those, each that another config uses, with that config

@@ -86,7 +86,7 @@ def _is_unexpected(target: TargetPlan, line: Enabled) -> bool:
     if card and card.logged == line and line.version == card.library.version:
         return False
     is_its_library = line.blas is model.blas_for(target.before, line.arch)
-    return is_its_library and line != model.expected_line(target.before, line.arch)
+    return is_its_library and line not in model.expected_lines(target.before, line.arch)
 
 
 def _off_route(start: Start) -> list[Enabled]:

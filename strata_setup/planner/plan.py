@@ -10,7 +10,16 @@ from strata_setup.catalog.files import TableFile
 from strata_setup.catalog.ids import Fit, Ids
 from strata_setup.catalog.table import Row, Shape
 from strata_setup.engine.log import Start
-from strata_setup.engine.model import Cause, Doubt, EngineInputs, Prediction, at_best, expected_line, predict
+from strata_setup.engine.model import (
+    Cause,
+    Doubt,
+    Enabled,
+    EngineInputs,
+    Prediction,
+    at_best,
+    expected_lines,
+    predict,
+)
 from strata_setup.engine.switches import Bundle
 from strata_setup.facts.devices import archs_of
 from strata_setup.facts.target import Log, TargetFacts
@@ -18,7 +27,7 @@ from strata_setup.host import chips, hardware
 from strata_setup.host.rocm import Install
 from strata_setup.planner.draft import Claim, Draft
 from strata_setup.planner.libraries import is_worse
-from strata_setup.planner.settings import Placement, Settings, inputs_with, make_settings
+from strata_setup.planner.settings import Placement, Settings, held_settings, inputs_with, make_settings
 from strata_setup.planner.status import BenchSign, LogSign, Reason, RunsToday, Signs, Verdict, decide_status
 from strata_setup.planner.switches import has_changed, suited_bundles, worth_a_trial
 from strata_setup.planner.tables import Match, with_todays_table, without_table
@@ -213,11 +222,12 @@ def with_todays_settings(target: TargetPlan) -> TargetPlan:
 
 
 def confirms(draft: Draft, start: Start, inputs: EngineInputs, arch: str) -> bool:
-    """Tell whether a start ran the table that the model expects of these inputs."""
-    expected = expected_line(inputs, arch)
-    if not expected:
-        return False
-    lines = {line for line in start.enabled if (line.arch, line.blas) == (arch, expected.blas)}
+    """Tell whether a start ran a table that the model expects of these inputs."""
+    return any(line and _ran(draft, start, line) for line in expected_lines(inputs, arch))
+
+
+def _ran(draft: Draft, start: Start, expected: Enabled) -> bool:
+    lines = {line for line in start.enabled if (line.arch, line.blas) == (expected.arch, expected.blas)}
     # Of two like cards, one may load the table while the other fails to.
     refused = {line.blas for line in start.refused if not is_on_a_helper(draft, line.arch)}
     is_refused = len(draft.affected) == 1 and expected.blas in refused
@@ -245,7 +255,7 @@ def tells_of(draft: Draft, start: Start, arch: str) -> bool:
 def _harmless_settings(draft: Draft, matches: Sequence[Match]) -> tuple[Settings, list[str]]:
     """Return the settings for these matches, or today's and the cards that the others would harm."""
     if draft.is_held:
-        return Settings(variables=draft.base_settings), []
+        return held_settings(draft, matches), []
     settings = make_settings(draft, matches)
     before = at_best(draft.before._replace(env=draft.base.env))
     after = at_best(inputs_with(draft, settings))
@@ -308,9 +318,9 @@ def _plan_card(
 ) -> CardPlan:
     arch = match.arch
     today, planned = predict(draft.before, arch), predict(after, arch)
-    # What we hold against its table may come from what we cannot read.
-    may_be_working = bool(draft.is_held and today.file and today.cause in _MAY_BE_OUR_BLINDNESS)
-    table = today.file if may_be_working else _table_for(match, settings, today, planned)
+    unjudged = _unjudged_table(draft, today) if settings.variables == draft.base_settings else None
+    may_be_working = bool(unjudged)
+    table = unjudged or _table_for(match, settings, today, planned)
     if benchmark and not _is_of(benchmark, arch, table or match.slower):
         benchmark = None
     signs = Signs(
@@ -340,6 +350,19 @@ def _plan_card(
         fit=after.fit(table, arch) if table else Fit("unchecked"),
         benchmark=benchmark,
     )
+
+
+def _unjudged_table(draft: Draft, today: Prediction) -> TableFile | None:
+    """Return a table that may be working, since what we hold against it may come from what we cannot read.
+
+    In a folder, the engine picks by the library's version, of which we may then be wrong.
+    """
+    if not draft.is_held:
+        return None
+    if today.cause is Cause.NOT_GIVEN:
+        kind = (today.arch, today.blas)
+        return next((file for file in draft.in_folders if (file.parsed.arch, file.parsed.blas) == kind), None)
+    return today.file if today.cause in _MAY_BE_OUR_BLINDNESS else None
 
 
 def _runs_today(today: Prediction, table: TableFile | None) -> RunsToday:

@@ -61,6 +61,20 @@ def make_settings(draft: Draft, matches: Sequence[Match]) -> Settings:
     return settings
 
 
+def held_settings(draft: Draft, matches: Sequence[Match]) -> Settings:
+    """Return today's settings, less a table of ours that can reset the GPU and serves no other card.
+
+    That risk is known, whatever else is not.
+    """
+    settings = Settings(variables=draft.base_settings)
+    users = [match for match in matches if match.library.blas is HIPBLASLT]
+    given = [name for name in (HIPBLASLT.variable, SWITCH) if draft.base_settings.get(name)]
+    is_ours = bool(given) and all(map(draft.we_set, given)) and not draft.is_elsewhere
+    if is_ours and users and all(match.is_unsafe for match in users):
+        return _withdraw(draft, settings, HIPBLASLT, users)
+    return settings
+
+
 def inputs_with(draft: Draft, settings: Settings) -> EngineInputs:
     """Return what the engine would be started with, once these settings are written."""
     files = dict(draft.base.files)

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from strata_setup.actions.bench import bench
+from strata_setup.benchmark.errors import BenchRefused
 from strata_setup.benchmark.request import BenchRequest
 from strata_setup.listener import Listener
 from strata_setup.options import Options
@@ -101,6 +102,26 @@ def test_the_newest_launch_of_this_config_counts(tuned):
     assert column(tuned.run("check"), "evidence") == ["loaded"]
 
 
+@pytest.mark.parametrize(
+    ("keys", "status"),
+    [
+        ({"model_name": "a"}, "untuned"),
+        ({"args": []}, "untuned"),
+        ({"arch": "qwen4exp"}, "untuned"),
+        ({"split_fallback": None}, "untuned"),
+        ({"exe": 3}, "uncertain"),
+        ({"arch": ["x"]}, "uncertain"),
+        ({"cwd": "\ud800"}, "uncertain"),
+        ({"arch": "qwen35moe"}, "tuned"),
+        ({"exe": "/other/strata"}, "tuned"),
+    ],
+    ids=ascii,
+)
+def test_only_a_stated_difference_makes_a_copy_another_configs(tuned, keys, status):
+    launch(tuned, REFUSED, env=stale(tuned), **keys)
+    assert statuses(tuned) == [status]
+
+
 def test_a_later_start_without_launch_counts_instead(tuned):
     launch(tuned, REFUSED, env=stale(tuned))
     for file in ("fast.json", "fast.engine.log"):
@@ -154,6 +175,16 @@ def test_an_active_preset_beats_the_config(tuned, env):
 def test_a_preset_for_other_choices_is_passed_over(tuned, choices):
     preset(tuned, stale(tuned), **choices)
     assert statuses(tuned) == ["tuned"]
+
+
+def test_a_broken_choice_does_not_rule_a_preset_out(tuned):
+    preset(tuned, stale(tuned), context=[1])
+    assert statuses(tuned) == ["untuned"]
+
+
+def test_half_a_character_in_a_preset_is_named(tuned):
+    preset(tuned, {LT: "\ud800"})
+    assert PRESET_ID in tuned.run("check").said("launch-unreadable")
 
 
 def test_presets_can_be_moved_or_switched_off(tuned):
@@ -249,6 +280,17 @@ def test_one_of_two_like_replicas_is_enough_to_be_untuned(host, logs):
     assert "Replica 1" in result.said("table-overridden")
 
 
+@pytest.mark.parametrize(("rows", "status"), [(1, "tuned"), (2, "untuned")])
+def test_like_replicas_may_each_have_their_own_table(host, rows, status):
+    replicas = [{"gpus": [0]}, {"gpus": [1], "env": {LT: host.table("/mine")}}]
+    host.cards("7900xtx", "7900xtx").rocm().checkout(NEW_ENGINE, replicas=replicas, log="a.log").write()
+    host.put(f"{CHECKOUT}/a.r0.log", START + enabled(26))
+    host.put(f"{CHECKOUT}/a.r1.log", START + enabled(rows))
+    result = host.run("check")
+    assert column(result, "status") == [status]
+    assert ("log-differs" in result.codes) == (status == "untuned")
+
+
 def test_each_replica_answers_for_its_own_card(host):
     replicas = [{"gpus": [0]}, {"gpus": [1], "env": {LT: "/gone.txt"}}]
     host.cards("7900xtx", "r9700").rocm().checkout(NEW_ENGINE, replicas=replicas, log="a.log").write()
@@ -306,6 +348,15 @@ def test_inkling_reads_no_table_and_gets_no_rocm(xtx, is_installed):
     assert (by_config(result), result.code) == (["tuned", "no-table"], 0)
     assert ("package-missing" in result.codes) != is_installed
     assert xtx.json(config) == before
+
+
+def test_hy4s_package_is_found_in_its_own_folder(xtx):
+    xtx.config(f"{STORE}/install/strata-hy4.json", exe="component:strata-hy4")
+    folder = f"{STORE}/components/shapes/hy4/engine/0.1.66-linux-x64-hip"
+    xtx.put(f"{folder}/engine-component.json", '{"backend": "hip", "entrypoint": "strata-hy4"}')
+    result = xtx.run("check")
+    assert column(result, "status") == ["no-table"]
+    assert "package-missing" not in result.codes
 
 
 def test_a_missing_package_does_not_fall_through_to_the_hosts_rocm(xtx):
@@ -382,12 +433,33 @@ def test_a_report_replays_it_without_a_secret(host, cli, kind):
     assert replayed == original
 
 
+def arms_of_bench(host):
+    host.script(f"{CHECKOUT}/.venv/bin/python", "")
+    host.put(f"{CHECKOUT}/serve/server.py")
+    options = Options(root=host.root, state_dir=host / STATE, engine=host / CHECKOUT)
+    return bench(options, BenchRequest(dry_run=True), Listener()).items
+
+
+@pytest.mark.parametrize("kind", ["launch", "replicas"])
+def test_bench_measures_the_table_that_beats_the_configs(tuned, kind):
+    env = {LT: tuned.table("/mine")}
+    if kind == "launch":
+        launch(tuned, env=env)
+    else:
+        tuned.put(CONFIG, json.dumps(tuned.json() | {"replicas": 2 * [{"env": env}]}))
+    assert [arm.config["env"][LT] for arm in arms_of_bench(tuned)] == ["", env[LT]]
+
+
+def test_bench_names_a_preset_that_no_arm_can_escape_before_any_start(tuned):
+    preset(tuned, {LT: tuned.table("/mine")})
+    with pytest.raises(BenchRefused, match="Full speed") as refusal:
+        arms_of_bench(tuned)
+    assert "STRATA_NO_PRESET=1" in refusal.value.fix
+
+
 def test_bench_starts_the_engine_as_the_last_launch_did(tuned):
-    tuned.script(f"{CHECKOUT}/.venv/bin/python", "")
-    tuned.put(f"{CHECKOUT}/serve/server.py")
     launch(tuned, env={"STRATA_PF_GEMM": "1"}, gpu=0, args=[*ARGS, "--prefill", "16384"])
-    options = Options(root=tuned.root, state_dir=tuned / STATE, engine=tuned / CHECKOUT)
-    plain, table = bench(options, BenchRequest(dry_run=True), Listener()).items
+    plain, table = arms_of_bench(tuned)
     assert (table.config["gpu"], table.config["args"][-1]) == (0, "16384")
     assert [arm.config["env"]["STRATA_PF_GEMM"] for arm in (plain, table)] == ["1", "1"]
     assert SECRET not in json.dumps(table.config)

@@ -19,7 +19,19 @@ from tests.planner.support import (
 )
 from tests.support import builds
 from tests.support.faults import FAULTS, faulty
-from tests.support.hosts import CHECKOUT, CONFIG, LT, NEW_ENGINE, NODES, RB, STATE, STORE, SWITCH, table_text
+from tests.support.hosts import (
+    CHECKOUT,
+    CONFIG,
+    DEBIAN,
+    LT,
+    NEW_ENGINE,
+    NODES,
+    RB,
+    STATE,
+    STORE,
+    SWITCH,
+    table_text,
+)
 
 INDEX = f"/opt/rocm/{builds.LIBRARY}"
 MAPPING = f"{INDEX}/TensileLiteLibrary_lazy_Mapping.dat"
@@ -447,3 +459,24 @@ def test_a_fault_in_the_executable_does_not_force_a_route_on_it(host, fault):
         host.write()
     host.write()
     assert host.json() == before
+
+
+@pytest.mark.parametrize("mode", ["folder", "list"])
+def test_an_unreadable_library_leaves_a_table_uncertain_wherever_it_lies(xtx, mode):
+    xtx.rocm("/usr", hipblaslt="1.1.0", lib=DEBIAN).checkout(NEW_ENGINE).write("--table-mode", mode)
+    with faulty(xtx / "/opt/rocm/lib/libhipblaslt.so.1", "unreadable"):
+        result = xtx.write()
+        assert (status(result), result["written"]) == (["uncertain"], [])
+        assert "gfx1100-hipblaslt-100202.txt" in xtx.text("check").out
+
+
+@pytest.mark.parametrize(("cards", "stays"), [(["780m"], False), (["780m", "7900xtx"], True)])
+@pytest.mark.parametrize("mode", ["folder", "list"])
+def test_a_table_that_can_reset_the_gpu_goes_whatever_is_unknown(host, mode, cards, stays):
+    cwsr = "/sys/module/amdgpu/parameters/cwsr_enable"
+    host.cards(*cards).rocm(hipblaslt="1.4.1").checkout(NEW_ENGINE, gpu=[*range(len(cards))]).put(cwsr, "0")
+    before = host.write("--table-mode", mode) and host.json()["env"]
+    host.put(cwsr, "1")
+    host.put("/home/me/.config/strata/presets/active.json", "{")
+    host.write()
+    assert host.json().get("env", {}) == (before if stays else {})

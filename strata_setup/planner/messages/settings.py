@@ -40,7 +40,8 @@ def on_settings(target: TargetPlan) -> Iterator[Finding]:
 
 
 def _unread(target: TargetPlan) -> Iterator[Finding]:
-    effect = "the settings stay as they are" if target.is_held else "no library folder is moved"
+    is_as_before = target.is_held and not target.changes_tables
+    effect = "the settings stay as they are" if is_as_before else "no library folder is moved"
     for what, why in target.unread.items():
         if why == UNRESOLVED:
             yield warning(
