@@ -55,6 +55,17 @@ def test_a_guide_from_top_to_bottom(xtx, cli, as_live, tmp_path, page):
         assert cli(*arguments, env=env).code == ("--verify" in arguments), arguments
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["wizard", "configure", "run", "check", "tune-missing", "bench", "optimize", "report", "tables add"],
+)
+def test_the_manual_has_each_option_of_the_help(cli, command):
+    manual = "".join(page.read_text() for page in REPOSITORY.glob("docs/*.md"))
+    options = set(re.findall(r"(?m)^  (--[\w-]+)", cli(*command.split(), "--help").out))
+    assert options
+    assert options <= set(re.findall(r"--[\w-]+", manual))
+
+
 def test_the_python_example(capsys):
     exec(code_of("docs/reference.md", "python"), {})
     state, written = capsys.readouterr().out.splitlines()
