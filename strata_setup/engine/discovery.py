@@ -16,7 +16,7 @@ from strata_setup.host.hardware import Gpu
 from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 
-_IMAGE_CONFIGS = "/data/install"
+_IMAGE_CONFIGS, _IMAGE_PACKAGES = "/data/install", "/opt/strata/components"  # in the official image
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,10 @@ def find_targets(
             exe = host.path(config.exe or "strata", config.cwd)
             return engine_at(exe, *filter(None, [home]), config.cwd, config.path.parent)
         beside = config.path.parent.parent / "components"
+        images = [host.path(_IMAGE_PACKAGES)] if config.path.parent == host.path(_IMAGE_CONFIGS) else []
         named = package if config.exe == install.MAIN_COMPONENT else None
-        return engine_in(named or _picked(host, [beside, *stores], _cards(host, gpus, config), config.exe))
+        cards = _cards(host, gpus, config)
+        return engine_in(named or _picked(host, [beside, *stores, *images], cards, config.exe))
 
     files = [named_config] if named_config else remembered or _config_files(host, home, package, store)
     configs, broken = _read_configs(host, files, named_config)
@@ -169,9 +171,7 @@ def _read_configs(
 def _config_files(
     host: Host, home: HostPath | None, package: HostPath | None, store: HostPath | None
 ) -> list[HostPath]:
-    if store and not config_files(
-        store / "install"
-    ):  # as in the official image, which keeps them in its volume
+    if store and not config_files(store / "install"):  # the official image keeps them in its volume
         folders = [*map(_inner, install.config_folders(host)), host.path(_IMAGE_CONFIGS)]
     elif home and not package:
         folders = [home, (store or home) / "install"]

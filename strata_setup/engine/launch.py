@@ -47,7 +47,7 @@ def as_started(host: Host, config: RunConfig) -> RunConfig:
             overlay, args = _read_preset(path)
             with_args = {**document, "args": [*document.get("args", ()), *args]}
             if args and (tuned := parse_config(host, started.path, with_args)):
-                started = started._replace(chunk=tuned.chunk)
+                started = started._replace(chunk=tuned.chunk, helpers=tuned.helpers)
             overlays.append(overlay)
         except BadInput as problem:
             unread.append(problem)

@@ -19,6 +19,7 @@ _MULTIARCH = ("lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
 SYSTEM_DIRS = tuple(f"{top}/{lib}" for lib in (*_MULTIARCH, "lib64", "lib") for top in ("/usr", ""))
 WHEEL = "_rocm_sdk_"
 _CONDA = "CONDA_PREFIX"
+_PREFIX_VARIABLES = ("VIRTUAL_ENV", _CONDA, "PYTHONUSERBASE")
 
 
 class Install(NamedTuple):
@@ -143,7 +144,7 @@ def _python_prefixes(host: Host, env: Mapping[str, str], checkout: HostPath | No
     """List where pip installs: Strata's venv, ours, the active environment, `--user`, the system."""
     prefixes = [checkout / ".venv"] if checkout else []
     prefixes += [host.path(prefix) for prefix in host.probe("python", ask=lambda: [sys.prefix]) or ()]
-    prefixes += [host.path_from_env(env[name]) for name in ("VIRTUAL_ENV", _CONDA) if env.get(name)]
+    prefixes += [host.path_from_env(env[name]) for name in _PREFIX_VARIABLES if env.get(name)]
     if home := users.home_dir(host):
         prefixes.append(home / ("AppData/Roaming/Python" if host.windows else ".local"))
     return prefixes if host.windows else [*prefixes, host.path("/usr/local"), host.path("/usr")]

@@ -20,7 +20,7 @@ _VARIABLES = re.compile(
     + r"|STRATA_(PROFILE_DIR|PRESET_DIR|LAUNCH_PRESET_DIR|NO_PRESET)|(ROCR|HIP|CUDA)_VISIBLE_DEVICES"
     + r"|HSA_OVERRIDE_GFX_VERSION(_\d+)?|HSA_ENABLE_(DXG_DETECTION|SDMA)"
     + r"|(ROCM|HIP|LD_LIBRARY)_PATH|\w+_TENSILE_LIBPATH"
-    + r"|PATH|VIRTUAL_ENV|CONDA_PREFIX|PROGRAMFILES|SYSTEMROOT"
+    + r"|PATH|VIRTUAL_ENV|CONDA_PREFIX|PYTHONUSERBASE|PROGRAMFILES|SYSTEMROOT"
 )
 # What we read of the engine's own JSON files, other than run configs.
 _ENGINE_KEYS = (
@@ -109,7 +109,7 @@ def _of_config(document: dict[str, Any]) -> dict[str, Any]:
         public["replicas"] = (
             [*map(_of_replica, replicas)] if isinstance(replicas, list) else _number(replicas)
         )
-    return public | ({"split_fallback": {}} if "split_fallback" in document else {})
+    return public | ({"split_fallback": {}} if isinstance(document.get("split_fallback"), dict) else {})
 
 
 def _of_variables(env: object) -> object:

@@ -330,6 +330,12 @@ def test_a_helper_is_counted_among_the_configs_cards(host, slots, archs):
     assert column(host.run("detect"), "arch") == archs
 
 
+def test_a_preset_may_make_a_card_a_helper(host):
+    host.cards("6900xt", "6600").rocm(rocblas=ROCBLAS).checkout(CURRENT_ENGINE, args=ARGS)
+    preset(host, args={"--expert-cache-device1": 4000})
+    assert column(host.write(), "arch") == ["gfx1030"]
+
+
 def test_a_helper_does_not_keep_the_main_card_from_the_fp16_route(host):
     host.cards("6900xt", "7900xtx").rocm(rocblas=ROCBLAS)
     host.checkout(NEW_ENGINE, args=["--expert-cache-device1", "4000"]).write()
@@ -410,6 +416,11 @@ def test_the_official_image_is_found_by_its_folder(host, folder, env):
     assert statuses(host, *flags, env=env) == ["tuned"]
     launch(host, config=IMAGE_CONFIG, folder="/data/state/strata/launch", env=stale(host))
     assert statuses(host, *flags, env=env) == ["untuned"]
+
+
+@pytest.mark.parametrize(("flag", "place"), [("--engine", "/data"), ("--config", IMAGE_CONFIG)])
+def test_the_images_volume_leads_to_its_packages(host, flag, place):
+    assert column(official_image(host).write(flag, host / place), "status") == ["tuned"]
 
 
 @pytest.mark.parametrize("kind", ["launch", "preset", "launch preset", "replicas", "broken", "split"])

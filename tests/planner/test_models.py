@@ -212,6 +212,7 @@ RUNTIMES = "/home/me/.rocm/runtimes"
         (f"/conda/{WHEEL}", {"CONDA_PREFIX": "/conda"}),
         ("/conda", {"CONDA_PREFIX": "/conda"}),
         (f"/home/me/.local/{WHEEL}", {}),
+        (f"/base/{WHEEL}", {"PYTHONUSERBASE": "/base"}),
         ("/usr/local/lib/python3.12/dist-packages/_rocm_sdk_libraries", {}),
         ("/usr/local/lib64/python3.13/site-packages/_rocm_sdk_libraries", {}),
         (f"{RUNTIMES}/wheel/key/{WHEEL}", {}),
