@@ -42,7 +42,7 @@ class Transaction:
         for file in changed:
             if not is_undo:  # which reaches only what an earlier write was let through to
                 self._require_within_root(file.path)
-            self._require_unshared(file)
+            self._require_unshared(file, [*self._meant, *(other.path for other in changed)])
         steps = [
             Step(
                 path=str(file.path),
@@ -99,12 +99,12 @@ class Transaction:
             message = f"{path} lies outside --root, and no option names it. Nothing was changed"
             raise BadInput(message, "if you mean it, name it with --output, --config or --engine")
 
-    def _require_unshared(self, file: Replacement) -> None:
+    def _require_unshared(self, file: Replacement, meant: Sequence[HostPath]) -> None:
         """Refuse to replace or remove a table that a config uses which the write is not meant for."""
         if file.old is None or not file.path.name.endswith(".txt") or (file.new or b"").startswith(file.old):
             return
         ledger = read_ledger(self._host, self._state)
-        content = with_their_likes(self._host, self._plan, ledger, self._meant) if file.new else self._meant
+        content = with_their_likes(self._host, self._plan, ledger, meant) if file.new else meant
         if others := users_of(self._host, self._plan, ledger, file.path, but=content):
             raise SetupError(f"{file.path} is used by {some_of(others)}. Nothing was changed", "run again")
 

@@ -41,7 +41,7 @@ def with_a_bom(host):
 
 def with_a_short_table(host):
     fresh(host)
-    host.checkout(NEW_ENGINE, env={LT: host.table("/mine")})
+    host.checkout(NEW_ENGINE, env={LT: host.table("/mine")}).tuner()
 
 
 def with_gaps_in_the_log(host):

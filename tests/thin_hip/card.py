@@ -13,6 +13,8 @@ from tests.support.shared import REPOSITORY
 from tests.thin_hip.build import soname
 
 _PRESENT_CARD = Path(__file__).with_name("present-card")
+# Other tests may be running stand-ins for Strata, beside which tuning would refuse.
+_TOOL = "import psutil; psutil.process_iter = lambda _: (); from strata_setup.cli.main import main; main()"
 _TIME_LIMIT = 300
 
 
@@ -70,7 +72,7 @@ class SimulatedCard(NamedTuple):
         """The real command line, in a mount namespace where the kernel seems to offer this card."""
         major, minor, stepping = int(self.arch[3:-2]), int(self.arch[-2], 16), int(self.arch[-1], 16)
         presented = [*_unshare(), "sh", _PRESENT_CARD, major * 10000 + minor * 100 + stepping]
-        return [str(word) for word in (*presented, self.python, "-m", "strata_setup", *arguments)]
+        return [str(word) for word in (*presented, self.python, "-c", _TOOL, *arguments)]
 
     def run(self, *arguments, **variables):
         """Run the tool. It has to find the libraries by itself, as through --rocm-path or a run config."""
