@@ -52,7 +52,7 @@ class Result(dict):
     def said(self, code):
         """The messages and fixes of the findings with this code."""
         return " ".join(
-            f"{each['message']} {each['fix']}" for each in self["findings"] if each["code"] == code
+            f"{found['message']} {found['fix']}" for found in self["findings"] if found["code"] == code
         )
 
 
@@ -76,7 +76,7 @@ class TestHost(FakeHost):
     @property
     def flags(self):
         engine = ["--engine", self / CHECKOUT] if (self / CHECKOUT).is_dir() else []
-        return [str(each) for each in ("--root", self.root, "--state-dir", self / STATE, *engine)]
+        return [str(word) for word in ("--root", self.root, "--state-dir", self / STATE, *engine)]
 
     def text(self, command, *arguments, **keywords):
         return invoke(*command.split(), *self.flags, *arguments, **keywords)

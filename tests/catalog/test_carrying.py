@@ -229,7 +229,7 @@ def test_on_gfx12_another_versions_table_is_carried_only_on_request(host, cli):
     assert host.run("detect").states == ["matched"]
     upgrade(host, arch="gfx1201")
     result = host.write()
-    offer = next(each for each in result["findings"] if each["code"] == "table-not-carried")
+    offer = next(finding for finding in result["findings"] if finding["code"] == "table-not-carried")
     assert result.states == ["missing"]
     assert cli(*shlex.split(offer["fix"], comments=True)[1:]).code == 0
     assert host.write()["tables"][0]["provenance"] == "carried"
@@ -377,7 +377,7 @@ def test_configure_does_not_tune_a_card_whose_table_can_be_carried(old, as_live)
     old.put(f"/opt/rocm/{builds.LIBRARY}/TensileLibrary_lazy_gfx1201.dat")
     old.cards("7900xtx", "r9700").checkout(NEW_ENGINE).tuner()
     result = old.write("--tune", env=old.knobs(arch="gfx1201", version="100700"))
-    assert [each["provenance"] for each in result["tables"]] == ["carried", "tuned"]
+    assert [table["provenance"] for table in result["tables"]] == ["carried", "tuned"]
     assert len(old.calls()) == 1
 
 

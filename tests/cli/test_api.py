@@ -86,7 +86,7 @@ def test_a_plan_keeps_its_places_when_the_program_changes_folder(xtx, monkeypatc
     monkeypatch.chdir(xtx.checkout() / CHECKOUT)
     plan = strata_setup.plan(strata_setup.Options(root="../../..", state_dir="../../../state"))
     monkeypatch.chdir("/")
-    assert [each["path"] for each in strata_setup.apply(plan)["configs"]] == [CONFIG]
+    assert [config["path"] for config in strata_setup.apply(plan)["configs"]] == [CONFIG]
 
 
 def test_a_plan_that_waited_does_not_erase_a_later_choice(xtx):

@@ -154,7 +154,7 @@ def test_no_fix_names_a_write_that_would_not_cure(xtx):
 @pytest.mark.parametrize("command", ["detect", "configure", "check", "tune-missing --dry-run"])
 def test_a_fix_is_completed_once(xtx, command):
     findings = xtx.rocm(hipblaslt="1.3.1").run(command)["findings"]
-    assert [each["fix"] for each in findings if each["code"] == "table-missing"] == [
+    assert [finding["fix"] for finding in findings if finding["code"] == "table-missing"] == [
         "on the machine with the card, and without --root or --arch, "
         "run `strata-setup tune-missing --write-env`"
     ]
@@ -180,10 +180,12 @@ def test_earlier_starts_of_a_long_log_are_not_read(shift):
 @pytest.mark.parametrize(("fallbacks", "level"), [(5, "note"), (6, "warning")])
 def test_more_than_one_fallback_in_twenty_launches_is_a_warning(host, fallbacks, level):
     result = host.run("check", "--log", "-", stdin=(ENABLED + summary(100, fallbacks)).encode())
-    assert [(each["code"], each["level"]) for each in result["findings"]] == [("log-fallbacks", level)]
+    assert [(finding["code"], finding["level"]) for finding in result["findings"]] == [
+        ("log-fallbacks", level)
+    ]
 
 
 def test_a_refusal_is_laid_to_the_library_that_made_it(host):
     log = REFUSED + "prefill gemm: rocBLAS handle creation failed; its default kernels run\n"
     refused = host.run("check", "--log", "-", stdin=log.encode())["log"]["refused"]
-    assert [each["library"] for each in refused] == ["hipblaslt", "rocblas"]
+    assert [refusal["library"] for refusal in refused] == ["hipblaslt", "rocblas"]

@@ -68,7 +68,7 @@ JOURNEYS = [
 ]
 
 
-@pytest.mark.parametrize(("make", "command"), JOURNEYS, ids=lambda each: getattr(each, "__name__", each))
+@pytest.mark.parametrize(("make", "command"), JOURNEYS, ids=lambda value: getattr(value, "__name__", value))
 def test_on_a_host_whose_path_needs_quoting(tmp_path, make, command):
     host = TestHost(tmp_path / "it's $my root")
     make(host)

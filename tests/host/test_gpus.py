@@ -148,7 +148,7 @@ def test_overrides(host, env, archs, code):
     env = {f"HSA_OVERRIDE_GFX_VERSION{suffix}": value for suffix, value in env.items()}
     result = host.cards("6600", "7900xtx").run("detect", env=env)
     assert [gpu["arch"] for gpu in result["gpus"]] == archs
-    assert {each for each in result.codes if each.startswith("override")} == {code}
+    assert {found for found in result.codes if found.startswith("override")} == {code}
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_the_whole_order(host):
     host.link("opt/rocm/lib", "/opt/rocm-7.9.0/lib")
     assert version(found := host.run("detect")) == 100001
     assert found["lib_dirs"] == ["/opt/rocm/lib"]
-    assert [(each["root"], each["wins"]) for each in found["installs"]] == [
+    assert [(install["root"], install["wins"]) for install in found["installs"]] == [
         ("/opt/rocm", True),
         ("/opt/rocm/core-10.0", False),
         ("/opt/rocm-7.10.0", False),
@@ -59,7 +59,7 @@ def test_wheels_in_the_config_beat_opt_rocm(xtx):
     xtx.rocm(f"{WHEELS}/_rocm_sdk_devel", "1.4.1", lib="elsewhere")
     xtx.put(f"{WHEELS}/_rocm_sdk_devel/lib/libamdhip64.so.7")
     xtx.put(f"{WHEELS}/_rocm_sdk_libraries_gfx110X_all/lib/libhipblaslt.so.1")
-    assert [each["origin"] for each in xtx.checkout().run("detect")["installs"]] == ["/opt", "wheel"]
+    assert [install["origin"] for install in xtx.checkout().run("detect")["installs"]] == ["/opt", "wheel"]
     lib_dirs = [f"{WHEELS}/_rocm_sdk_devel/lib", f"{WHEELS}/_rocm_sdk_libraries_gfx110X_all/lib"]
     result = xtx.checkout(lib_dirs=lib_dirs).run("detect")
     assert version(result) == 100401
@@ -76,7 +76,7 @@ def test_links_resolve_inside_the_root(host, tmp_path):
     host.link("opt/rocm", "/etc/alternatives/rocm")
     host.link("etc/alternatives/rocm", "../../../../../../../opt/rocm-7.2.4")
     host.link("opt/rocm-9", "rocm-9")
-    assert [(each["root"], each["release"]) for each in host.run("detect")["installs"]] == [
+    assert [(install["root"], install["release"]) for install in host.run("detect")["installs"]] == [
         ("/opt/rocm", "7.2.4")
     ]
 

@@ -19,7 +19,7 @@ def replay(host, cli, *flags, env=None):
     with tarfile.open(archive) as tar:
         tar.extractall(filter="data")
         content = " ".join(tar.getnames()) + "".join(
-            tar.extractfile(each).read().decode() for each in tar if each.isfile()
+            tar.extractfile(member).read().decode() for member in tar if member.isfile()
         )
     assert SECRET not in content
     assert "/me/" not in content
@@ -28,11 +28,11 @@ def replay(host, cli, *flags, env=None):
     )
     return [
         json.loads(
-            json.dumps({**each, "findings": [(f["code"], f["message"]) for f in each["findings"]]}).replace(
-                "/home/me/", "/home/user/"
-            )
+            json.dumps(
+                {**result, "findings": [(f["code"], f["message"]) for f in result["findings"]]}
+            ).replace("/home/me/", "/home/user/")
         )
-        for each in (original, replayed)
+        for result in (original, replayed)
     ]
 
 

@@ -48,7 +48,7 @@ def loads_all(result):
     """The lines of a start that loads each table of a result."""
     versions = {name: str(library["version"]) for name, library in result["libraries"].items()}
     return "".join(
-        enabled(each["rows"], each["arch"], versions[each["library"]]) for each in result["tables"]
+        enabled(table["rows"], table["arch"], versions[table["library"]]) for table in result["tables"]
     )
 
 

@@ -64,7 +64,7 @@ class Oracle:
     def start(self, config, inherited):
         env = inherited | config.get("env", {})
         folders = [*config.get("lib_dirs", []), *env.get("LD_LIBRARY_PATH", "").split(":"), "/usr/lib"]
-        folder = next((each for each in folders if each in self.releases), None)
+        folder = next((folder for folder in folders if folder in self.releases), None)
         if "gpu" in config:
             used = [self.archs[number] for number in config["gpu"]]
         else:
@@ -139,7 +139,7 @@ def random_host(host, rng):
             FP16: ["1", "1", "0"],
             "LD_LIBRARY_PATH": list(releases),
         }
-        return {name: rng.choice(each) for name, each in values.items() if rng.random() < chance}
+        return {name: rng.choice(choices) for name, choices in values.items() if rng.random() < chance}
 
     for folder in rng.choices([TUNING, TUNING, f"{CHECKOUT}/tools/hip", STATE], k=rng.randint(0, 4)):
         table(folder, LT if folder == TUNING else rng.choice([LT, RB]))
@@ -168,7 +168,9 @@ def losses(before, after):
 def claims(result):
     """For each config, whether each architecture is said to be active."""
     configs = result["configs"]
-    return {each["path"]: {table["arch"]: table["active"] for table in each["tables"]} for each in configs}
+    return {
+        config["path"]: {table["arch"]: table["active"] for table in config["tables"]} for config in configs
+    }
 
 
 def truth(fates):

@@ -122,9 +122,9 @@ def test_off_is_for_one_config_and_can_be_undone(xtx):
     xtx.checkout(CURRENT_ENGINE).config(other, exe="engine/strata").write()
     result = xtx.write("--off", "--config", xtx / other)
     assert result["written"] == [other]
-    assert [column(each, "state") for each in xtx.run("check")["configs"]] == [["matched"], ["off"]]
+    assert [column(config, "state") for config in xtx.run("check")["configs"]] == [["matched"], ["off"]]
     xtx.run("configure", "--undo")
-    assert [column(each, "active") for each in xtx.run("check")["configs"]] == [[True], [True]]
+    assert [column(config, "active") for config in xtx.run("check")["configs"]] == [[True], [True]]
 
 
 def test_a_run_with_another_state_folder_leaves_a_rocblas_table_off(host):

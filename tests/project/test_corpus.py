@@ -177,26 +177,26 @@ LOGS = {  # exit code, enabled, refused, fallbacks, a finding
 def test_logs(host, name):
     result = host.run("check", "--log", CORPUS / "logs" / name)
     log, (*expected, finding) = result["log"], LOGS[name]
-    enabled = [(each["arch"], each["version"], each["rows"]) for each in log["enabled"]]
+    enabled = [(line["arch"], line["version"], line["rows"]) for line in log["enabled"]]
     assert [result.code, enabled, len(log["refused"]), log["fallbacks"]] == expected
     assert finding in result.codes if finding else not result.codes
     assert log["uncovered"] == [{"dtype": "bf16", "n": 256, "k": 2560, "ldy": 256}] * ("uncovered" in name)
     if name.startswith("rocblas-verbose"):
-        assert {each["level"] for each in result["findings"]} == {"note"}
+        assert {finding["level"] for finding in result["findings"]} == {"note"}
 
 
 def heard(name, library, arch, version, *cases):
     """The measurement of each case that a tuner's output brings to an end."""
     transcript = Transcript(Job(BY_NAME[library], arch, version, cases, {}, {}))
     news = map(transcript.hear, (CORPUS / "logs" / name).read_text().splitlines())
-    return list({each.case: each for each in news if each}.values())
+    return list({measured.case: measured for measured in news if measured}.values())
 
 
 def test_real_tuner_output():
     build = "rocblas", "gfx906", "5.5.0.cd957402309"
     down, up, wide = (Case("f16o", n, k, n, 2048) for n, k in ((320, 10240), (10240, 320), (10240, 2560)))
     winners = heard("tuner-rocblas-winners.txt", *build, down, up, wide)
-    assert [(each.solution, round(each.gain, 2)) for each in winners] == [
+    assert [(winner.solution, round(winner.gain, 2)) for winner in winners] == [
         (-605557555, 1.3),
         (-605557634, 1.1),
     ]

@@ -42,7 +42,7 @@ def sweep(offered, draws, seed):
     ids = {solution + step for solution in working for step in (-1, 0, 1)}
     for reach in 300, 3_000, 30_000:
         ids |= {solution + draw.randint(-reach, reach) for solution in working}
-    return sorted(each for each in ids if each * offered[0] > 0 and each not in RESERVED)
+    return sorted(number for number in ids if number * offered[0] > 0 and number not in RESERVED)
 
 
 def compare(card, library, dtype, draws):
@@ -51,7 +51,7 @@ def compare(card, library, dtype, draws):
     [offered] = card.offered([case])
     ids = sweep(offered, draws, seed=f"{card.arch} {dtype}")
     version, verdicts = id_check(card, library, dtype, ids)
-    accepted = [answer.verdict == "accepted" for answer in card.judge(f"{case} {each}" for each in ids)]
+    accepted = [answer.verdict == "accepted" for answer in card.judge(f"{case} {number}" for number in ids)]
     return version, Counter(zip(verdicts, accepted, strict=True))
 
 

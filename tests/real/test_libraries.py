@@ -67,9 +67,9 @@ def test_the_libraries_own_versions_and_a_config_for_gfx1100(rocm, tmp_path):
     result = json.loads(
         subprocess.check_output(argv, env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)})
     )
-    assert {kind: (str(each["version"]), each["source"]) for kind, each in result["libraries"].items()} == {
-        kind: (header(rocm, kind), "library") for kind in ("hipblaslt", "rocblas")
-    }
+    assert {
+        kind: (str(library["version"]), library["source"]) for kind, library in result["libraries"].items()
+    } == {kind: (header(rocm, kind), "library") for kind in ("hipblaslt", "rocblas")}
     only(rocm, "hipblaslt", "100100", "100202")
     assert result["tables"][0]["state"] == "matched"
     assert result["tables"][0]["ids"] == "fit"

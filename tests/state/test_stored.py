@@ -32,7 +32,7 @@ def stored(host):
 
 def tables_of(result):
     keys = EXPECTED["tables"][CONFIG][0]
-    return [[{key: table[key] for key in keys} for table in each["tables"]] for each in result["configs"]]
+    return [[{key: table[key] for key in keys} for table in config["tables"]] for config in result["configs"]]
 
 
 def test_each_card_is_as_that_commit_left_it(stored):

@@ -109,8 +109,8 @@ def test_it_goes_to_no_config_of_another_model(untuned, has_table, shapes):
         untuned.table(f"{CHECKOUT}/tools/hip", version="100301")
     untuned.run("tune-missing", "--case", "f16,8,4,4,4", "--config", glm, env=untuned.knobs())
     tables = [config["tables"][0] for config in untuned.write()["configs"]]
-    assert [each["provenance"] for each in tables] == ["tuned", "engine" if has_table else None]
-    assert [each["active"] for each in tables] == [True, has_table]
+    assert [table["provenance"] for table in tables] == ["tuned", "engine" if has_table else None]
+    assert [table["active"] for table in tables] == [True, has_table]
     assert tables[0]["rows"] % 2 == 1
     copy = untuned.put(CONFIG, glm.read_text())  # of that config, under another name
     assert untuned.write()["written"] == []
@@ -192,7 +192,7 @@ def test_ctrl_c_in_the_first_pass_makes_no_table_and_the_next_run_goes_on(untune
     result, job = widening(None, "--budget", "7")
     assert result.code == 0
     assert job.budget == 7
-    assert [each.case.t for each in job.known] == [4096]
+    assert [known.case.t for known in job.known] == [4096]
     assert len(job.cases) == 1
 
 
@@ -206,7 +206,7 @@ def test_an_added_case_keeps_the_timings_of_the_others(untuned):
     for count in (64, 128):
         result = untuned.run("tune-missing", "--case", f"f16,{count},640,2560,640", env=untuned.knobs())
     record = (untuned / result["tables"][0]["path"]).with_name("record.json")
-    assert [each["case"][-1] for each in json.loads(record.read_text())["measurements"]] == [64, 128]
+    assert [measured["case"][-1] for measured in json.loads(record.read_text())["measurements"]] == [64, 128]
 
 
 def test_a_retune_keeps_the_row_of_a_case_that_it_had_to_skip(untuned, monkeypatch):
@@ -233,7 +233,7 @@ def test_it_leaves_the_choice_of_a_config_that_was_not_tuned_for(untuned):
     untuned.run("tables use", untuned / untuned.table("/mine", version="100301"))
     result = untuned.run("tune-missing", "--force", "--config", untuned / other, env=untuned.knobs())
     assert result.code == 0
-    assert [each["tables"][0]["provenance"] for each in untuned.run("detect")["configs"]] == [
+    assert [config["tables"][0]["provenance"] for config in untuned.run("detect")["configs"]] == [
         "added",
         "tuned",
     ]

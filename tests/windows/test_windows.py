@@ -143,7 +143,7 @@ def test_a_report_gives_the_same_plan(package, cli):
     original = cli("report", "--json")
     with tarfile.open(original["written"][0]) as tar:
         tar.extractall(filter="data")
-        assert not any(SECRET.encode() in tar.extractfile(each).read() for each in tar if each.isfile())
+        assert not any(SECRET.encode() in tar.extractfile(member).read() for member in tar if member.isfile())
     replayed = cli("detect", "--json", "--root", "strata-setup-report")
     assert replayed["gpus"] == original["gpus"]
     assert replayed["env"] == {SWITCH: "on"}

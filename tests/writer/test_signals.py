@@ -60,8 +60,8 @@ def traced(two):
         pytest.skip("strace is not installed")
     made = []
     yield lambda *command, **options: made.append(Traced(two, *command, **options)) or made[-1]
-    for each in made:
-        each.runner.close()
+    for command in made:
+        command.runner.close()
 
 
 def users_files(host):
