@@ -22,19 +22,20 @@ from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.options import Options
 from strata_setup.planner import messages
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.carrying import best_first, ends_the_search, tables_to_carry
 from strata_setup.planner.corrections import corrected_by
 from strata_setup.planner.draft import Draft, make_draft
 from strata_setup.planner.libraries import wanted_lib_dirs
 from strata_setup.planner.log import review_log
-from strata_setup.planner.plan import CardPlan, TargetPlan, plan_target, with_claims
+from strata_setup.planner.plan import TargetPlan, plan_target, with_claims
 from strata_setup.planner.tables import CarryAttempt, Match, match_table
 
 _START_SLACK = 1  # seconds: Linux gives the time of boot in whole ones, and a start is counted from that
 
 
 @dataclass(frozen=True)
-class Plan(HostFacts):
+class HostPlan(HostFacts):
     """The plan for a host: one for each target, and all that there is to say about them."""
 
     host: Host
@@ -65,13 +66,13 @@ class Plan(HostFacts):
         return library_env(self.host, target, target.after._replace(env=target.before.env))
 
 
-def plan_for(options: Options, host: Host | None = None) -> Plan:
+def plan_for(options: Options, host: Host | None = None) -> HostPlan:
     """Plan for the host that the options mean."""
     host = host or open_host(options)
     return plan_from(host, gather_host(host, options))
 
 
-def plan_again(plan: Plan, *, after_write: bool = False) -> Plan:
+def plan_again(plan: HostPlan, *, after_write: bool = False) -> HostPlan:
     """Plan from the files as they are now. The libraries are not asked twice."""
     host = plan.host.anew()
     if not after_write:
@@ -82,7 +83,7 @@ def plan_again(plan: Plan, *, after_write: bool = False) -> Plan:
 
 def plan_from(
     host: Host, facts: HostFacts, given_log: Log | None = None, rewritten: Sequence[HostPath] = ()
-) -> Plan:
+) -> HostPlan:
     """Plan every target. `given_log` counts for the one that it belongs to, in place of that one's own.
 
     The files in `rewritten` have just got other tables, so their logs are outdated, however recent.
@@ -108,7 +109,7 @@ def plan_from(
     for planned in targets:
         seen = [*messages.on_target(planned), *_barriers(host, planned), *_restarts(host, planned)]
         findings += messages.about(planned, seen)
-    return Plan(**vars(facts), host=host, targets=targets, findings=merged(findings))
+    return HostPlan(**vars(facts), host=host, targets=targets, findings=merged(findings))
 
 
 def _gather(host: Host, facts: HostFacts, target: Target, rewritten: Sequence[HostPath]) -> TargetFacts:

@@ -9,7 +9,7 @@ from typing import Any
 
 from strata_setup.tuner.builtin import gates, timing, worker
 from strata_setup.tuner.builtin.gates import ReferenceOutput
-from strata_setup.tuner.builtin.hip import Device
+from strata_setup.tuner.builtin.hip import HipDevice
 
 LAUNCHING, LOADING = "launch calls", "launch calls in which the library loads a kernel"
 LOADING_SECONDS = 1e-3  # any other launch call takes some microseconds
@@ -37,8 +37,8 @@ def main() -> None:
     clock(worker, "_open", "starting the runtime and the libraries")
     clock(gates, "queue", LAUNCHING)
     clock(timing, "queue", LAUNCHING)
-    clock(Device, "time", "waiting for the card")
-    clock(Device, "wait", "waiting for the card")
+    clock(HipDevice, "time", "waiting for the card")
+    clock(HipDevice, "wait", "waiting for the card")
     clock(ReferenceOutput, "__init__", "copying and comparing outputs")
     clock(ReferenceOutput, "errors", "copying and comparing outputs")
     clock(worker, "main", "all else")

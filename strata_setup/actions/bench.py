@@ -29,7 +29,7 @@ from strata_setup.host import users
 from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.planning import Plan, plan_again, plan_from
+from strata_setup.planning import HostPlan, plan_again, plan_from
 from strata_setup.state.ledger import key
 from strata_setup.state.results import Arm, ArmResult, Benchmark, Benchmarks
 
@@ -45,13 +45,13 @@ class _Job:
 
     request: BenchRequest
     listener: Listener
-    plan: Plan  # as things stand
+    plan: HostPlan  # as things stand
     today: TargetPlan  # that plan's target which is to be measured
     target: TargetPlan  # the same target, planned with its tables in use
     original: Mapping[str, Any]  # all that is in its run config
 
 
-def can_bench(plan: Plan) -> bool:
+def can_bench(plan: HostPlan) -> bool:
     """Tell whether there is a table to compare, and a server that we know how to start, and may."""
 
     def is_ready(target: TargetPlan) -> bool:
@@ -88,7 +88,7 @@ def bench(options: Options, request: BenchRequest, listener: Listener) -> Result
         listener.progress(None)
 
 
-def _plan_with_tables(plan: Plan, facts: HostFacts) -> Plan:
+def _plan_with_tables(plan: HostPlan, facts: HostFacts) -> HostPlan:
     """Plan with every table in use, even one that is switched off or was measured slower."""
     needs_on = any(map(arms.needs_switching_on, plan.cards))
     if not needs_on and facts.benchmarks == Benchmarks():
@@ -97,7 +97,7 @@ def _plan_with_tables(plan: Plan, facts: HostFacts) -> Plan:
     return plan_from(plan.host, replace(facts, options=options, benchmarks=Benchmarks()))
 
 
-def _choose_target(plan: Plan, with_tables: Plan) -> tuple[TargetPlan, TargetPlan]:
+def _choose_target(plan: HostPlan, with_tables: HostPlan) -> tuple[TargetPlan, TargetPlan]:
     """Return the first target that can be measured, from each of the two plans."""
     pairs = zip(plan.targets, with_tables.targets, strict=True)
     return min(
@@ -105,7 +105,7 @@ def _choose_target(plan: Plan, with_tables: Plan) -> tuple[TargetPlan, TargetPla
     )
 
 
-def _nothing_to_compare(plan: Plan) -> Result[BenchItem]:
+def _nothing_to_compare(plan: HostPlan) -> Result[BenchItem]:
     if not plan.cards:
         return Result(plan, for_user(plan, plan.findings), Exit.NO_GPU)
     fix = TUNE if any(card.state == "missing" for card in plan.cards) else None
@@ -121,7 +121,7 @@ def require_used_cards(target: TargetPlan) -> None:
         raise BadInput(message, 'change "gpu" in the config, or leave --gpu out')
 
 
-def server_command(plan: Plan, target: TargetPlan, fix: str) -> ServerCommand:
+def server_command(plan: HostPlan, target: TargetPlan, fix: str) -> ServerCommand:
     """Return the command that starts a target's server. `fix` is for a user whose server we cannot start."""
     if not target.config:
         raise BenchRefused("there is no run config to start the server from", f"give --config, or {fix}")
@@ -132,7 +132,7 @@ def server_command(plan: Plan, target: TargetPlan, fix: str) -> ServerCommand:
     return command
 
 
-def require_startable(plan: Plan, target: TargetPlan) -> None:
+def require_startable(plan: HostPlan, target: TargetPlan) -> None:
     """Fail now, and not after minutes of work, if the server may not start or no result be stored."""
     if not plan.has_card:
         raise BadInput("this runs the engine, so it takes neither --root nor --arch", "add --dry-run")

@@ -15,7 +15,7 @@ from strata_setup.host.machine import Host
 from strata_setup.options import Options
 from strata_setup.planner.log import LogReview, review_log
 from strata_setup.planner.messages.logs import on_log
-from strata_setup.planning import Plan, plan_from
+from strata_setup.planning import HostPlan, plan_from
 from strata_setup.writer.changes import changes, paths_of
 
 STANDARD_INPUT = "-"
@@ -66,7 +66,7 @@ def read_given_log(host: Host, name: str, *, for_shapes: bool = False) -> Log:
     return Log(name, None, last_start(sys.stdin.buffer, "standard input", for_shapes=for_shapes))
 
 
-def has_no_setup(plan: Plan) -> bool:
+def has_no_setup(plan: HostPlan) -> bool:
     """Tell whether there is nothing here to hold a log against."""
     return not plan.cards or bool(
         plan.env_file and not plan.env_file.exists() and not plan.discovered[0].config

@@ -12,20 +12,20 @@ from strata_setup.planner import messages
 from strata_setup.planner.messages.settings import on_set_aside
 from strata_setup.planner.messages.switches import on_withdrawn
 from strata_setup.planner.messages.tables import on_replaced
-from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.planning import HostPlan, plan_again, plan_for
 from strata_setup.writer.apply import apply
 from strata_setup.writer.changes import changes
 from strata_setup.writer.transaction import transaction
 
 
-def preview(plan: Plan, *, strict: bool = False, more: Iterable[Finding] = ()) -> Result[None]:
+def preview(plan: HostPlan, *, strict: bool = False, more: Iterable[Finding] = ()) -> Result[None]:
     """Say what a write would change."""
     pending = changes(plan)
     findings = [*plan.findings, *messages.on_rounding(plan.targets), *more]
     return Result(plan, for_user(plan, findings), plan.exit_code(strict=strict), pending=pending)
 
 
-def plan_to_write(options: Options, listener: Listener) -> Plan:
+def plan_to_write(options: Options, listener: Listener) -> HostPlan:
     """Finish whatever a killed run left, so that the plan starts from whole files, and then plan."""
     plan = plan_for(options)
     if not plan.unfinished:
@@ -36,7 +36,7 @@ def plan_to_write(options: Options, listener: Listener) -> Plan:
 
 
 def write(
-    plan: Plan, listener: Listener, *, strict: bool = False, more: Iterable[Finding] = ()
+    plan: HostPlan, listener: Listener, *, strict: bool = False, more: Iterable[Finding] = ()
 ) -> Result[None]:
     """Write a plan.
 

@@ -16,8 +16,9 @@ from strata_setup.errors import Exit
 from strata_setup.findings import Finding, Level
 from strata_setup.host.paths import HostPath
 from strata_setup.host.versions import Library, Source
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.status import doubt_on
-from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.status import Evidence, State, Status
 from strata_setup.state.results import Arm, SpeedVerdict
 

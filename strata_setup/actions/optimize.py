@@ -26,7 +26,7 @@ from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner.plan import TargetPlan, with_todays_settings
 from strata_setup.planner.switches import platform_of, worth_a_trial
-from strata_setup.planning import Plan, plan_again, plan_from
+from strata_setup.planning import HostPlan, plan_again, plan_from
 from strata_setup.state.results import Comparison, Search, TrialStart, Winners
 from strata_setup.tuner.tasks import BUDGET, TuneRequest
 from strata_setup.writer import files
@@ -68,7 +68,7 @@ class _Job:
 
     request: OptimizeRequest
     listener: Listener
-    plan: Plan
+    plan: HostPlan
     target: TargetPlan
     original: Mapping[str, Any]  # all that is in its run config
     starts: list[TrialStart] = field(default_factory=list)  # so far
@@ -98,7 +98,7 @@ class _Job:
         return next((bundle.env for bundle in self.bundles if bundle.name == name), {})
 
 
-def can_optimize(plan: Plan) -> bool:
+def can_optimize(plan: HostPlan) -> bool:
     """Tell whether a switch is left to try, on a server that we know how to start, and may."""
     return plan.has_card and any(
         target.untried_bundles and not _refusal(plan, target) for target in plan.targets
@@ -162,7 +162,7 @@ def _reopen(job: _Job) -> _Job:
     return _open(job.plan.options, job.request, job.listener)
 
 
-def _rank(plan: Plan, target: TargetPlan) -> tuple[bool, bool, bool]:
+def _rank(plan: HostPlan, target: TargetPlan) -> tuple[bool, bool, bool]:
     """Put those targets first that have something to try, no obstacle, and something that was never tried."""
     names = {bundle.name for bundle in worth_a_trial(target.bundles, target.logged_phrases)}
     names |= {TABLE} if trials.has_table_to_try(target) or _needs_tuning(target) else set()
@@ -183,7 +183,7 @@ def _nothing_to_try(job: _Job, more: Iterable[Finding] = ()) -> Result[Outcome]:
     )
 
 
-def _refusal(plan: Plan, target: TargetPlan) -> BenchRefused | None:
+def _refusal(plan: HostPlan, target: TargetPlan) -> BenchRefused | None:
     """Return why we cannot or may not start the engine as it runs today."""
     try:
         server_command(plan, target, _BY_HAND)

@@ -4,7 +4,8 @@ from strata_setup.blas import BOTH, HIPBLASLT
 from strata_setup.engine import model
 from strata_setup.engine.variables import SWITCH
 from strata_setup.host.paths import HostPath
-from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.cards import CardPlan
+from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.settings import Placement
 
 

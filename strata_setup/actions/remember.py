@@ -9,14 +9,14 @@ from strata_setup.actions.result import Result
 from strata_setup.errors import SetupError
 from strata_setup.host.paths import HostPath
 from strata_setup.planner import messages
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.ledger import FileRecord, key, link_to
 from strata_setup.state.load import read_ledger
 from strata_setup.writer.files import stored
 from strata_setup.writer.transaction import transaction
 
 
-def remember(plan: Plan) -> None:
+def remember(plan: HostPlan) -> None:
     """Count a plan's configs as set up, though they needed no write."""
     files = [target.file for target in plan.targets if not (target.env_file or target.record.is_set_up)]
     _update(
@@ -31,7 +31,7 @@ def forget_gone(shown: Result[object]) -> None:
 
 
 def _update(
-    plan: Plan, files: Sequence[HostPath], change: Callable[[HostPath, FileRecord], FileRecord]
+    plan: HostPlan, files: Sequence[HostPath], change: Callable[[HostPath, FileRecord], FileRecord]
 ) -> None:
     if not files or plan.unfinished or plan.host.captured:
         return

@@ -11,7 +11,7 @@ from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath
 from strata_setup.listener import Listener
 from strata_setup.options import Options, StrPath
-from strata_setup.planning import Plan, plan_from
+from strata_setup.planning import HostPlan, plan_from
 from strata_setup.writer.archive import TOP, archive, is_report
 from strata_setup.writer.files import replacement
 from strata_setup.writer.transaction import replace_all
@@ -51,7 +51,7 @@ def _is_our_file(host: Host, facts: HostFacts, path: HostPath) -> bool:
     return path in records
 
 
-def _log_excerpts(plan: Plan) -> dict[HostPath, str]:
+def _log_excerpts(plan: HostPlan) -> dict[HostPath, str]:
     """Return the lines that we parse, and no others: a log also holds the command line and what was asked."""
     logs = (log for target in plan.targets for log in target.logs)
     return {log.path: "\n".join([STARTED, *log.start.lines, ""]) for log in logs if log.path and log.start}

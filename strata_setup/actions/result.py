@@ -10,7 +10,7 @@ from strata_setup.findings import Finding, merged
 from strata_setup.host.paths import HostPath
 from strata_setup.options import completed
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.writer.changes import Change
 
 Item = TypeVar("Item", covariant=True)
@@ -20,7 +20,7 @@ Item = TypeVar("Item", covariant=True)
 class Result(Generic[Item]):
     """The result of any job. The screen and the JSON are both made from it."""
 
-    plan: Plan  # as things stand afterwards
+    plan: HostPlan  # as things stand afterwards
     findings: Sequence[Finding] = ()  # from `for_user`
     exit_code: Exit = Exit.OK
     pending: Sequence[Change] = ()  # what a write would change

@@ -17,7 +17,7 @@ from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner.messages.engine import on_kernels
 from strata_setup.planner.messages.tables import why_missing
-from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.planning import HostPlan, plan_again, plan_for
 from strata_setup.tuner import messages
 from strata_setup.tuner.publish import Tuning
 from strata_setup.tuner.run import run
@@ -67,8 +67,8 @@ def tune(
 
 
 def tune_before_write(
-    plan: Plan, request: TuneRequest, listener: Listener, *, ask: bool
-) -> tuple[Plan, list[Finding]]:
+    plan: HostPlan, request: TuneRequest, listener: Listener, *, ask: bool
+) -> tuple[HostPlan, list[Finding]]:
     """Tune the cards that have no table at all, and return the plan with their tables."""
     if not any(card.wants_a_table for card in plan.cards):
         return plan, []
@@ -91,14 +91,14 @@ def tune_before_write(
     return plan_again(plan), [finding for tuning in tunings for finding in messages.on_tuning(tuning)]
 
 
-def _require_card(plan: Plan) -> None:
+def _require_card(plan: HostPlan) -> None:
     if not plan.has_card:
         raise BadInput(
             "tuning runs on a card, and there is none under --root or --arch", "only --dry-run works"
         )
 
 
-def _explain_no_tasks(plan: Plan, tasks: Sequence[Task]) -> None:
+def _explain_no_tasks(plan: HostPlan, tasks: Sequence[Task]) -> None:
     """Raise if there is nothing to tune because a card lacks kernels, or a table could reset it."""
     for target in plan.targets if not tasks else ():
         for card in target.cards:
@@ -109,7 +109,7 @@ def _explain_no_tasks(plan: Plan, tasks: Sequence[Task]) -> None:
                 raise SetupError(f"there is nothing to tune yet. {lack.message}", lack.fix)
 
 
-def _run(plan: Plan, task: Task, listener: Listener, *, with_outlook: bool) -> Tuning:
+def _run(plan: HostPlan, task: Task, listener: Listener, *, with_outlook: bool) -> Tuning:
     require_stopped(plan)
     messages.announce(listener, task, "Verifying" if task.job.verify else "Tuning")
     if with_outlook and not task.job.verify:

@@ -13,7 +13,7 @@ from strata_setup.options import Options
 from strata_setup.planner import messages
 from strata_setup.planner.messages.settings import on_dead_tables
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.planning import Plan, plan_from
+from strata_setup.planning import HostPlan, plan_from
 from strata_setup.state.load import read_ledger
 from strata_setup.writer.changes import Change, changes
 from strata_setup.writer.undo import take_all_back, take_back
@@ -24,7 +24,7 @@ def undo(options: Options, listener: Listener, *, everything: bool = False) -> R
     host = open_host(options)
     # A config that cannot be read stands in the way only if the write was to it, or it is the one meant.
     facts = gather_host(host, options, tolerant=not options.config)
-    plan = Plan(**vars(facts), host=host)
+    plan = HostPlan(**vars(facts), host=host)
     if plan.broken and options.engine and not plan.discovered[0].config:
         raise plan.broken[0]
     before: Sequence[TargetPlan] = ()
@@ -46,7 +46,7 @@ def undo(options: Options, listener: Listener, *, everything: bool = False) -> R
     )
 
 
-def _on_leaving(plan: Plan) -> Iterator[Finding]:
+def _on_leaving(plan: HostPlan) -> Iterator[Finding]:
     """Say whether the state folder can now be deleted, and what would be lost with it."""
     state, ledger = plan.state, read_ledger(plan.host, plan.state)
     tables = (file for pattern in ("*.txt", "*/*.txt", "*/*/*.txt") for file in state.path.glob(pattern))

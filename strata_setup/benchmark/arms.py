@@ -15,8 +15,10 @@ from strata_setup.engine.model import EngineInputs, Prediction
 from strata_setup.errors import WRITE
 from strata_setup.findings import some_of
 from strata_setup.host import chips
-from strata_setup.planner.plan import CardPlan, TargetPlan, confirms, tells_of
+from strata_setup.planner.cards import CardPlan
+from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.settings import Placement
+from strata_setup.planner.starts import confirms, tells_of
 from strata_setup.planner.trust import RUNS, starts_differ
 from strata_setup.state.results import Arm, Series
 

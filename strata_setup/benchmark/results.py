@@ -9,7 +9,7 @@ from strata_setup.benchmark import arms, trials
 from strata_setup.benchmark.search import Trial
 from strata_setup.host.paths import HostPath
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.ledger import key
 from strata_setup.state.load import read_benchmarks
 from strata_setup.state.results import Benchmarks, Search, TrialStart
@@ -19,14 +19,14 @@ from strata_setup.writer.transaction import new_files_owner, transaction
 T = TypeVar("T")
 
 
-def require_storable(plan: Plan) -> None:
+def require_storable(plan: HostPlan) -> None:
     """Fail now, and not after minutes of work, if a result could not be stored."""
     known = read_benchmarks(plan.state)
     new_files_owner(plan)
     files.validate([files.stored(plan.state.benchmarks, known)])
 
 
-def store(plan: Plan, change: Callable[[Benchmarks], Benchmarks]) -> list[HostPath]:
+def store(plan: HostPlan, change: Callable[[Benchmarks], Benchmarks]) -> list[HostPath]:
     """Change the results as they are at this moment, and return the files that changed."""
     with transaction(plan) as opened:
         known = read_benchmarks(plan.state)
@@ -34,14 +34,16 @@ def store(plan: Plan, change: Callable[[Benchmarks], Benchmarks]) -> list[HostPa
         return opened.replace_all([files.stored(plan.state.benchmarks, changed)]) if changed != known else []
 
 
-def store_search(plan: Plan, target: TargetPlan, search: Search) -> list[HostPath]:
+def store_search(plan: HostPlan, target: TargetPlan, search: Search) -> list[HostPath]:
     """Keep what `optimize` has tried on a target."""
     return store(
         plan, lambda known: replace(known, searches=with_entry(known.searches, key(target.file), search))
     )
 
 
-def store_table(plan: Plan, target: TargetPlan, trial: Trial, starts: Sequence[TrialStart]) -> list[HostPath]:
+def store_table(
+    plan: HostPlan, target: TargetPlan, trial: Trial, starts: Sequence[TrialStart]
+) -> list[HostPath]:
     """Keep what the table's trial showed. Against no table at all, that is as good as a result of `bench`."""
     name, benchmark = key(target.file), trials.table_benchmark(target, starts)
     is_evidence = trial.verdict in ("faster", "same") and arms.today_is_plain(target)

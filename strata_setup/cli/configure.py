@@ -15,7 +15,7 @@ from strata_setup.cli.options import flag, value
 from strata_setup.cli.screen import Screen
 from strata_setup.errors import BENCH, UNDO, WRITE, BadInput, Exit
 from strata_setup.findings import Finding
-from strata_setup.planning import Plan, plan_for
+from strata_setup.planning import HostPlan, plan_for
 from strata_setup.tuner import messages
 from strata_setup.tuner.cases import given_case, given_tokens
 from strata_setup.tuner.tasks import BUDGET, MIN_GAIN, TuneRequest
@@ -116,7 +116,7 @@ def tune_missing(
     return result.exit_code
 
 
-def tune_first(screen: Screen, plan: Plan, *, agreed: bool) -> tuple[Plan, list[Finding]]:
+def tune_first(screen: Screen, plan: HostPlan, *, agreed: bool) -> tuple[HostPlan, list[Finding]]:
     """Tune the cards without a table, if the user has said so, or says so now."""
     if agreed or (screen.may_ask and plan.has_card and not screen.quiet):
         return tune_before_write(plan, TuneRequest(screen.values.get("tuner")), screen, ask=not agreed)
@@ -131,14 +131,14 @@ def show_preview(screen: Screen, result: Result[object], title: str) -> None:
         screen.say()
 
 
-def _show_changes(screen: Screen, plan: Plan, changes: Sequence[Change], title: str) -> None:
+def _show_changes(screen: Screen, plan: HostPlan, changes: Sequence[Change], title: str) -> None:
     if plan.cards and not changes and any(target.is_held for target in plan.targets):
         screen.heading("Nothing is changed, since not everything can be seen from here.")
     elif plan.cards:
         show_changes(screen, changes, title)
 
 
-def show_next_step(screen: Screen, plan: Plan) -> None:
+def show_next_step(screen: Screen, plan: HostPlan) -> None:
     if not plan.env_file:
         screen.say("Restart Strata to apply it.")
     elif plan.targets[0].choices.format == "systemd":

@@ -7,10 +7,11 @@ from strata_setup.cli.screen import Screen
 from strata_setup.engine.install import Engine
 from strata_setup.facts.devices import Device
 from strata_setup.host.versions import Library
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.status import basis, sentence
-from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.status import GOOD, Status
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 
 _COLOURS: dict[Status, str | None] = {"tuned": "green", "ready": "green", "fine": "green", "off": None}
 _VERSION_FROM = {
@@ -22,7 +23,7 @@ _VERSION_FROM = {
 _NAMED_BY = {"bundle": "the engine's own", "distro": "the distro's", "config": "named by the config"}
 
 
-def show_engines(screen: Screen, plan: Plan) -> None:
+def show_engines(screen: Screen, plan: HostPlan) -> None:
     """Name every engine and config, since they decide what we load and run."""
     engines = (target.engine for target in plan.targets)
     for text in dict.fromkeys(f"{engine.home} ({_kind(engine)})" for engine in engines if engine):
@@ -31,7 +32,7 @@ def show_engines(screen: Screen, plan: Plan) -> None:
         screen.say(str(config.path), label="Config  ")
 
 
-def show_host(screen: Screen, plan: Plan) -> None:
+def show_host(screen: Screen, plan: HostPlan) -> None:
     """Show the engines, the cards and ROCm once, however many configs there are."""
     if not any(target.engine or target.config for target in plan.targets):
         screen.say("none found; --engine DIR names Strata's folder", label="Engine  ")
@@ -40,7 +41,7 @@ def show_host(screen: Screen, plan: Plan) -> None:
     _show_rocm(screen, plan)
 
 
-def show_statuses(screen: Screen, plan: Plan, *, devices_shown: bool = False) -> None:
+def show_statuses(screen: Screen, plan: HostPlan, *, devices_shown: bool = False) -> None:
     """Show each card's status. Configs that fare alike stand together."""
     listed = plan.targets[0].devices.all if devices_shown else ()
     groups: dict[tuple[tuple[Status, str, str], ...], list[str]] = {}
@@ -89,7 +90,7 @@ def _named_cards(target: TargetPlan, listed: Collection[Device] = ()) -> list[tu
     ] or [(card.arch, card) for card in target.cards]
 
 
-def _name(target: TargetPlan, plan: Plan) -> str:
+def _name(target: TargetPlan, plan: HostPlan) -> str:
     """Name a run config without its folder, unless another has the same name."""
     is_ambiguous = sum(other.file.name == target.file.name for other in plan.targets) > 1
     return str(target.file) if target.env_file or is_ambiguous else target.file.name
@@ -101,7 +102,7 @@ def _kind(engine: Engine) -> str:
     return "checkout" if engine.checkout else "build"
 
 
-def _show_devices(screen: Screen, plan: Plan) -> None:
+def _show_devices(screen: Screen, plan: HostPlan) -> None:
     used = {device.position for target in plan.targets for device in target.devices.selected}
     if devices := plan.targets[0].devices.all:
         screen.heading("Cards")
@@ -127,7 +128,7 @@ def _use(device: Device, used: Collection[int]) -> str:
     return "hidden" if device.is_hidden else "left out"
 
 
-def _show_rocm(screen: Screen, plan: Plan) -> None:
+def _show_rocm(screen: Screen, plan: HostPlan) -> None:
     winners = {target.winner.root for target in plan.targets if target.winner}
     installs = {install.root: install for target in plan.targets for install in target.installs}
     libraries = [card.library for card in plan.cards]

@@ -14,7 +14,7 @@ from strata_setup.cli.screen import Screen, plain
 from strata_setup.errors import WRITE, Exit
 from strata_setup.findings import counted
 from strata_setup.planner.messages.wording import day
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 
 _COLUMNS = "  {id:<8}  {name:<{width}}  {rows:>4}  {shapes:>6}  "
 _BELOW_NAME = " " * 12
@@ -114,7 +114,9 @@ def _show_outlook(screen: Screen, result: Result[Review], verb: str) -> Exit:
     return result.exit_code
 
 
-def _show_list(screen: Screen, plan: Plan, title: str, reviews: Sequence[Review], *, explained: bool) -> None:
+def _show_list(
+    screen: Screen, plan: HostPlan, title: str, reviews: Sequence[Review], *, explained: bool
+) -> None:
     """List tables. The reason has a line of its own, so that nothing is cut at 80 columns."""
     if not reviews:
         return

@@ -35,7 +35,7 @@ from strata_setup.options import with_flags
 from strata_setup.planner.messages.engine import on_benchmark
 from strata_setup.planner.messages.wording import reported_gain
 from strata_setup.planner.status import Reason
-from strata_setup.planning import Plan, plan_again, plan_for
+from strata_setup.planning import HostPlan, plan_again, plan_for
 from strata_setup.writer.transaction import new_files_owner
 
 
@@ -84,7 +84,7 @@ def _converse(screen: Screen) -> Exit:
     return result.exit_code
 
 
-def _find_strata(screen: Screen, plan: Plan) -> Plan:
+def _find_strata(screen: Screen, plan: HostPlan) -> HostPlan:
     """Ask where Strata is. Without its run config, all that we could write is a file that nothing loads."""
     is_settled = plan.discovered[0].config or plan.output or plan.options.arch or plan.options.engine
     if is_settled or not screen.may_ask or not plan.cards:
@@ -98,7 +98,7 @@ def _find_strata(screen: Screen, plan: Plan) -> Plan:
     return _ask(screen, plan, "engine", "No Strata was found here. Its folder (Enter for none)", "")
 
 
-def _ask_for_cards(screen: Screen, plan: Plan) -> Plan:
+def _ask_for_cards(screen: Screen, plan: HostPlan) -> HostPlan:
     """Ask which cards get used. That matters only if they need different tables, and no config says."""
     first = plan.targets[0]
     is_settled = screen.options.gpu or any(target.config and target.config.gpus for target in plan.discovered)
@@ -108,7 +108,7 @@ def _ask_for_cards(screen: Screen, plan: Plan) -> Plan:
     return _ask(screen, plan, "gpu", "These cards need different tables. Which will Strata use?", default)
 
 
-def _ask_for_rocm(screen: Screen, plan: Plan) -> Plan:
+def _ask_for_rocm(screen: Screen, plan: HostPlan) -> HostPlan:
     if screen.options.rocm_path or all(card.planned.cause is not Cause.NO_VERSION for card in plan.cards):
         return plan
     return _ask(
@@ -116,7 +116,7 @@ def _ask_for_rocm(screen: Screen, plan: Plan) -> Plan:
     )
 
 
-def _ask(screen: Screen, plan: Plan, setting: str, question: str, default: str) -> Plan:
+def _ask(screen: Screen, plan: HostPlan, setting: str, question: str, default: str) -> HostPlan:
     screen.say()
     while (answer := typer.prompt(question, default=default, show_default=bool(default)).strip()) != default:
         try:
@@ -131,13 +131,13 @@ def _ask(screen: Screen, plan: Plan, setting: str, question: str, default: str) 
     return plan
 
 
-def _require_strata(plan: Plan, folder: str) -> None:
+def _require_strata(plan: HostPlan, folder: str) -> None:
     config, engine = plan.discovered[0].config, plan.discovered[0].engine
     if not config and not (engine and (engine.checkout or engine.exe.is_file())):
         raise BadInput(f"{folder} holds neither Strata nor one of its run configs (strata-*.json)")
 
 
-def _explain(screen: Screen, plan: Plan) -> None:
+def _explain(screen: Screen, plan: HostPlan) -> None:
     """Say what a card's first table is, and what to expect of it."""
     gains = dict.fromkeys(reported_gain(card) for card in plan.cards if card.reason is Reason.NOT_WRITTEN)
     if not gains:
@@ -175,7 +175,7 @@ def _end(screen: Screen, result: Result[None]) -> None:
     _show_start_line(screen, plan)
 
 
-def _show_start_line(screen: Screen, plan: Plan) -> None:
+def _show_start_line(screen: Screen, plan: HostPlan) -> None:
     """Show the user's own way of starting Strata, wrapped in `run`."""
     engine = plan.targets[0].engine
     checkouts = {target.engine.checkout for target in plan.targets if target.engine}
@@ -190,12 +190,12 @@ def _show_start_line(screen: Screen, plan: Plan) -> None:
         screen.advise(wrapper.plus("--", *command), "  ")
 
 
-def _is_unmeasured(plan: Plan) -> bool:
+def _is_unmeasured(plan: HostPlan) -> bool:
     evidence = {card.evidence for card in plan.cards}
     return "measured" not in evidence and evidence != {None}
 
 
-def _offer_optimize(screen: Screen, plan: Plan) -> tuple[Plan, bool]:
+def _offer_optimize(screen: Screen, plan: HostPlan) -> tuple[HostPlan, bool]:
     """Offer to try the speed switches, or with none to try, to measure the table.
 
     Return the plan with any new evidence, and whether switches were written. If this fails, the setup is

@@ -9,7 +9,8 @@ from strata_setup.engine import model
 from strata_setup.engine.log import Refusal, Start
 from strata_setup.engine.model import Enabled
 from strata_setup.host import chips
-from strata_setup.planner.plan import TargetPlan, is_on_a_helper, tells_of
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planner.starts import is_on_a_helper, tells_of
 
 
 class LogReview(NamedTuple):

@@ -9,8 +9,8 @@ from strata_setup.catalog.table import Case, Measurement, Shape
 from strata_setup.errors import RETUNE, TUNE
 from strata_setup.findings import Finding, counted, error, note, some_of, warning
 from strata_setup.listener import Listener
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.wording import reported_gain
-from strata_setup.planner.plan import CardPlan
 from strata_setup.tuner.publish import Tuning
 from strata_setup.tuner.tasks import Task, TuneRequest
 

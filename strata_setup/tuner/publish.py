@@ -12,7 +12,7 @@ from strata_setup.catalog.files import Provenance, TableFile, TableRecord, from_
 from strata_setup.catalog.table import Measurement, Row, Shape, Table, render
 from strata_setup.errors import SetupError
 from strata_setup.listener import Listener
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.tuner.job import WrongTarget
 from strata_setup.tuner.tasks import Task
 from strata_setup.writer import library
@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
     was_cut_short: bool = False  # by Ctrl-C, once every case had a result
 
 
-def publish(plan: Plan, task: Task, measurements: Sequence[Measurement], listener: Listener) -> Tuning:
+def publish(plan: HostPlan, task: Task, measurements: Sequence[Measurement], listener: Listener) -> Tuning:
     """Keep a run's table.
 
     One that found nothing faster is kept too, without rows, so that it is not repeated.
@@ -97,7 +97,7 @@ def _require_true_loss(task: Task, measurements: Sequence[Measurement]) -> None:
         )
 
 
-def _record(plan: Plan, task: Task, file: TableFile, measurements: Sequence[Measurement]) -> TableRecord:
+def _record(plan: HostPlan, task: Task, file: TableFile, measurements: Sequence[Measurement]) -> TableRecord:
     job, program = task.job, task.program
     before = task.card.table or task.card.found_nothing
     earlier = before.record if before else None
@@ -127,7 +127,7 @@ def _borrowed_from(table: TableFile) -> Provenance | None:
     return table.record.borrowed if table.record and table.provenance == "tuned" else table.provenance
 
 
-def _pins(plan: Plan, task: Task, file: TableFile) -> Iterator[Pin]:
+def _pins(plan: HostPlan, task: Task, file: TableFile) -> Iterator[Pin]:
     """Yield the choices that a new table ends or takes over: whoever tunes wants the result.
 
     A table for the user's own shapes becomes the choice of these configs, and so stays away from all others.

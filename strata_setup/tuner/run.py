@@ -8,7 +8,7 @@ from strata_setup.errors import SetupError
 from strata_setup.host import kfd
 from strata_setup.host.process import ChildFailed
 from strata_setup.listener import Listener
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.load import read_finished_cases
 from strata_setup.state.results import Checkpoint
 from strata_setup.tuner import messages
@@ -21,7 +21,7 @@ from strata_setup.writer.files import locked, scratch_folder, stored
 from strata_setup.writer.transaction import new_files_owner, replace_all
 
 
-def run(plan: Plan, task: Task, listener: Listener) -> Tuning:
+def run(plan: HostPlan, task: Task, listener: Listener) -> Tuning:
     """Run a task.
 
     Ctrl-C is raised only while some case has no result; after that, it just ends the search.
@@ -60,7 +60,7 @@ def run(plan: Plan, task: Task, listener: Listener) -> Tuning:
         return tuning._replace(was_cut_short=was_cut_short)
 
 
-def _require_free_card(plan: Plan, task: Task) -> None:
+def _require_free_card(plan: HostPlan, task: Task) -> None:
     memory = kfd.memory(plan.host, task.device.gpu) if task.device else None
     if not memory:
         return

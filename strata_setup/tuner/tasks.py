@@ -11,8 +11,9 @@ from strata_setup.errors import BadInput
 from strata_setup.facts.devices import Device
 from strata_setup.host.hardware import HIP
 from strata_setup.host.paths import HostPath
-from strata_setup.planner.plan import CardPlan, TargetPlan
-from strata_setup.planning import Plan
+from strata_setup.planner.cards import CardPlan
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planning import HostPlan
 from strata_setup.state.load import read_finished_cases
 from strata_setup.state.results import Terms
 from strata_setup.tuner.cases import at_counts, case_argument, heaviest_first, logged_cases
@@ -61,7 +62,7 @@ class Task(NamedTuple):
 
 
 def find_tasks(
-    plan: Plan, request: TuneRequest, shapes: Sequence[Case] = (), log: Start | None = None
+    plan: HostPlan, request: TuneRequest, shapes: Sequence[Case] = (), log: Start | None = None
 ) -> list[Task]:
     """List the tasks, however many configs share each. `shapes` and `log` are from the request's files."""
     _require_own_library(plan, request, shapes)
@@ -90,19 +91,19 @@ def find_tasks(
     return list(tasks.values())
 
 
-def checkpoint_of(plan: Plan, card: CardPlan, min_gain: float) -> tuple[HostPath, Terms]:
+def checkpoint_of(plan: HostPlan, card: CardPlan, min_gain: float) -> tuple[HostPath, Terms]:
     """Return the file that keeps a run's finished cases, and the terms for going on from it."""
     name = card.name if min_gain == MIN_GAIN else f"{card.name.removesuffix('.txt')}-{min_gain}"
     return plan.state.checkpoint(name), Terms(identity=card.library.identity, min_gain=min_gain)
 
 
-def _was_interrupted(plan: Plan, card: CardPlan, request: TuneRequest, whole: Collection[Case]) -> bool:
+def _was_interrupted(plan: HostPlan, card: CardPlan, request: TuneRequest, whole: Collection[Case]) -> bool:
     """Tell whether a run for a whole table has finished cases that the card's table lacks."""
     finished = read_finished_cases(*checkpoint_of(plan, card, request.min_gain))
     return any(result.case in whole and result.case.shape not in card.settled_shapes for result in finished)
 
 
-def _require_own_library(plan: Plan, request: TuneRequest, shapes: Sequence[Case]) -> None:
+def _require_own_library(plan: HostPlan, request: TuneRequest, shapes: Sequence[Case]) -> None:
     libraries = {card.library.blas for card in plan.cards}
     dtypes = {dtype for blas in libraries for dtype in blas.dtypes}
     odd = [case for case in request.cases if case.dtype not in dtypes]
@@ -114,7 +115,7 @@ def _require_own_library(plan: Plan, request: TuneRequest, shapes: Sequence[Case
 
 
 def _job(
-    plan: Plan,
+    plan: HostPlan,
     target: TargetPlan,
     card: CardPlan,
     device: Device | None,
@@ -140,7 +141,7 @@ def _job(
 
 
 def _select_cases(
-    plan: Plan,
+    plan: HostPlan,
     target: TargetPlan,
     card: CardPlan,
     request: TuneRequest,

@@ -14,7 +14,7 @@ from strata_setup.findings import Finding, warning
 from strata_setup.host.paths import HostPath
 from strata_setup.listener import Listener
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.folder import BadState
 from strata_setup.state.ledger import FileRecord, Journal, JournalEntry, Ledger, key, link_to
 from strata_setup.state.load import read_journal, read_ledger
@@ -26,7 +26,7 @@ from strata_setup.writer.library import library_writes, with_kernel_names
 from strata_setup.writer.transaction import transaction
 
 
-def apply(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
+def apply(plan: HostPlan, listener: Listener) -> tuple[list[Change], list[Finding]]:
     """Write a plan. With nothing to change it needs no write access, so that a read-only host is fine."""
     pending, findings = changes(plan), list[Finding]()
     if pending or plan.unfinished or _journal_entries(plan, [], _ledger_now(plan)):
@@ -55,14 +55,14 @@ def apply(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
     return pending, findings
 
 
-def _ledger_now(plan: Plan) -> Ledger:
+def _ledger_now(plan: HostPlan) -> Ledger:
     try:
         return read_ledger(plan.host, plan.state)
     except BadState:
         return plan.ledger
 
 
-def _require_same_choices(plan: Plan, ledger: Ledger) -> None:
+def _require_same_choices(plan: HostPlan, ledger: Ledger) -> None:
     """Refuse a plan that has waited, as for the user's yes, while another run switched the tables off."""
     for target in plan.targets:
         record = ledger.record(target.file)
@@ -70,7 +70,7 @@ def _require_same_choices(plan: Plan, ledger: Ledger) -> None:
             raise SetupError(f"the choices for {target.file} changed while we were planning", "run again")
 
 
-def _require_same_tables(plan: Plan) -> None:
+def _require_same_tables(plan: HostPlan) -> None:
     """Refuse a plan that would name a table which has been removed or changed since."""
     for target in plan.targets:
         for placed in filter(target.is_in_place, target.placements):
@@ -80,7 +80,7 @@ def _require_same_tables(plan: Plan) -> None:
                 )
 
 
-def _is_worth_undoing(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> bool:
+def _is_worth_undoing(plan: HostPlan, pending: Sequence[Change], ledger: Ledger) -> bool:
     """Tell whether a write changes a choice, or a file outside the state folder."""
     earlier = {target.file: ledger.record(target.file) or target.record for target in plan.targets}
     has_new_choice = any(
@@ -89,11 +89,11 @@ def _is_worth_undoing(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> 
     return has_new_choice or any(change.kind != "kept" for change in pending)
 
 
-def _ledger_after(plan: Plan, ledger: Ledger, entries: Sequence[JournalEntry]) -> Ledger:
+def _ledger_after(plan: HostPlan, ledger: Ledger, entries: Sequence[JournalEntry]) -> Ledger:
     return ledger.updated({key(entry.file(plan.host)): entry.record_after for entry in entries})
 
 
-def _journal_entries(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> list[JournalEntry]:
+def _journal_entries(plan: HostPlan, pending: Sequence[Change], ledger: Ledger) -> list[JournalEntry]:
     """Return an entry for each file that changes, or whose record does."""
     by_path = {change.file.path: change for change in pending}
     entries = list(_entries_of_copies(plan, by_path, ledger))
@@ -117,7 +117,7 @@ def _journal_entries(plan: Plan, pending: Sequence[Change], ledger: Ledger) -> l
 
 
 def _entries_of_copies(
-    plan: Plan, by_path: Mapping[HostPath, Change], ledger: Ledger
+    plan: HostPlan, by_path: Mapping[HostPath, Change], ledger: Ledger
 ) -> Iterator[JournalEntry]:
     copies = {place: table for target in plan.targets for place, table in target.copies.items()}
     for place, table in copies.items():
@@ -127,7 +127,7 @@ def _entries_of_copies(
 
 
 def _record_after(
-    plan: Plan, target: TargetPlan, change: Change | None, before: FileRecord, ledger: Ledger
+    plan: HostPlan, target: TargetPlan, change: Change | None, before: FileRecord, ledger: Ledger
 ) -> FileRecord:
     record = _env_file_record(plan, target, change) if target.env_file else _config_record(target, before)
     places = [key(placed.place) for placed in target.placements]
@@ -144,7 +144,7 @@ def _record_after(
     )
 
 
-def _env_file_record(plan: Plan, target: TargetPlan, change: Change | None) -> FileRecord:
+def _env_file_record(plan: HostPlan, target: TargetPlan, change: Change | None) -> FileRecord:
     choices = target.choices
     waiting = {name: value for name, value in target.variables.items() if name not in OFF} | choices.set_aside
     record = FileRecord(
@@ -178,7 +178,7 @@ def _config_record(target: TargetPlan, before: FileRecord) -> FileRecord:
 
 
 def _entry(
-    plan: Plan, path: HostPath, change: Change | None, before: FileRecord | None, after: FileRecord
+    plan: HostPlan, path: HostPath, change: Change | None, before: FileRecord | None, after: FileRecord
 ) -> JournalEntry:
     is_outside = path.tree is not plan.host.tree
     entry = JournalEntry(
@@ -195,13 +195,13 @@ def _entry(
     return replace(entry, sha256=after.sha256, before=text)
 
 
-def _records_of_carried(plan: Plan) -> list[Replacement]:
+def _records_of_carried(plan: HostPlan) -> list[Replacement]:
     tables = (placed.table for target in plan.targets for placed in target.placements)
     carried = {table.path: table for table in tables if table.is_new}
     return [library_writes(plan.state, table, table.record)[0] for table in carried.values() if table.record]
 
 
-def _source_of(plan: Plan, target: TargetPlan, carried: TableRecord) -> Iterator[Replacement]:
+def _source_of(plan: HostPlan, target: TargetPlan, carried: TableRecord) -> Iterator[Replacement]:
     """Keep the table that a copy was carried from, if that has its names only in a file beside it."""
     for file in (*target.tables, *target.before.files.values()):
         if (
@@ -214,7 +214,7 @@ def _source_of(plan: Plan, target: TargetPlan, carried: TableRecord) -> Iterator
             yield from library_writes(plan.state, file, record.with_names(file.listed_names))
 
 
-def _kernel_names(plan: Plan) -> Iterator[Replacement]:
+def _kernel_names(plan: HostPlan) -> Iterator[Replacement]:
     """Keep each table in use with its kernels' names, so that an upgrade cannot change them in silence."""
     for target in plan.targets:
         in_use = [(placed.arch, placed.table) for placed in target.placements]

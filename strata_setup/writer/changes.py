@@ -12,7 +12,7 @@ from strata_setup.errors import BadInput, SetupError
 from strata_setup.facts.settings import open_env_file
 from strata_setup.host.paths import HostPath, parse_json
 from strata_setup.planner.plan import TargetPlan
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.folder import RECORD
 from strata_setup.state.ledger import Edit, Kind, Ledger
 from strata_setup.writer.files import OTHER_STATE_DIR, Replacement, replacement
@@ -30,7 +30,7 @@ class Change(NamedTuple):
     restores: bool = False  # someone else's text, which an earlier release had saved beside the file
 
 
-def changes(plan: Plan, ledger: Ledger | None = None) -> list[Change]:
+def changes(plan: HostPlan, ledger: Ledger | None = None) -> list[Change]:
     """List what a write would change.
 
     Tables are first, so that no config ever names one that is not there.
@@ -58,7 +58,7 @@ def render_env_file(target: TargetPlan, form: str, variables: Mapping[str, str])
     return render(form, _variables(target, variables))
 
 
-def _table(plan: Plan, ledger: Ledger, path: HostPath, table: TableFile) -> Change:
+def _table(plan: HostPlan, ledger: Ledger, path: HostPath, table: TableFile) -> Change:
     file = replacement(path, table.data)
     if not (table.data or b"").startswith(file.old or b"") and not ledger.owns(path, file.old):
         message = f"{path} is not the file that we expected, and is left as it is"
@@ -69,7 +69,7 @@ def _table(plan: Plan, ledger: Ledger, path: HostPath, table: TableFile) -> Chan
     return Change(file, "copy")
 
 
-def _env_file(plan: Plan, target: TargetPlan) -> Change:
+def _env_file(plan: HostPlan, target: TargetPlan) -> Change:
     path = target.file
     file = replacement(path, None)._replace(trusted=path.parent != plan.state.path)
     if what := _needed_elsewhere(plan, file):
@@ -94,7 +94,7 @@ def _variables(target: TargetPlan, env: Mapping[str, str]) -> Variables:
     return Variables(env, [*map(str, target.after.folders)], target.windows)
 
 
-def _needed_elsewhere(plan: Plan, file: Replacement) -> str | None:
+def _needed_elsewhere(plan: HostPlan, file: Replacement) -> str | None:
     """Say what a file is, if it is no env file."""
     path, old, state = file.path, file.old or b"", plan.state
     engines = [target.engine for target in plan.discovered if target.engine]
@@ -117,7 +117,7 @@ def _needed_elsewhere(plan: Plan, file: Replacement) -> str | None:
     return "not UTF-8 text" if b"\0" in old else None
 
 
-def _config(plan: Plan, target: TargetPlan, planned: RunConfig) -> Change:
+def _config(plan: HostPlan, target: TargetPlan, planned: RunConfig) -> Change:
     path, variables, lib_dirs = planned.path, target.variables, tuple(target.after.lib_dirs)
     text = path.read_text()
     now = parse_config(plan.host, path, parse_json(text, path))

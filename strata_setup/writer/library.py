@@ -14,7 +14,7 @@ from strata_setup.errors import BadInput, SetupError
 from strata_setup.facts.carrying import read_names
 from strata_setup.facts.target import Setup
 from strata_setup.host.paths import HostPath
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.folder import RECORD, StateFolder
 from strata_setup.state.ledger import FileRecord, Ledger, key
 from strata_setup.state.load import read_ledger
@@ -32,7 +32,7 @@ class Pin(NamedTuple):
 
 
 def store(
-    plan: Plan, tables: Sequence[tuple[TableFile, TableRecord]], pins: Sequence[Pin] = ()
+    plan: HostPlan, tables: Sequence[tuple[TableFile, TableRecord]], pins: Sequence[Pin] = ()
 ) -> list[HostPath]:
     """Keep tables and record choices, all or none. Return the tables that are new."""
     with transaction(plan) as opened:
@@ -74,7 +74,7 @@ def with_kernel_names(record: TableRecord, file: TableFile, build: Build) -> Tab
     )
 
 
-def remove(opened: Transaction, plan: Plan, ledger: Ledger, twins: Sequence[TableFile]) -> list[HostPath]:
+def remove(opened: Transaction, plan: HostPlan, ledger: Ledger, twins: Sequence[TableFile]) -> list[HostPath]:
     """Remove one table from each place where it is kept, with its record and any choice of it."""
     paths = list(dict.fromkeys(path for file in twins for path in (file.path, file.record_file) if path))
     for path in paths:
@@ -90,7 +90,7 @@ def remove(opened: Transaction, plan: Plan, ledger: Ledger, twins: Sequence[Tabl
     return [path for path in changed if path in paths]
 
 
-def sweep(plan: Plan, table_id: str) -> bool:
+def sweep(plan: HostPlan, table_id: str) -> bool:
     """Remove the folder that a table has left empty, and tell whether there was one."""
     if table_id.lower() in plan.state.library.names():
         with contextlib.suppress(OSError):  # the user may have put something else there
@@ -104,7 +104,7 @@ def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
-def _ledger_with(plan: Plan, pins: Sequence[Pin]) -> list[Replacement]:
+def _ledger_with(plan: HostPlan, pins: Sequence[Pin]) -> list[Replacement]:
     if not pins:
         return []
     ledger = read_ledger(plan.host, plan.state)

@@ -16,7 +16,7 @@ from strata_setup.host import users
 from strata_setup.host.paths import HostPath, digest
 from strata_setup.host.process import uninterrupted
 from strata_setup.host.users import Owner
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.ledger import IntentLog, Step
 from strata_setup.state.load import read_intent_log, read_ledger
 from strata_setup.writer import files
@@ -30,7 +30,7 @@ class Transaction:
     root and the other configs.
     """
 
-    def __init__(self, plan: Plan, meant: Sequence[HostPath]) -> None:
+    def __init__(self, plan: HostPlan, meant: Sequence[HostPath]) -> None:
         self._plan, self._host, self._state = plan, plan.host, plan.state
         self._meant, self.owner = meant, new_files_owner(plan)
         self.finished: list[HostPath] = []  # for a killed run
@@ -116,7 +116,7 @@ class Transaction:
 
 
 @contextlib.contextmanager
-def transaction(plan: Plan, meant: Sequence[HostPath] = ()) -> Iterator[Transaction]:
+def transaction(plan: HostPlan, meant: Sequence[HostPath] = ()) -> Iterator[Transaction]:
     """Take the locks, hold back signals, and finish what a killed run left. Read what you replace in here.
 
     `meant` are the files outside the state folder that the write is for.
@@ -130,7 +130,7 @@ def transaction(plan: Plan, meant: Sequence[HostPath] = ()) -> Iterator[Transact
         yield opened
 
 
-def new_files_owner(plan: Plan) -> Owner | None:
+def new_files_owner(plan: HostPlan) -> Owner | None:
     """Say who gets the new files. Raises `BadInput` if this run may not write."""
     is_inside = plan.options.state_dir and plan.state.path.tree is plan.host.tree
     if not plan.host.live and not is_inside:

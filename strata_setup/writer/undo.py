@@ -15,7 +15,7 @@ from strata_setup.facts.sharing import users_of
 from strata_setup.findings import Finding, counted, note
 from strata_setup.host.paths import HostPath, digest, parse_json
 from strata_setup.listener import Listener
-from strata_setup.planning import Plan
+from strata_setup.planning import HostPlan
 from strata_setup.state.ledger import Edit, FileRecord, Journal, JournalEntry, Ledger, Member, key
 from strata_setup.state.load import read_journal, read_ledger
 from strata_setup.writer.changes import Change, paths_of
@@ -27,7 +27,7 @@ from strata_setup.writer.transaction import new_files_owner, transaction
 _WITHOUT_IT = "repair that, or take back only another config with --config"
 
 
-def take_back(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
+def take_back(plan: HostPlan, listener: Listener) -> tuple[list[Change], list[Finding]]:
     """Take back the last write to the files that the options mean. The plan needs no targets."""
     new_files_owner(plan)
     nothing = note("nothing-to-undo", f"{plan.state.path} has no record of such a write.")
@@ -58,7 +58,7 @@ def take_back(plan: Plan, listener: Listener) -> tuple[list[Change], list[Findin
     return undone, findings
 
 
-def take_all_back(plan: Plan, listener: Listener) -> tuple[list[Change], list[Finding]]:
+def take_all_back(plan: HostPlan, listener: Listener) -> tuple[list[Change], list[Finding]]:
     """Take back all that we wrote to the files that the options mean: by the journal, then by the ledger."""
     new_files_owner(plan)
     known = [entry.file(plan.host) for write in read_journal(plan.host, plan.state) for entry in write]
@@ -81,7 +81,7 @@ def take_all_back(plan: Plan, listener: Listener) -> tuple[list[Change], list[Fi
     )
 
 
-def _with_journal_folded(plan: Plan) -> Writes:
+def _with_journal_folded(plan: HostPlan) -> Writes:
     """Return the journal with all that is meant moved into one last write."""
     meant, others = [], []
     for write in read_journal(plan.host, plan.state):
@@ -93,14 +93,14 @@ def _with_journal_folded(plan: Plan) -> Writes:
     return [*others, folded(plan.host, meant)]
 
 
-def _with_ledger_as_a_write(plan: Plan) -> Writes:
+def _with_ledger_as_a_write(plan: HostPlan) -> Writes:
     """Return the journal, and as a last write what is ours beyond it. Earlier releases dropped old writes."""
     records = read_ledger(plan.host, plan.state).files.items()
     entries = (entry_for(plan.host, name, record) for name, record in records if record.kind != "copy")
     return [*read_journal(plan.host, plan.state), [entry for entry in entries if _is_named(plan, entry)]]
 
 
-def _named_files(plan: Plan) -> list[HostPath] | None:
+def _named_files(plan: HostPlan) -> list[HostPath] | None:
     """Return the files of the engine, config or output that the options name; None if they name none."""
     if plan.output:
         return [plan.output]
@@ -109,19 +109,19 @@ def _named_files(plan: Plan) -> list[HostPath] | None:
     return [target.config.path if target.config else plan.state.env_file for target in plan.discovered]
 
 
-def _is_named(plan: Plan, entry: JournalEntry) -> bool:
+def _is_named(plan: HostPlan, entry: JournalEntry) -> bool:
     named = _named_files(plan)
     return named is None or any(map(entry.file(plan.host).same, named))
 
 
-def _is_meant(plan: Plan, write: Sequence[JournalEntry]) -> bool:
+def _is_meant(plan: HostPlan, write: Sequence[JournalEntry]) -> bool:
     if settings := [entry for entry in write if entry.kind != "copy"]:
         return any(_is_named(plan, entry) for entry in settings)
     tunings = [target.engine.tuning for target in plan.discovered if target.engine]  # it wrote copies alone
     return _named_files(plan) is None or any(entry.file(plan.host).parent in tunings for entry in write)
 
 
-def _later_outputs(plan: Plan, writes: Writes) -> Iterator[Finding]:
+def _later_outputs(plan: HostPlan, writes: Writes) -> Iterator[Finding]:
     """Tell of a later write to an env file: the journal does not say which engine that was for."""
     env_files = [entry.file(plan.host) for write in writes for entry in write if entry.kind == "env"]
     for file in env_files[-1:] if not plan.output else ():
@@ -129,7 +129,7 @@ def _later_outputs(plan: Plan, writes: Writes) -> Iterator[Finding]:
         yield note("undo-skipped", message, UNDO.plus("--output", file.argument))
 
 
-def _undo_of(plan: Plan, writes: Writes, at: int) -> tuple[list[Change | Finding], list[Replacement]]:
+def _undo_of(plan: HostPlan, writes: Writes, at: int) -> tuple[list[Change | Finding], list[Replacement]]:
     """Work out the undo of one write. Settings go back first, so that none ever names a copy that is gone."""
     host, ledger = plan.host, read_ledger(plan.host, plan.state)
     chosen = [entry for entry in writes[at] if entry.kind != "copy" and _is_named(plan, entry)]
@@ -163,7 +163,7 @@ def _needed_copies(ledger: Ledger, writes: Writes) -> set[str]:
     return {name for record in records if record for name in record.copies}
 
 
-def _left_over(plan: Plan, ledger: Ledger, writes: Writes) -> Iterator[JournalEntry]:
+def _left_over(plan: HostPlan, ledger: Ledger, writes: Writes) -> Iterator[JournalEntry]:
     """Yield the copies whose own write has been taken back, and which stayed for another config."""
     journaled = {key(entry.file(plan.host)) for write in writes for entry in write}
     for name, record in ledger.files.items():
@@ -172,7 +172,7 @@ def _left_over(plan: Plan, ledger: Ledger, writes: Writes) -> Iterator[JournalEn
             yield JournalEntry(path=name, kind="copy", outside_root=is_outside, sha256=record.sha256)
 
 
-def _record_before(plan: Plan, entry: JournalEntry, ledger: Ledger) -> FileRecord | None:
+def _record_before(plan: HostPlan, entry: JournalEntry, ledger: Ledger) -> FileRecord | None:
     """Return a file's record after the undo. What `tables use` chose stays chosen: no write chose it."""
     now = ledger.record(entry.file(plan.host))
     pins = now.choices.tables if now else {}
@@ -184,7 +184,7 @@ def _record_before(plan: Plan, entry: JournalEntry, ledger: Ledger) -> FileRecor
     return replace(record, choices=choices, outdated_start=running or record.outdated_start)
 
 
-def _start_with_a_table(plan: Plan, entry: JournalEntry) -> str | None:
+def _start_with_a_table(plan: HostPlan, entry: JournalEntry) -> str | None:
     """Mark a config's last start if it loaded a table: while that engine runs on, its log looks current."""
     with contextlib.suppress(BadInput):
         config = read_config(plan.host, entry.file(plan.host)) if entry.edits else None
@@ -193,7 +193,7 @@ def _start_with_a_table(plan: Plan, entry: JournalEntry) -> str | None:
     return None
 
 
-def _revert(plan: Plan, entry: JournalEntry) -> Iterator[Change | Finding]:
+def _revert(plan: HostPlan, entry: JournalEntry) -> Iterator[Change | Finding]:
     """Yield what taking back one entry does to its file."""
     if not entry.edits and not entry.sha256:
         return
@@ -217,7 +217,7 @@ def _revert(plan: Plan, entry: JournalEntry) -> Iterator[Change | Finding]:
         yield Change(backup, "backup")
 
 
-def _with_earlier_lines(plan: Plan, entry: JournalEntry, data: bytes) -> bytes | None:
+def _with_earlier_lines(plan: HostPlan, entry: JournalEntry, data: bytes) -> bytes | None:
     """Return an env file that has lines of the user's, with our earlier lines in place of our last ones."""
     if entry.kind != "env" or entry.backup or digest(data) == entry.sha256:
         return None

@@ -1,4 +1,4 @@
-"""A stand-in for `Device`, whose memory is the host's."""
+"""A stand-in for `HipDevice`, whose memory is the host's."""
 
 import ctypes
 

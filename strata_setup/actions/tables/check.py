@@ -18,7 +18,7 @@ from strata_setup.facts.carrying import check_table
 from strata_setup.findings import Finding, error, note, of_failure, warning
 from strata_setup.host.paths import HostPath
 from strata_setup.options import ARCH, Options, StrPath
-from strata_setup.planning import Plan, plan_for
+from strata_setup.planning import HostPlan, plan_for
 
 
 def check_tables(options: Options, files: Sequence[StrPath]) -> Result[Review]:
@@ -62,7 +62,7 @@ def require_keepable(file: TableFile) -> None:
         raise BadInput(f"the header of {file.path} does not name an architecture and a version")
 
 
-def check_ids(plan: Plan, file: TableFile) -> tuple[Fit, Build | None]:
+def check_ids(plan: HostPlan, file: TableFile) -> tuple[Fit, Build | None]:
     """Check a table's ids, and name the build. Where configs load several, the best answer counts."""
     table = file.parsed
     builds = [plan.build(target, table.blas, table.arch) for target in targets_for(plan, file)]
@@ -90,7 +90,7 @@ def on_other_shapes(file: TableFile, consequence: str = "") -> list[Finding]:
     return [warning("table-other-shapes", f"{message} {consequence}".strip())]
 
 
-def _review(plan: Plan, file: TableFile) -> Review:
+def _review(plan: HostPlan, file: TableFile) -> Review:
     if not file.table:
         return Review(file, False, file.problem or "", findings=for_user(plan, [_refused(plan, file)]))
     fit, build = check_ids(plan, file)
@@ -104,7 +104,7 @@ def _review(plan: Plan, file: TableFile) -> Review:
     return Review(file, not errors, errors[0].message if errors else "valid", fit.ids, findings)
 
 
-def _refused(plan: Plan, file: TableFile) -> Finding:
+def _refused(plan: HostPlan, file: TableFile) -> Finding:
     message = f"{file.path}: {file.problem}."
     with contextlib.suppress(BadInput):
         if check_ids(plan, admit(file.path)[0])[0].ids != "misfit":

@@ -19,9 +19,11 @@ from strata_setup.host.machine import Host
 from strata_setup.host.paths import HostPath, digest
 from strata_setup.listener import Listener
 from strata_setup.options import Options, StrPath
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.wording import whose
-from strata_setup.planner.plan import CardPlan, TargetPlan, confirms
-from strata_setup.planning import Plan, plan_for
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planner.starts import confirms
+from strata_setup.planning import HostPlan, plan_for
 from strata_setup.writer.files import Replacement, replacement
 from strata_setup.writer.redaction import name_hider
 from strata_setup.writer.transaction import replace_all
@@ -52,14 +54,14 @@ def export_table(options: Options, listener: Listener, folder: StrPath) -> Resul
     return Result(plan, advice, written=listener.written, items=[file.path for file in files if file.new])
 
 
-def _nothing_to_export(plan: Plan) -> Finding:
+def _nothing_to_export(plan: HostPlan) -> Finding:
     if any(card.state == "off" and card.table for card in plan.cards):
         message = "The table is switched off, and only one that is in use is exported."
         return error("nothing-to-export", message, WRITE.plus("--on"))
     return error("nothing-to-export", "No card has a table, so there is none to export.", TUNE)
 
 
-def _contributions(plan: Plan) -> list[Contribution]:
+def _contributions(plan: HostPlan) -> list[Contribution]:
     """List the tables in use. Where configs share one, the config with the most to show for it speaks."""
     found = [
         _contribution(plan, target, card, card.table)
@@ -75,7 +77,7 @@ def _contributions(plan: Plan) -> list[Contribution]:
     return list(by_name.values())
 
 
-def _contribution(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> Contribution:
+def _contribution(plan: HostPlan, target: TargetPlan, card: CardPlan, file: TableFile) -> Contribution:
     host, table, benchmark, engine = plan.host, file.parsed, card.benchmark, target.engine
     solutions = {row.case: row.solution for row in table.rows}
     timed = [result for result in (file.record.measurements if file.record else ()) if result.default_ms]

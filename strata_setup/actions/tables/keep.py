@@ -54,11 +54,12 @@ from strata_setup.host.paths import HostPath
 from strata_setup.host.versions import Library, header_version
 from strata_setup.listener import Listener
 from strata_setup.options import Options, StrPath
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages import about
 from strata_setup.planner.messages.tables import on_lost_shapes
 from strata_setup.planner.messages.wording import why_not
-from strata_setup.planner.plan import CardPlan, TargetPlan
-from strata_setup.planning import Plan, plan_again
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planning import HostPlan, plan_again
 from strata_setup.writer import library
 
 _FROM_ROCM = (
@@ -127,7 +128,7 @@ def _tables_at(path: HostPath) -> list[HostPath]:
     return sorted(paths, key=str)
 
 
-def _for_this_host(plan: Plan, source: TableFile) -> tuple[list[TableFile], list[Finding]]:
+def _for_this_host(plan: HostPlan, source: TableFile) -> tuple[list[TableFile], list[Finding]]:
     """Return a table, or its copies for the builds here. Raises `BadInput` for a misfit that stays one."""
     tables, causes = _carried_here(plan, source, source.names) if source.names else ([], [])
     if tables:
@@ -149,7 +150,7 @@ def _misfit(file: TableFile, fit: Fit, build: Build) -> BadInput:
     return BadInput(message, _FROM_ROCM if build.library.blas is HIPBLASLT else None)
 
 
-def _record_for(plan: Plan, file: TableFile) -> TableRecord:
+def _record_for(plan: HostPlan, file: TableFile) -> TableRecord:
     """Make a table's record. One that is kept already keeps its timings and its kernels' names."""
     twins = (kept.record for kept in plan.kept_tables if kept.data == file.data and not kept.is_damaged)
     record = next(filter(None, twins), None) or file.record
@@ -164,7 +165,7 @@ def _record_for(plan: Plan, file: TableFile) -> TableRecord:
     return library.with_kernel_names(record, file, build) if build else record
 
 
-def _record_as_newest(plan: Plan, file: TableFile) -> TableRecord:
+def _record_as_newest(plan: HostPlan, file: TableFile) -> TableRecord:
     """Date a record so that its table comes first, as of the user's tables the newest does."""
     record = _record_for(plan, file)
     newest = next(
@@ -196,7 +197,7 @@ def _build_in(host: Host, folder: HostPath, source: TableFile) -> Build:
     return build
 
 
-def _carried_from(plan: Plan, source: TableFile, origin: Build) -> list[TableFile]:
+def _carried_from(plan: HostPlan, source: TableFile, origin: Build) -> list[TableFile]:
     try:
         tables, causes = _carried_here(plan, source, names_in(origin.index, source.parsed))
     except NotCarried as cause:
@@ -206,7 +207,7 @@ def _carried_from(plan: Plan, source: TableFile, origin: Build) -> list[TableFil
     return tables
 
 
-def _carried_here(plan: Plan, source: TableFile, names: Names) -> tuple[list[TableFile], list[str]]:
+def _carried_here(plan: HostPlan, source: TableFile, names: Names) -> tuple[list[TableFile], list[str]]:
     """Carry a table to each build that the configs load, and say why not to the others.
 
     Where it fits, it stays itself.
@@ -239,14 +240,14 @@ def _on_carrying(source: TableFile, tables: Sequence[TableFile]) -> Iterator[Fin
         yield from on_lost_shapes(table)
 
 
-def _from_file(plan: Plan, name: StrPath) -> tuple[TableFile, list[Finding]]:
+def _from_file(plan: HostPlan, name: StrPath) -> tuple[TableFile, list[Finding]]:
     path = plan.host.locate(name)
     if re.fullmatch(rf"[0-9a-fA-F]{{{ID_LENGTH}}}", os.fspath(name)) and not path.exists():
         raise unknown_id(os.fspath(name))
     return admit(path)
 
 
-def _cards_to_choose_for(plan: Plan, source: TableFile) -> list[tuple[TargetPlan, CardPlan]]:
+def _cards_to_choose_for(plan: HostPlan, source: TableFile) -> list[tuple[TargetPlan, CardPlan]]:
     arch = source.parsed.arch
     if not plan.cards:
         raise NoGpu("no card was found to choose a table for", f"to do without one, give --arch {arch}")
@@ -257,7 +258,7 @@ def _cards_to_choose_for(plan: Plan, source: TableFile) -> list[tuple[TargetPlan
 
 
 def _fitted(
-    plan: Plan, target: TargetPlan, card: CardPlan, source: TableFile, *, is_listed: bool
+    plan: HostPlan, target: TargetPlan, card: CardPlan, source: TableFile, *, is_listed: bool
 ) -> TableFile:
     """Return the table, or its copy for this config's build. Raises `BadInput`."""
     if not card.library.version:
@@ -288,7 +289,7 @@ def _needs_copy(file: TableFile) -> bool:
 
 
 def _outlook(
-    before: Plan, groups: Sequence[Sequence[TableFile]], findings: list[Finding], listener: Listener
+    before: HostPlan, groups: Sequence[Sequence[TableFile]], findings: list[Finding], listener: Listener
 ) -> Result[Review]:
     """Say whether the next write will use each table, or its copies for several builds.
 
@@ -301,7 +302,7 @@ def _outlook(
     return replace(result_of(plan, reviews, findings), written=listener.written)
 
 
-def _if_not_chosen(plan: Plan, copies: Sequence[TableFile]) -> Iterator[Finding]:
+def _if_not_chosen(plan: HostPlan, copies: Sequence[TableFile]) -> Iterator[Finding]:
     for target, card in cards_for(plan, copies[0]):
         reviews = [review_for(plan, target, file) for file in copies]
         if not any(review.passes for review in reviews):

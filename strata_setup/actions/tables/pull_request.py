@@ -12,7 +12,7 @@ from strata_setup.catalog.names import ENDING
 from strata_setup.catalog.table import Measurement, Table
 from strata_setup.findings import counted
 from strata_setup.host.paths import digest
-from strata_setup.planner.plan import CardPlan
+from strata_setup.planner.cards import CardPlan
 from strata_setup.state.results import Benchmark, Comparison, Speed
 
 Published = Literal["same-build", "other-build"]  # what a published table of the same name is for

@@ -14,7 +14,7 @@ from strata_setup.host.paths import HostPath
 from strata_setup.listener import Listener
 from strata_setup.options import Options
 from strata_setup.planner.messages.wording import whose
-from strata_setup.planning import Plan, plan_again
+from strata_setup.planning import HostPlan, plan_again
 from strata_setup.state.ledger import Ledger
 from strata_setup.state.load import read_ledger
 from strata_setup.writer import library
@@ -44,7 +44,7 @@ def remove_table(options: Options, listener: Listener, table_id: str) -> Result[
     return Result(plan_again(plan), written=listener.written)
 
 
-def _users(plan: Plan, ledger: Ledger, twins: Sequence[TableFile]) -> list[HostPath]:
+def _users(plan: HostPlan, ledger: Ledger, twins: Sequence[TableFile]) -> list[HostPath]:
     """List the files that lead to a table or a copy of it, also by the shell or the engine's default."""
     data = twins[0].data
     copies = [plan.host.path(name) for name, record in ledger.files.items() if record.kind == "copy"]

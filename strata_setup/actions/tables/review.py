@@ -16,9 +16,10 @@ from strata_setup.errors import LIST, BadInput
 from strata_setup.facts.carrying import check_table
 from strata_setup.findings import Finding
 from strata_setup.options import Options
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.wording import why_not
-from strata_setup.planner.plan import CardPlan, TargetPlan
-from strata_setup.planning import Plan, plan_for
+from strata_setup.planner.plan import TargetPlan
+from strata_setup.planning import HostPlan, plan_for
 
 
 class Review(NamedTuple):
@@ -46,20 +47,20 @@ def list_tables(options: Options) -> Result[Review]:
 
 
 def result_of(
-    plan: Plan, reviews: Sequence[Review], findings: Iterable[Finding], *, is_check: bool = False
+    plan: HostPlan, reviews: Sequence[Review], findings: Iterable[Finding], *, is_check: bool = False
 ) -> Result[Review]:
     files = [_info(plan, review, is_check=is_check) for review in reviews]
     return Result(plan, for_user(plan, findings), items=reviews, keys={"files": files})
 
 
-def all_tables(plan: Plan) -> list[TableFile]:
+def all_tables(plan: HostPlan) -> list[TableFile]:
     """List every table, the planned ones first. One content may come several times, from several places."""
     planned = [card.table for card in plan.cards if card.table]
     given = [file for target in plan.targets for file in target.before.files.values() if file.path.is_file()]
     return [*planned, *(file for target in plan.targets for file in target.tables), *given]
 
 
-def with_id(plan: Plan, table_id: str) -> list[TableFile]:
+def with_id(plan: HostPlan, table_id: str) -> list[TableFile]:
     """List one content, in each place where it lies."""
     return [file for file in all_tables(plan) if file.data is not None and file.id == table_id.lower()]
 
@@ -68,24 +69,24 @@ def unknown_id(table_id: str) -> BadInput:
     return BadInput(f"no table has the id {table_id}", LIST)
 
 
-def cards_for(plan: Plan, file: TableFile) -> list[tuple[TargetPlan, CardPlan]]:
+def cards_for(plan: HostPlan, file: TableFile) -> list[tuple[TargetPlan, CardPlan]]:
     """List the planned cards of a table's architecture."""
     arch = file.table.arch if file.table else None
     return [(target, card) for target in plan.targets for card in target.cards if card.arch == arch]
 
 
-def targets_for(plan: Plan, file: TableFile) -> Sequence[TargetPlan]:
+def targets_for(plan: HostPlan, file: TableFile) -> Sequence[TargetPlan]:
     """List the targets with a card of a table's architecture; if there is none, all."""
     return [target for target, _ in cards_for(plan, file)] or plan.targets
 
 
-def review_for_host(plan: Plan, file: TableFile) -> Review:
+def review_for_host(plan: HostPlan, file: TableFile) -> Review:
     """Review a table. Where configs differ, one that serves any of them serves."""
     reviews = (review_for(plan, target, file) for target in targets_for(plan, file))
     return max(reviews, key=lambda review: review.passes)
 
 
-def review_for(plan: Plan, target: TargetPlan, file: TableFile) -> Review:
+def review_for(plan: HostPlan, target: TargetPlan, file: TableFile) -> Review:
     if not file.table:
         return Review(file, False, f"the engine would refuse it ({file.problem})")
     if file.is_damaged:
@@ -116,7 +117,7 @@ def _is_carried_from(table: TableFile | None, source: TableFile) -> bool:
     return bool(table and table.record and table.record.source_id == source.id)
 
 
-def judge(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> tuple[Fit, Cause | None]:
+def judge(plan: HostPlan, target: TargetPlan, card: CardPlan, file: TableFile) -> tuple[Fit, Cause | None]:
     """Say what the engine would make of a table on a card, whether the plan has looked at it or not."""
     blas, fit = card.library.blas, Fit("unchecked")
     if file.rows and not model.judge_header(file.parsed, card.arch, card.library):
@@ -124,7 +125,7 @@ def judge(plan: Plan, target: TargetPlan, card: CardPlan, file: TableFile) -> tu
     return fit, model.judge(target.after._replace(fits={(file.data, card.arch): fit}), file, blas, card.arch)
 
 
-def coverage(plan: Plan, table: Table) -> tuple[int, int]:
+def coverage(plan: HostPlan, table: Table) -> tuple[int, int]:
     """Count a model's shapes in a table, and all of them: for the host's model that it covers best."""
     models = [target.model for target in plan.discovered if target.config and target.model.is_known]
     counts = [
@@ -161,7 +162,7 @@ def _obstacle(card: CardPlan, file: TableFile) -> str | None:
     return None
 
 
-def _info(plan: Plan, review: Review, *, is_check: bool) -> FileInfo:
+def _info(plan: HostPlan, review: Review, *, is_check: bool) -> FileInfo:
     file, table, when = review.file, review.file.table, review.when
     covered, wanted = coverage(plan, file.parsed) if table else (None, None)
     info: FileInfo = {

@@ -8,6 +8,7 @@ from strata_setup.engine.variables import FP16_ROUTE
 from strata_setup.errors import TUNE, USE, WRITE
 from strata_setup.findings import Finding, note, some_of, warning
 from strata_setup.host import chips, hardware
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.wording import (
     how_to_get_rocm,
     how_to_learn_shapes,
@@ -16,7 +17,7 @@ from strata_setup.planner.messages.wording import (
     switch_off,
     where_set,
 )
-from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.plan import TargetPlan
 
 _PROVE = "start Strata, and check again: its log will tell"
 

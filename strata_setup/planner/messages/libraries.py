@@ -7,8 +7,9 @@ from strata_setup.errors import WRITE
 from strata_setup.findings import Finding, error, note, warning
 from strata_setup.host.loader import Loaded
 from strata_setup.host.versions import Library
+from strata_setup.planner.cards import is_too_old
 from strata_setup.planner.messages.wording import how_to_get_rocm
-from strata_setup.planner.plan import TargetPlan, is_too_old
+from strata_setup.planner.plan import TargetPlan
 
 _REBUILD = "rebuild the engine against this ROCm, or give --rocm-path for the one it was built with"
 _STORES = ("/nix/store", "/gnu/store")  # Nix and Guix give each library of one ROCm a folder of its own

@@ -12,9 +12,10 @@ from strata_setup.errors import RETUNE, TUNE, WRITE, Fix
 from strata_setup.facts.target import Log
 from strata_setup.findings import Finding, counted, note, some_of, warning
 from strata_setup.host import chips
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.log import LogReview, review_log
 from strata_setup.planner.messages.wording import how_to_tune
-from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.plan import TargetPlan
 
 _NARROW_LINK = 10  # GB/s. Eight lanes of PCIe 4.0, which some cards have by design, give 12.6 or more
 _RESTART = "restart Strata; if the log still says so, Strata is started from another config"

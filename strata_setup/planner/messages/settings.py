@@ -9,8 +9,9 @@ from strata_setup.engine.variables import FP16_ROUTE, OFF
 from strata_setup.errors import USE, WRITE, Fix
 from strata_setup.facts.target import UNRESOLVED
 from strata_setup.findings import Finding, note, some_of, warning
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.wording import how_to_remove, why_not
-from strata_setup.planner.plan import CardPlan, TargetPlan
+from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.status import Reason
 
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from strata_setup.catalog.shapes import USUAL_MODEL
 from strata_setup.engine.model import Cause, Doubt
 from strata_setup.findings import counted
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.wording import day, whose
-from strata_setup.planner.plan import CardPlan
 from strata_setup.planner.status import Reason
 from strata_setup.state.results import Benchmark, Comparison
 

@@ -10,6 +10,7 @@ from strata_setup.engine.model import WRONG_HEADER, Cause
 from strata_setup.errors import ADD, RETUNE, TUNE, USE, WRITE, Fix
 from strata_setup.findings import Finding, counted, note, warning
 from strata_setup.host import chips
+from strata_setup.planner.cards import CardPlan, is_too_old
 from strata_setup.planner.messages.wording import (
     how_to_learn_shapes,
     how_to_remove,
@@ -18,7 +19,7 @@ from strata_setup.planner.messages.wording import (
     whose,
     why_not,
 )
-from strata_setup.planner.plan import CardPlan, TargetPlan, is_too_old
+from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.status import Reason
 from strata_setup.planner.tables import fullest_table, is_export, is_only_on_request
 

@@ -12,8 +12,8 @@ from strata_setup.errors import TUNE, WRITE, Command, Fix
 from strata_setup.facts.target import Setup
 from strata_setup.host import chips
 from strata_setup.host.versions import Library
+from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.draft import Draft
-from strata_setup.planner.plan import CardPlan
 
 _SHELL = "the shell"
 _WHOSE = {

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from strata_setup.tuner.builtin.hip import TO_HOST, Device, GemmKernel, LaunchRefused, queue
+from strata_setup.tuner.builtin.hip import TO_HOST, GemmKernel, HipDevice, LaunchRefused, queue
 from strata_setup.tuner.builtin.operands import DISTINCT_COLUMNS, GUARD, MAX_COLUMN, Operands, Unmeasurable
 
 POISON = 0x7FD57FD5  # not a number, whether read as one FP32 or as two FP16
@@ -33,7 +33,7 @@ class Deviation(NamedTuple):
 class DeviceReader:
     """Brings the card's memory to the host, for several threads at once."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: HipDevice) -> None:
         self._device = device
         self.threads = ThreadPoolExecutor(_THREADS)
         self._idle_buffers: LifoQueue[int] = LifoQueue()
@@ -135,7 +135,9 @@ class GateFailure(NamedTuple):
 class Gates:
     """Checks the kernels of one case. The default kernel makes the reference."""
 
-    def __init__(self, device: Device, reader: DeviceReader, operands: Operands, default: GemmKernel) -> None:
+    def __init__(
+        self, device: HipDevice, reader: DeviceReader, operands: Operands, default: GemmKernel
+    ) -> None:
         self._device, self._reader, self._operands = device, reader, operands
         self._run(default, operands.case.t)
         self._reference = ReferenceOutput(operands, reader)

@@ -127,7 +127,7 @@ class HipRuntime(NativeLibrary):
         return f"status {status}: {self._error_string(status).decode(errors='replace')}"
 
 
-class Device:
+class HipDevice:
     """Drives HIP device 0. All work goes to the null stream, and so runs in order."""
 
     def __init__(self, library: ctypes.CDLL) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strata_setup.catalog.table import Case
-from strata_setup.tuner.builtin.hip import TO_DEVICE, WITHIN_DEVICE, Device
+from strata_setup.tuner.builtin.hip import TO_DEVICE, WITHIN_DEVICE, HipDevice
 from strata_setup.tuner.job import HEADROOM, WORKSPACE
 
 MIB = 1 << 20
@@ -43,7 +43,7 @@ class RandomValues:
             self._values = drawn.astype(np.float16)
             self._bits = self._values.view(np.uint16)
 
-    def upload(self, device: Device, address: int, count: int) -> None:
+    def upload(self, device: HipDevice, address: int, count: int) -> None:
         first = min(count, _PERIOD)
         device.copy(address, self._bits.ctypes.data, 2 * first, TO_DEVICE)
         _repeat(device, address, first, count)
@@ -78,7 +78,7 @@ class Operands(NamedTuple):
 class OperandBuffer:
     """Owns one allocation, which serves case after case."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: HipDevice) -> None:
         self._device = device
         self._address = self._size = 0
         self._inputs: dict[bool, tuple[RandomValues, RandomValues]] = {}
@@ -131,7 +131,7 @@ def _round_up(size: int, unit: int) -> int:
     return -(-size // unit) * unit
 
 
-def _repeat(device: Device, address: int, done: int, count: int) -> None:
+def _repeat(device: HipDevice, address: int, done: int, count: int) -> None:
     """Extend the first `done` 16-bit values at an address to `count`."""
     while done < count:
         device.copy(address + 2 * done, address, 2 * min(done, count - done), WITHIN_DEVICE)

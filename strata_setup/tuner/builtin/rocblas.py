@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from functools import partial
 
-from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchCall, NativeLibrary, Signatures
+from strata_setup.tuner.builtin.hip import GemmKernel, HipDevice, LaunchCall, NativeLibrary, Signatures
 from strata_setup.tuner.builtin.operands import MAX_WORKSPACE, MIB, Operands, Unmeasurable
 from strata_setup.tuner.job import HEADROOM
 
@@ -32,7 +32,7 @@ _ALPHA, _BETA = byref(c_float(1)), byref(c_float(0))
 
 
 class Rocblas:
-    def __init__(self, library: ctypes.CDLL, device: Device) -> None:
+    def __init__(self, library: ctypes.CDLL, device: HipDevice) -> None:
         self._rocblas, self._device = NativeLibrary(library, SIGNATURES, SIZE_QUERY), device
         self._handle = self._rocblas.create("rocblas_create_handle")
         size = c_size_t()

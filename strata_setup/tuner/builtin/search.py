@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from strata_setup.catalog.table import Case, Measurement
 from strata_setup.tuner.builtin.gates import DeviceReader, Gates
-from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchRefused
+from strata_setup.tuner.builtin.hip import GemmKernel, HipDevice, LaunchRefused
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
 from strata_setup.tuner.builtin.history import TimeHistory
 from strata_setup.tuner.builtin.operands import OperandBuffer, Operands, Unmeasurable
@@ -37,7 +37,7 @@ class CaseSearch:
         self,
         assignment: Assignment,
         sender: MessageSender,
-        device: Device,
+        device: HipDevice,
         rocblas: Rocblas,
         library: Rocblas | HipblasLt,
     ) -> None:

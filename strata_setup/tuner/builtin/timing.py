@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from statistics import median
 
-from strata_setup.tuner.builtin.hip import Device, GemmKernel, LaunchCall, LaunchRefused, queue
+from strata_setup.tuner.builtin.hip import GemmKernel, HipDevice, LaunchCall, LaunchRefused, queue
 from strata_setup.tuner.builtin.operands import Operands
 from strata_setup.tuner.builtin.protocol import MessageSender
 
@@ -22,7 +22,7 @@ _NAMED = 8  # faults in a note, and ids for each
 
 
 class KernelTimer:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: HipDevice) -> None:
         self._device = device
         self._sink = device.allocate_pinned(_COPY)
         self._cold_ms = _FIRST_WARM_MS

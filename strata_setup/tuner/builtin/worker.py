@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 from strata_setup.blas import HIPBLASLT
 from strata_setup.catalog.table import Case, Measurement
 from strata_setup.errors import SetupError
-from strata_setup.tuner.builtin.hip import CallFailed, Device, load
+from strata_setup.tuner.builtin.hip import CallFailed, HipDevice, load
 from strata_setup.tuner.builtin.hipblaslt import HipblasLt
 from strata_setup.tuner.builtin.protocol import Assignment, MessageSender
 from strata_setup.tuner.builtin.rocblas import Rocblas
@@ -65,12 +65,12 @@ def _widen(
             sender.send("measured", *astuple(better))
 
 
-def _open(job: Job) -> tuple[Device, Rocblas, Rocblas | HipblasLt]:
+def _open(job: Job) -> tuple[HipDevice, Rocblas, Rocblas | HipblasLt]:
     """Open the card, rocBLAS and the library to tune.
 
     The card comes first: without one, the BLAS libraries end the process.
     """
-    device = Device(load("amdhip64", job.libraries))
+    device = HipDevice(load("amdhip64", job.libraries))
     # Before rocBLAS, which links to hipBLASLt and would otherwise choose the copy.
     hipblaslt = HipblasLt(load("hipblaslt", job.libraries)) if job.library == HIPBLASLT else None
     rocblas = Rocblas(load("rocblas", job.libraries), device)
