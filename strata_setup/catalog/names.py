@@ -64,7 +64,7 @@ def load_names(source: HostPath, table: Table) -> Names:
         raise BadInput(f"{source} was written by a newer strata-setup", "upgrade strata-setup")
     try:
         listing = msgspec.convert(document, NamesFile)
-    except ValueError as cause:
+    except msgspec.ValidationError as cause:
         raise _damaged(source, cause) from None
     if listing.sha256 != _checksum(listing.kernels, listing.words):
         raise _damaged(source, "its names do not match their checksum")
