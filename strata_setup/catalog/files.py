@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 
 import msgspec
@@ -241,9 +241,14 @@ def distinct(files: Iterable[TableFile]) -> list[TableFile]:
 
 def shipped_tables(host: Host) -> list[TableFile]:
     """Load our own tables, which are on the running machine even under `--root`."""
-    folder = HostPath(Tree(None, host.here.windows), resources.TABLES)
+    return [*_load_shipped(windows=host.here.windows)]
+
+
+@cache  # a run plans again after each write
+def _load_shipped(*, windows: bool) -> tuple[TableFile, ...]:
+    folder = HostPath(Tree(None, windows), resources.TABLES)
     found = [*tables_in(folder, "shipped"), *tables_in(folder / OTHER_BUILDS, "shipped")]
-    return [with_names_file(file, shipped_names_file(file.path)) for file in found]
+    return tuple(with_names_file(file, shipped_names_file(file.path)) for file in found)
 
 
 def shipped_names_file(table: HostPath) -> HostPath:

@@ -99,7 +99,7 @@ def test_a_report_replays_the_notes(host, cli, tmp_path):
     host.cards("7900xtx").rocm().checkout(NEWEST_ENGINE, env={RING: "256"}, log=LOG)
     host.put(LOG, f"{STARTED}{GUARD_LINE}\n")
     host.run("report")
-    shutil.unpack_archive(tmp_path / "strata-setup-report.tar.gz", tmp_path / "unpacked")
+    shutil.unpack_archive(tmp_path / "strata-setup-report.tar.gz", tmp_path / "unpacked", filter="data")
     replayed = cli("detect", "--json", "--root", tmp_path / "unpacked/strata-setup-report")
     assert "ram-guard" in replayed.codes
     assert "gdn-chunked" in replayed.said("optimize-untried")

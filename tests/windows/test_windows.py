@@ -108,9 +108,8 @@ def test_the_hip_sdk_a_list_and_powershell(package, cli, tmp_path):
     env = {"PROGRAMFILES": str(tmp_path / "Program Files"), "STANDIN_DEVICES": "gfx1201;gfx1100"}
     mine = FakeHost(tmp_path / "mine")
     tables = [str(mine / mine.table("/", arch, "100500")) for arch in ("gfx1201", "gfx1100")]
-    printed = cli(
-        "configure", "--format", "powershell", "--engine", mine.root, "--tables", mine.root, env=env
-    ).out
+    flags = ("--format", "powershell", "--table-mode", "list", "--engine", mine.root, "--tables", mine.root)
+    printed = cli("configure", *flags, env=env).out
     assert printed.splitlines() == [
         f"$env:{LT} = '{';'.join(tables)}'",
         f"$env:PATH = '{tmp_path}\\Program Files\\AMD\\ROCm\\10.0\\bin'"
