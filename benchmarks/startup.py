@@ -69,7 +69,7 @@ def compare(commands: dict[str, list[str]], rounds: int) -> None:
     for at, name in enumerate(commands):
         cpu, memory = (statistics.median(sample[at][part] for sample in samples) for part in (0, 1))
         ratio = statistics.median(sample[at][0] / sample[0][0] for sample in samples)
-        print(f"{name:<46}{cpu:6.0f} ms {ratio:5.2f}x {memory:4.0f} MB")
+        print(f"{name:<46}{cpu:6.0f} ms {ratio:5.2f}x {memory:5.1f} MB")
 
 
 def long_logs() -> None:

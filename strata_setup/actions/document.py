@@ -8,7 +8,6 @@ from typing import Literal, TypedDict, cast
 
 from strata_setup.actions import preview
 from strata_setup.actions.result import Result
-from strata_setup.benchmark.search import TrialVerdict
 from strata_setup.blas import BOTH
 from strata_setup.catalog.files import Origin, Provenance
 from strata_setup.catalog.ids import Ids
@@ -20,7 +19,7 @@ from strata_setup.planner.cards import CardPlan
 from strata_setup.planner.messages.status import doubt_on
 from strata_setup.planner.plan import TargetPlan
 from strata_setup.planner.status import Evidence, State, Status
-from strata_setup.state.results import Arm, SpeedVerdict
+from strata_setup.state.results import Arm, SpeedVerdict, TrialVerdict
 
 
 class GpuInfo(TypedDict):

@@ -8,13 +8,12 @@ out anew from the list of starts, which is therefore all that a later run needs 
 import math
 from collections.abc import Sequence
 from statistics import geometric_mean, median
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from strata_setup.benchmark import statistics
 from strata_setup.planner.trust import RUNS, START_NOISE
-from strata_setup.state.results import Comparison, Series, TrialStart
+from strata_setup.state.results import Comparison, Series, TrialStart, TrialVerdict
 
-TrialVerdict = Literal["faster", "same", "slower", "unclear", "failed", "wrong"]
 LEAST_GAIN = 1.05
 TABLE = "table"  # the trial of all that a plain write would change. The others are bundles
 # The starts that each side needs, by the least ratio of speeds. If half of all starts are slow, luck alone

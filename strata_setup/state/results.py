@@ -8,6 +8,7 @@ from strata_setup.catalog.table import Measurement
 from strata_setup.state.folder import Stored
 
 SpeedVerdict = Literal["faster", "slower", "same", "unclear"]
+TrialVerdict = Literal["faster", "same", "slower", "unclear", "failed", "wrong"]
 Arm = Literal["plain", "table"]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(gt=0)]
