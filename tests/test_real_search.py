@@ -93,7 +93,7 @@ def test_no_candidate_makes_the_engine_take_a_huge_workspace(rdna2):
     script = f"""
 from strata_setup.catalog.table import Case
 from strata_setup.tuner.builtin import hip, operands, rocblas
-device = hip.Device(hip.load("amdhip64", {rdna2.libraries}))
+device = hip.HipDevice(hip.load("amdhip64", {rdna2.libraries}))
 library = rocblas.Rocblas(hip.load("rocblas", {rdna2.libraries}), device)
 for t in 256, 8192:
     laid_out = operands.OperandBuffer(device).lay_out(Case("f16o", 10240, 1024, 10240, t))
